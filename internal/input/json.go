@@ -1,0 +1,23 @@
+package input
+
+import (
+	"bytes"
+	"encoding/json"
+	"regexp"
+	"strconv"
+)
+
+var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+
+// yamlFromJSON rewrites the three things that JSON allows and YAML does not (tabs, "\/" and surrogate pairs),
+// keeping every line where it is. Other text is returned as it came.
+func yamlFromJSON(text []byte) []byte {
+	if !json.Valid(text) {
+		return text
+	}
+	return jsonString.ReplaceAllFunc(bytes.ReplaceAll(text, []byte("\t"), []byte(" ")), func(quoted []byte) []byte {
+		var s string
+		_ = json.Unmarshal(quoted, &s) // The whole text is valid.
+		return []byte(strconv.Quote(s))
+	})
+}

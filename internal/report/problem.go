@@ -1,0 +1,59 @@
+package report
+
+// Kind names a class of problem. Each has an entry in docs/runbook.md.
+type Kind string
+
+// Problems of Subscriptions.
+const (
+	Missing     Kind = "missing"
+	Drifted     Kind = "drifted"
+	Conflict    Kind = "conflict"
+	Off         Kind = "off"
+	Errored     Kind = "error"
+	Stuck       Kind = "stuck"
+	Refused     Kind = "refused"
+	Contested   Kind = "contested"
+	NotHeld     Kind = "not-held"
+	BadCriteria Kind = "bad-criteria"
+)
+
+// Problems of due events.
+const (
+	Uncovered   Kind = "uncovered"
+	Doubled     Kind = "doubled"
+	Expiring    Kind = "expiring"
+	Clamped     Kind = "clamped"
+	Claimed     Kind = "claimed"
+	Untraceable Kind = "untraceable"
+	Unsupported Kind = "unsupported"
+)
+
+// Problems of views and queues.
+const (
+	Unevaluable Kind = "unevaluable"
+	Blocked     Kind = "blocked"
+	Superseded  Kind = "superseded"
+	Undeclared  Kind = "undeclared"
+	MassRemoval Kind = "mass-removal"
+	Unreadable  Kind = "unreadable"
+	Lagging     Kind = "lagging"
+	Stalled     Kind = "stalled"
+	Poisoned    Kind = "poison"
+)
+
+// Problems of the operator itself.
+const (
+	Paused      Kind = "paused"
+	Failing     Kind = "failing"
+	Overdue     Kind = "overdue"
+	BadManifest Kind = "bad-manifest"
+)
+
+// Problem is something that needs a person.
+type Problem struct {
+	Kind    Kind   `json:"kind"`
+	Subject string `json:"subject"`
+	Detail  string `json:"detail"`
+	// Next is the command to type.
+	Next string `json:"next"`
+}

@@ -1,0 +1,122 @@
+// Package report holds the records that jobs return. Logs, metrics, the status page and command output all
+// derive from them, so they carry types, ids and versions, and never clinical content or a secret.
+//
+// Their JSON is a contract: see docs/commands.md.
+package report
+
+import (
+	"slices"
+	"time"
+)
+
+// The jobs.
+const (
+	JobReconcile = "reconcile"
+	JobRenew     = "renew"
+	JobSweep     = "sweep"
+	JobVerify    = "verify"
+	JobQueues    = "queues"
+	JobCriteria  = "criteria"
+)
+
+// Jobs lists every job, in the order in which people read about them.
+func Jobs() []string {
+	return []string{JobReconcile, JobRenew, JobSweep, JobVerify, JobQueues, JobCriteria}
+}
+
+// Run is what one run of one job did and found. A run that fails still reports what it did.
+type Run struct {
+	Job     string    `json:"job"`
+	Started time.Time `json:"started"`
+	Seconds float64   `json:"seconds"`
+	// DryRun says that Changes were planned and not made.
+	DryRun   bool      `json:"dryRun"`
+	Changes  []Change  `json:"changes"`
+	Problems []Problem `json:"problems"`
+	// Error is set when the job could not do its work.
+	Error string `json:"error,omitempty"`
+	// Unfinished asks for the next run at once: the job stopped early to let other work through.
+	Unfinished bool `json:"unfinished,omitempty"`
+
+	Subscriptions []Subscription `json:"subscriptions,omitempty"`
+	Coverage      *Coverage      `json:"coverage,omitempty"`
+	Tallies       []Tally        `json:"views,omitempty"`
+	Queues        []Queue        `json:"queues,omitempty"`
+}
+
+// Start opens the record of a run.
+func Start(job string, dryRun bool) Run {
+	return Run{Job: job, Started: time.Now(), DryRun: dryRun, Changes: []Change{}, Problems: []Problem{}}
+}
+
+// Finish closes the record with the error, if any, that ended the run.
+func (r Run) Finish(err error) Run {
+	r.Seconds = time.Since(r.Started).Seconds()
+	if err != nil {
+		r.Error = err.Error()
+	}
+	return r
+}
+
+// Abridged keeps only the first changes and problems, for a record that is read often. The log has them all.
+func (r Run) Abridged() Run {
+	const kept = 200
+	r.Changes, r.Problems = r.Changes[:min(len(r.Changes), kept)], r.Problems[:min(len(r.Problems), kept)]
+	return r
+}
+
+// Flag adds a problem.
+func (r *Run) Flag(kind Kind, subject, detail, next string) {
+	r.Problems = append(r.Problems, Problem{Kind: kind, Subject: subject, Detail: detail, Next: next})
+}
+
+// Found reports whether the run has a problem of this kind.
+func (r Run) Found(kind Kind) bool {
+	return slices.ContainsFunc(r.Problems, func(p Problem) bool { return p.Kind == kind })
+}
+
+// Action is what a change does.
+type Action string
+
+// The actions.
+const (
+	Create     Action = "create"
+	Update     Action = "update"
+	Delete     Action = "delete"
+	Adopt      Action = "adopt"
+	Reactivate Action = "reactivate"
+	Stop       Action = "stop"
+	Renew      Action = "renew"
+	Subscribe  Action = "subscribe"
+	Resend     Action = "resend"
+	Load       Action = "load"
+	Swap       Action = "swap"
+	Repair     Action = "repair"
+	Redrive    Action = "redrive"
+)
+
+// Change is one intended or completed write.
+type Change struct {
+	Action  Action `json:"action"`
+	Subject string `json:"subject"`
+	// Resource is the Type/id that is written, once it is known.
+	Resource string   `json:"resource,omitempty"`
+	Fields   []Field  `json:"fields,omitempty"`
+	Notes    []string `json:"notes,omitempty"`
+	Matches  *Matches `json:"matches,omitempty"`
+}
+
+// Field is one value before and after a change. An empty side is absent.
+type Field struct {
+	Name   string `json:"name"`
+	Before string `json:"before"`
+	After  string `json:"after"`
+	// Parameters breaks changed criteria down.
+	Parameters []Field `json:"parameters,omitempty"`
+}
+
+// Matches counts the resources that the old and the new criteria find. Nil is unknown.
+type Matches struct {
+	Before *int `json:"before"`
+	After  *int `json:"after"`
+}

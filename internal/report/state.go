@@ -1,0 +1,149 @@
+package report
+
+import (
+	"strings"
+	"time"
+)
+
+// Subscription is the state in which a pass left one managed Subscription.
+type Subscription struct {
+	Name     string `json:"name"`
+	Owner    string `json:"owner,omitempty"`
+	ID       string `json:"id,omitempty"`
+	Criteria string `json:"criteria"`
+	Endpoint string `json:"endpoint"`
+	Queue    string `json:"queue,omitempty"`
+	// Status is the server's, or "missing", or "absent" when it is declared so.
+	Status string `json:"status"`
+	Copies int    `json:"copies"`
+	// Delivering says that an active copy has the declared criteria and channel.
+	Delivering bool `json:"delivering"`
+}
+
+// The statuses of a Subscription that the server does not have.
+const (
+	StatusMissing = "missing"
+	StatusAbsent  = "absent"
+)
+
+// Coverage counts active CarePlans by the state of their due events. The four states add up to Active.
+type Coverage struct {
+	Active        int       `json:"active"`
+	Covered       int       `json:"covered"`
+	Expiring      int       `json:"expiring"`
+	Uncovered     int       `json:"uncovered"`
+	Doubled       int       `json:"doubled"`
+	NearestExpiry time.Time `json:"nearestExpiry,omitzero"`
+	// Unsupported says that the server lacks the two due-event operations.
+	Unsupported bool `json:"unsupported,omitempty"`
+}
+
+// Tally counts what one run did to one view.
+type Tally struct {
+	View       string `json:"name"`
+	Read       int    `json:"read"`
+	Applied    int    `json:"applied"`
+	Tombstoned int    `json:"tombstoned"`
+	Repaired   int    `json:"repaired"`
+	Failed     int    `json:"failed"`
+}
+
+// View is the stored state of one definition of one view.
+type View struct {
+	Name     string `json:"name"`
+	Resource string `json:"resource"`
+	// Live is false for a changed definition that is being built beside the live one.
+	Live   bool `json:"live"`
+	Loaded bool `json:"loaded"`
+	// Checkpoint is the server's time up to which every change is stored.
+	Checkpoint time.Time `json:"checkpoint,omitzero"`
+	LagSeconds float64   `json:"lagSeconds"`
+	// NoHistory says that the server refuses _history, so only hints and verify find deletes.
+	NoHistory bool `json:"noHistory,omitempty"`
+	Failed    int  `json:"failed"`
+	// Failures describes the first few resources that the view could not evaluate.
+	Failures []string `json:"failures,omitempty"`
+}
+
+// FailureProblem reports the resources that the view could not evaluate.
+func (v View) FailureProblem() Problem {
+	return Problem{
+		Kind: Unevaluable, Subject: v.Name, Next: "operator view FILE RESOURCE.ndjson",
+		Detail: "no rows for " + Count(v.Failed, "resource") + ", until the resource or the view is corrected: " + strings.Join(v.Failures, "; "),
+	}
+}
+
+// Queue is the state of one queue.
+type Queue struct {
+	Name   string `json:"name"`
+	Poison bool   `json:"poison"`
+	Exists bool   `json:"exists"`
+	Depth  int    `json:"depth"`
+	// The rest comes from the first 32 visible messages, which is all that Azure shows.
+	OldestSeconds float64   `json:"oldestSeconds"`
+	Expires       time.Time `json:"expires,omitzero"`
+}
+
+// Sighting is one look at whether a Subscription was delivering.
+type Sighting struct {
+	Name, ID   string
+	Delivering bool
+	At         time.Time
+}
+
+// Gap runs from the last time a Subscription was seen delivering until it was seen so again, if it has been.
+type Gap struct {
+	Since time.Time `json:"since"`
+	Until time.Time `json:"until,omitzero"`
+}
+
+// Pause keeps the operator's hands off a job or a Subscription.
+type Pause struct {
+	Name   string    `json:"name"`
+	Actor  string    `json:"actor"`
+	Reason string    `json:"reason"`
+	Since  time.Time `json:"since"`
+	Until  time.Time `json:"until,omitzero"`
+}
+
+// Problem reports the pause as the reason why nothing was done.
+func (p Pause) Problem() Problem {
+	until := "it is resumed"
+	if !p.Until.IsZero() {
+		until = Time(p.Until)
+	}
+	return Problem{
+		Kind: Paused, Subject: p.Name, Next: "operator resume " + p.Name,
+		Detail: "paused by " + p.Actor + " until " + until + ": " + p.Reason,
+	}
+}
+
+// Pauses are the pauses in force, by name.
+type Pauses map[string]Pause
+
+// Audit records one write to the FHIR server.
+type Audit struct {
+	Time   time.Time `json:"time"`
+	Actor  string    `json:"actor"`
+	Reason string    `json:"reason"`
+	Change Change    `json:"change"`
+	// Error is set when the server refused the write, or its answer was lost.
+	Error string `json:"error,omitempty"`
+}
+
+// Job is what is remembered of a job between runs.
+type Job struct {
+	Last        Run       `json:"last"`
+	LastSuccess time.Time `json:"lastSuccess,omitzero"`
+}
+
+// Point is one past run, reduced to what a chart needs.
+type Point struct {
+	Job     string    `json:"job"`
+	Started time.Time `json:"started"`
+	Seconds float64   `json:"seconds"`
+	Changes int       `json:"changes"`
+	Failed  bool      `json:"failed"`
+	// LagSeconds is, for a sweep, how long before its end the last successful one began.
+	LagSeconds float64 `json:"lagSeconds"`
+}
