@@ -1,0 +1,96 @@
+package fhirpath
+
+import (
+	"cmp"
+	"errors"
+	"strconv"
+
+	"github.com/shopspring/decimal"
+)
+
+// boundary builds lowBoundary() or highBoundary(): the least or greatest value that the input may stand for.
+func boundary(high bool) func(Expression, []Expression) Expression {
+	edge := "start"
+	if high {
+		edge = "end"
+	}
+	return func(in Expression, args []Expression) Expression {
+		return Expression{Type: boundaryType(in.Type), eval: func(env *Env, focus []Value) []Value {
+			v, ok := env.single(in.eval(env, focus), "a boundary")
+			precisionText, hasPrecision := env.argument(args, focus)
+			if v.typ.Is("Period") {
+				v = Value{node: v.node.Get(edge), typ: dateTimeType}
+				ok = v.node != nil
+			}
+			if !ok || !hasPrecision {
+				return nil
+			}
+			precision, err := strconv.Atoi(cmp.Or(string(precisionText), "-1"))
+			switch {
+			case err != nil:
+				return env.fail(errors.New("a boundary's precision must be an integer"))
+			case len(args) == 1 && (precision < 0 || precision > 28):
+				return nil
+			case v.class().numeric():
+				return env.decimalBoundary(v, high, precision)
+			case v.class().temporal():
+				return env.momentBoundary(v, high, precision)
+			}
+			return env.fail(errors.New("a boundary needs a number, date, dateTime, time or Period"))
+		}}
+	}
+}
+
+func boundaryType(t *Type) *Type {
+	switch {
+	case t == nil:
+		return nil
+	case t.class.numeric():
+		return decimalType
+	case t.class == classDateTime || t.Is("Period"):
+		return dateTimeType
+	}
+	return t
+}
+
+func (env *Env) decimalBoundary(v Value, high bool, precision int) []Value {
+	d, err := v.decimal()
+	if err != nil {
+		return env.fail(err)
+	}
+	half, round := decimal.New(-5, d.Exponent()-1), decimal.Decimal.RoundFloor
+	if high {
+		half, round = half.Neg(), decimal.Decimal.RoundCeil
+	}
+	if precision < 0 {
+		return env.one(number(d.Add(half), decimalType))
+	}
+	places := int32(precision)
+	return env.one(Value{typ: decimalType, text: []byte(round(d.Add(half), places).StringFixed(places))})
+}
+
+// momentBoundary cuts the boundary after as many digits as precision asks for. A negative one asks for all.
+func (env *Env) momentBoundary(v Value, high bool, precision int) []Value {
+	if err := v.Conforms(v.typ); err != nil {
+		return env.fail(err)
+	}
+	c := v.class()
+	m, _ := parseMoment(v.Text(), c == classTime)
+	text := m.boundary(c, high)
+	if precision >= 0 {
+		lengths := map[int]int{4: 4, 6: 7, 8: 10, 10: 13, 12: 16, 14: 19, 17: 23}
+		if c == classTime {
+			lengths = map[int]int{2: 2, 4: 5, 6: 8, 9: 12}
+		}
+		length := lengths[precision]
+		if length == 0 || length > len(text) {
+			return nil
+		}
+		zone := ""
+		if c == classDateTime && length > len("2006-01-02") {
+			zone = text[len("2006-01-02T15:04:05.000"):]
+		}
+		text = text[:length] + zone
+	}
+	return env.one(Value{typ: boundaryType(v.typ), text: []byte(text)})
+}

@@ -1,0 +1,177 @@
+package fhirpath
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// function describes how a call is parsed and built.
+type function struct {
+	least, most int
+	// perItem says that the arguments are evaluated on each input item, not on the caller's focus.
+	perItem bool
+	build   func(input Expression, args []Expression) Expression
+}
+
+var functions = map[string]function{
+	"where":  {1, 1, true, func(in Expression, args []Expression) Expression { return where(in, args[0]) }},
+	"select": {1, 1, true, project},
+	"exists": {0, 1, true, func(in Expression, args []Expression) Expression {
+		if len(args) == 1 {
+			in = where(in, args[0])
+		}
+		return summary(in, booleanType, func(items []Value) Value { return boolean(len(items) > 0) })
+	}},
+	"all": {1, 1, true, func(in Expression, args []Expression) Expression {
+		return Expression{Type: booleanType, eval: func(env *Env, focus []Value) []Value {
+			items := in.eval(env, focus)
+			return env.one(boolean(len(env.matching(items, args[0])) == len(items)))
+		}}
+	}},
+	"iif": {2, 3, true, iif},
+	"empty": {0, 0, false, func(in Expression, _ []Expression) Expression {
+		return summary(in, booleanType, func(items []Value) Value { return boolean(len(items) == 0) })
+	}},
+	"count": {0, 0, false, func(in Expression, _ []Expression) Expression {
+		return summary(in, integerType, func(items []Value) Value { return integer(len(items)) })
+	}},
+	"hasValue": {0, 0, false, func(in Expression, _ []Expression) Expression {
+		return summary(in, booleanType, func(items []Value) Value { return boolean(len(items) == 1 && items[0].hasText()) })
+	}},
+	"not": {0, 0, false, func(in Expression, _ []Expression) Expression {
+		return Expression{Type: booleanType, eval: func(env *Env, focus []Value) []Value {
+			return env.verdict(-env.truth(in.eval(env, focus), "not()"))
+		}}
+	}},
+	"first": {0, 0, false, func(in Expression, _ []Expression) Expression {
+		return subset(in, in.Type, func(_ *Env, _, items []Value) []Value { return items[:min(1, len(items))] })
+	}},
+	"last": {0, 0, false, func(in Expression, _ []Expression) Expression {
+		return subset(in, in.Type, func(_ *Env, _, items []Value) []Value { return items[max(0, len(items)-1):] })
+	}},
+	"distinct": {0, 0, false, func(in Expression, _ []Expression) Expression {
+		return subset(in, in.Type, func(env *Env, _, items []Value) []Value { return env.distinct(items) })
+	}},
+	"extension":      {1, 1, false, extension},
+	"join":           {0, 1, false, join},
+	"lowBoundary":    {0, 1, false, boundary(false)},
+	"highBoundary":   {0, 1, false, boundary(true)},
+	"getResourceKey": {0, 0, false, func(in Expression, _ []Expression) Expression { return child(in, "id") }},
+
+	"toString":   onText(0, stringType, func(s, _ string) Value { return str(s) }),
+	"lower":      onText(0, stringType, func(s, _ string) Value { return str(strings.ToLower(s)) }),
+	"upper":      onText(0, stringType, func(s, _ string) Value { return str(strings.ToUpper(s)) }),
+	"length":     onText(0, integerType, func(s, _ string) Value { return integer(utf8.RuneCountInString(s)) }),
+	"startsWith": onText(1, booleanType, func(s, arg string) Value { return boolean(strings.HasPrefix(s, arg)) }),
+	"endsWith":   onText(1, booleanType, func(s, arg string) Value { return boolean(strings.HasSuffix(s, arg)) }),
+	"contains":   onText(1, booleanType, func(s, arg string) Value { return boolean(strings.Contains(s, arg)) }),
+}
+
+func (env *Env) matching(items []Value, test Expression) []Value {
+	return env.filter(items, func(item []Value) bool { return env.truth(test.eval(env, item), "a condition") == yes })
+}
+
+func where(in, test Expression) Expression {
+	return subset(in, in.Type, func(env *Env, _, items []Value) []Value { return env.matching(items, test) })
+}
+
+func summary(in Expression, t *Type, of func(items []Value) Value) Expression {
+	return Expression{Type: t, eval: func(env *Env, focus []Value) []Value { return env.one(of(in.eval(env, focus))) }}
+}
+
+func project(in Expression, args []Expression) Expression {
+	return Expression{Type: args[0].Type, eval: func(env *Env, focus []Value) []Value {
+		var result []Value
+		for item := range slices.Chunk(in.eval(env, focus), 1) {
+			if values := args[0].eval(env, item); env.spend(1 + len(values)) {
+				result = append(result, values...)
+			}
+		}
+		return result
+	}}
+}
+
+func iif(in Expression, args []Expression) Expression {
+	return Expression{Type: common(args[1].Type, args[len(args)-1].Type), eval: func(env *Env, focus []Value) []Value {
+		items := in.eval(env, focus)
+		if env.truth(args[0].eval(env, items), "iif()") == yes {
+			return args[1].eval(env, items)
+		}
+		if len(args) == 3 {
+			return args[2].eval(env, items)
+		}
+		return nil
+	}}
+}
+
+// argument evaluates an optional argument. It is not ok when the argument is given and empty.
+func (env *Env) argument(args []Expression, focus []Value) (text []byte, ok bool) {
+	if len(args) == 0 {
+		return nil, true
+	}
+	v, ok := env.single(args[0].eval(env, focus), "an argument")
+	return v.Text(), ok
+}
+
+func extension(in Expression, args []Expression) Expression {
+	return subset(child(in, "extension"), TypeNamed("Extension"), func(env *Env, focus, items []Value) []Value {
+		url, ok := env.argument(args, focus)
+		return env.filter(items, func(item []Value) bool { return ok && bytes.Equal(item[0].node.GetStringBytes("url"), url) })
+	})
+}
+
+// join gives an empty string for no items, as the SQL on FHIR tests expect.
+func join(in Expression, args []Expression) Expression {
+	return Expression{Type: stringType, eval: func(env *Env, focus []Value) []Value {
+		items := in.eval(env, focus)
+		separator, _ := env.argument(args, focus)
+		parts := make([][]byte, len(items))
+		for i, item := range items {
+			if parts[i] = item.Text(); !item.hasText() || !env.spend((len(parts[i])+len(separator))/8) {
+				return env.fail(errors.New("join() needs primitive values"))
+			}
+		}
+		return env.one(Value{typ: stringType, text: bytes.Join(parts, separator)})
+	}}
+}
+
+func onText(arity int, t *Type, apply func(s, arg string) Value) function {
+	return function{arity, arity, false, func(in Expression, args []Expression) Expression {
+		return Expression{Type: t, eval: func(env *Env, focus []Value) []Value {
+			v, ok := env.single(in.eval(env, focus), "a string function")
+			arg, hasArg := env.argument(args, focus)
+			if !ok || !hasArg || !v.hasText() {
+				return nil
+			}
+			return env.one(apply(string(v.Text()), string(arg)))
+		}}
+	}}
+}
+
+// SplitReference returns the type and id in a literal reference, which may be absolute or name a version.
+func SplitReference(reference []byte) (resourceType, id []byte, ok bool) {
+	reference, _, _ = bytes.Cut(reference, []byte("/_history/"))
+	slash := bytes.LastIndexByte(reference, '/')
+	if slash <= 0 || slash == len(reference)-1 || bytes.ContainsAny(reference, "?#") {
+		return nil, nil, false
+	}
+	return reference[bytes.LastIndexByte(reference[:slash], '/')+1 : slash], reference[slash+1:], true
+}
+
+// referenceKey returns the id in each reference to a t, or to any resource when t is nil.
+func referenceKey(in Expression, t *Type) Expression {
+	return Expression{Type: stringType, eval: func(env *Env, focus []Value) []Value {
+		items := in.eval(env, focus)
+		start := len(env.stack)
+		for _, item := range items {
+			typeName, id, ok := SplitReference(item.node.GetStringBytes("reference"))
+			if ok && (t == nil || t.Name == string(typeName)) {
+				env.stack = append(env.stack, Value{typ: stringType, text: id})
+			}
+		}
+		return env.since(start)
+	}}
+}

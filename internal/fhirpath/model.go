@@ -1,0 +1,140 @@
+package fhirpath
+
+import (
+	_ "embed"
+	"strings"
+	"sync"
+)
+
+//go:embed r4.txt
+var r4 string
+
+// Type is a FHIR R4 data type, resource or backbone element. Nil is a type that is not known.
+type Type struct {
+	Name     string
+	base     *Type
+	class    class
+	elements map[string]element
+}
+
+// element is a child of a type. A choice has no type of its own, but one for each JSON key that it may have.
+type element struct {
+	typ     *Type
+	choices map[string]*Type
+}
+
+// class groups the types that behave alike.
+type class uint8
+
+const (
+	classComplex class = iota
+	classBoolean
+	classInteger
+	classDecimal
+	classString
+	classDate
+	classDateTime
+	classTime
+)
+
+func (c class) numeric() bool  { return c == classInteger || c == classDecimal }
+func (c class) temporal() bool { return c >= classDate }
+func (c class) textual() bool  { return c >= classString }
+
+// The types that operations produce. They are part of the model, and exist before it is loaded.
+var (
+	booleanType  = &Type{Name: "boolean", class: classBoolean}
+	integerType  = &Type{Name: "integer", class: classInteger}
+	longType     = &Type{Name: "integer64", class: classInteger}
+	decimalType  = &Type{Name: "decimal", class: classDecimal}
+	stringType   = &Type{Name: "string", class: classString}
+	dateType     = &Type{Name: "date", class: classDate}
+	dateTimeType = &Type{Name: "dateTime", class: classDateTime}
+	timeType     = &Type{Name: "time", class: classTime}
+)
+
+var model = sync.OnceValue(func() map[string]*Type {
+	types := map[string]*Type{
+		"instant": {Name: "instant", class: classDateTime},
+		"uri":     {Name: "uri", class: classString},
+		"xhtml":   {Name: "xhtml", class: classString},
+
+		"base64Binary": {Name: "base64Binary", class: classString},
+	}
+	for _, t := range []*Type{booleanType, integerType, longType, decimalType, stringType, dateType, dateTimeType, timeType} {
+		types[t.Name] = t
+	}
+	named := func(name string) *Type {
+		if types[name] == nil && name != "." && name != "" {
+			types[name] = &Type{Name: name}
+		}
+		return types[name]
+	}
+	for line := range strings.Lines(r4) {
+		words := strings.Fields(line)
+		if words[0] == "#" {
+			continue
+		}
+		t := named(words[0])
+		t.base, t.elements = named(words[1]), make(map[string]element, len(words))
+		if t.class == classComplex && t.base != nil {
+			t.class = t.base.class
+		}
+		for _, word := range words[2:] {
+			name, typeNames, _ := strings.Cut(word, ":")
+			name, isChoice := strings.CutSuffix(name, "[x]")
+			if !isChoice {
+				t.elements[name] = element{typ: named(typeNames)}
+				continue
+			}
+			choices := map[string]*Type{}
+			for typeName := range strings.SplitSeq(typeNames, ",") {
+				key := name + strings.ToUpper(typeName[:1]) + typeName[1:]
+				choices[key] = named(typeName)
+				t.elements[key] = element{typ: choices[key]}
+			}
+			t.elements[name] = element{choices: choices}
+		}
+	}
+	return types
+})
+
+// TypeNamed finds a type by its FHIR name, or by its FHIRPath name, such as String or DateTime.
+func TypeNamed(name string) *Type {
+	name = strings.TrimPrefix(strings.TrimPrefix(name, "FHIR."), "System.")
+	if t := model()[name]; t != nil || name == "" {
+		return t
+	}
+	if t := model()[strings.ToLower(name[:1])+name[1:]]; t.Primitive() {
+		return t
+	}
+	return nil
+}
+
+// IsResource reports whether name is a FHIR R4 resource type.
+func IsResource(name string) bool {
+	t := model()[name]
+	return t != nil && name != "DomainResource" && t.base.Is("Resource")
+}
+
+// Is reports whether t is the named type or is derived from it.
+func (t *Type) Is(name string) bool {
+	for ; t != nil; t = t.base {
+		if t.Name == name {
+			return true
+		}
+	}
+	return false
+}
+
+// Primitive reports whether t is a primitive type.
+func (t *Type) Primitive() bool { return t != nil && t.class != classComplex }
+
+func (t *Type) element(name string) element {
+	for ; t != nil; t = t.base {
+		if e, ok := t.elements[name]; ok {
+			return e
+		}
+	}
+	return element{}
+}

@@ -1,0 +1,129 @@
+package fhirpath
+
+import (
+	"errors"
+	"strconv"
+
+	"github.com/valyala/fastjson"
+)
+
+// child steps from each item of input to its elements of one name.
+func child(input Expression, name string) Expression {
+	from := input.eval
+	if input.withExtras != nil && (name == "extension" || name == "id") {
+		from = input.withExtras
+	}
+	// Most items have the type that the path predicts, which spares a lookup.
+	expected := input.Type.element(name)
+	step := func(extras bool) evaluator {
+		return func(env *Env, focus []Value) []Value {
+			items := from(env, focus)
+			start := len(env.stack)
+			for _, item := range items {
+				e := expected
+				if item.typ != input.Type {
+					e = item.typ.element(name)
+				}
+				env.pushChildren(item, name, e, extras)
+			}
+			if !env.spend(len(items) + len(env.stack) - start) {
+				return nil
+			}
+			return env.since(start)
+		}
+	}
+	return Expression{Type: expected.typ, eval: step(false), withExtras: step(true)}
+}
+
+func (env *Env) pushChildren(parent Value, name string, e element, extras bool) {
+	object := parent.node.GetObject()
+	if object == nil {
+		if object = parent.extras.GetObject(); object == nil {
+			return
+		}
+	}
+	typ := e.typ
+	if e.choices != nil {
+		object.Visit(func(key []byte, _ *fastjson.Value) {
+			if t := e.choices[string(key)]; t != nil {
+				name, typ = string(key), t
+			}
+		})
+	}
+	node := object.Get(name)
+	var extra *fastjson.Value
+	if extras {
+		extra = object.Get("_" + name)
+	}
+	nodes, extraNodes := node.GetArray(), extra.GetArray()
+	if nodes == nil && extraNodes == nil {
+		env.push(node, extra, typ)
+	}
+	for i := range max(len(nodes), len(extraNodes)) {
+		env.push(at(nodes, i), at(extraNodes, i), typ)
+	}
+}
+
+func at(nodes []*fastjson.Value, i int) *fastjson.Value {
+	if i < len(nodes) {
+		return nodes[i]
+	}
+	return nil
+}
+
+func (env *Env) push(node, extras *fastjson.Value, typ *Type) {
+	switch {
+	case node == nil || node.Type() == fastjson.TypeNull || node.Type() == fastjson.TypeArray:
+		if extras.GetObject() != nil {
+			env.stack = append(env.stack, Value{extras: extras, typ: typ})
+		}
+	case typ != nil && typ.Name == "Resource":
+		env.stack = append(env.stack, Resource(node))
+	default:
+		env.stack = append(env.stack, Value{node: node, extras: extras, typ: typ})
+	}
+}
+
+// subset makes an expression that selects among the items of input. A primitive's extensions stay in reach.
+func subset(input Expression, t *Type, choose func(env *Env, focus, items []Value) []Value) Expression {
+	over := func(from evaluator) evaluator {
+		if from == nil {
+			return nil
+		}
+		return func(env *Env, focus []Value) []Value { return choose(env, focus, from(env, focus)) }
+	}
+	return Expression{Type: t, eval: over(input.eval), withExtras: over(input.withExtras)}
+}
+
+func index(input, position Expression) Expression {
+	return subset(input, input.Type, func(env *Env, focus, items []Value) []Value {
+		v, ok := env.single(position.eval(env, focus), "an index")
+		if !ok {
+			return nil
+		}
+		i, err := strconv.Atoi(string(v.Text()))
+		if err != nil || !v.class().numeric() {
+			return env.fail(errors.New("an index must be an integer"))
+		}
+		if i < 0 || i >= len(items) {
+			return nil
+		}
+		return items[i : i+1]
+	})
+}
+
+func ofType(input Expression, t *Type) Expression {
+	return subset(input, t, func(env *Env, _, items []Value) []Value {
+		return env.filter(items, func(item []Value) bool { return item[0].typ.Is(t.Name) })
+	})
+}
+
+func isType(input Expression, t *Type) Expression {
+	return Expression{Type: booleanType, eval: func(env *Env, focus []Value) []Value {
+		v, ok := env.single(input.eval(env, focus), "is")
+		if !ok {
+			return nil
+		}
+		return env.one(boolean(v.typ.Is(t.Name)))
+	}}
+}

@@ -1,0 +1,258 @@
+package fhirpath
+
+import (
+	"fmt"
+	"strings"
+	"unicode/utf8"
+)
+
+// Limits of one expression.
+const (
+	maxLength  = 10_000
+	maxNesting = 64
+)
+
+// Scope is what an expression may refer to.
+type Scope struct {
+	// Resource is the type of %resource, and Focus the type of $this.
+	Resource, Focus *Type
+	Constants       map[string]Value
+}
+
+// Compile parses an expression. Its error names the position of the first thing that is wrong or unsupported.
+func Compile(source string, scope Scope) (Expression, error) {
+	if len(source) > maxLength {
+		return Expression{}, fmt.Errorf("the expression is longer than the limit of %d characters", maxLength)
+	}
+	p := parser{source: source, scope: scope, next: scan(source, 0)}
+	e := p.expression(1)
+	if p.next.kind != tokenEnd {
+		p.unexpected(p.next)
+	}
+	return e, p.err
+}
+
+// parser keeps its first error and then reads as if the source had ended.
+type parser struct {
+	source string
+	scope  Scope
+	next   token
+	depth  int
+	err    error
+}
+
+func (p *parser) fail(at token, format string, args ...any) Expression {
+	if p.err == nil {
+		p.err = fmt.Errorf("position %d: %s", utf8.RuneCountInString(p.source[:at.offset])+1, fmt.Sprintf(format, args...))
+	}
+	p.next = token{kind: tokenEnd, offset: len(p.source)}
+	return nothing()
+}
+
+func (p *parser) unexpected(t token) Expression {
+	if t.kind == tokenEnd {
+		return p.fail(t, "the expression ends too early")
+	}
+	return p.fail(t, "unexpected %q", t.text)
+}
+
+func (p *parser) take() token {
+	t := p.next
+	p.next = scan(p.source, t.offset+len(t.text))
+	return t
+}
+
+func (p *parser) accept(symbol string) bool {
+	found := p.next.kind == tokenSymbol && p.next.text == symbol
+	if found {
+		p.take()
+	}
+	return found
+}
+
+func (p *parser) expect(symbol string) {
+	if !p.accept(symbol) {
+		p.fail(p.next, "expected %q", symbol)
+	}
+}
+
+func nothing() Expression { return Expression{eval: func(*Env, []Value) []Value { return nil }} }
+
+func (p *parser) this() Expression {
+	return Expression{Type: p.scope.Focus, eval: func(_ *Env, focus []Value) []Value { return focus }}
+}
+
+// expression reads operators that bind at least as tightly as loosest.
+func (p *parser) expression(loosest int) Expression {
+	if p.depth++; p.depth > maxNesting {
+		return p.fail(p.next, "nesting is deeper than the limit of %d levels", maxNesting)
+	}
+	defer func() { p.depth-- }()
+	left := p.signed()
+	for precedence(p.next.text) >= loosest {
+		switch op := p.take().text; op {
+		case "is":
+			left = isType(left, p.typeName())
+		case "as":
+			left = ofType(left, p.typeName())
+		default:
+			left = binary(op, left, p.expression(precedence(op)+1))
+		}
+	}
+	return left
+}
+
+func (p *parser) signed() Expression {
+	if sign := p.next.text; p.accept("-") || p.accept("+") {
+		return binary(sign, constant(integer(0)), p.expression(precedence("*")+1))
+	}
+	e := p.term()
+	for {
+		switch {
+		case p.accept("."):
+			e = p.invocation(e, p.take())
+		case p.accept("["):
+			e = index(e, p.expression(1))
+			p.expect("]")
+		default:
+			return e
+		}
+	}
+}
+
+func (p *parser) term() Expression {
+	t := p.take()
+	switch {
+	case t.kind == tokenString:
+		return constant(str(p.name(t)))
+	case t.kind == tokenNumber || t.kind == tokenMoment:
+		return p.literal(t)
+	case t.text == "true" || t.text == "false":
+		return constant(boolean(t.text == "true"))
+	case t.text == "$this":
+		return p.this()
+	case t.text == "%":
+		return p.variable(p.take())
+	case t.text == "(":
+		defer p.expect(")")
+		return p.expression(1)
+	case t.text == "{":
+		p.expect("}")
+		return nothing()
+	case t.kind == tokenName && IsResource(t.text):
+		return ofType(p.this(), TypeNamed(t.text))
+	}
+	return p.invocation(p.this(), t)
+}
+
+func (p *parser) literal(t token) Expression {
+	text, typ := strings.TrimPrefix(t.text, "@"), dateType
+	switch {
+	case t.kind == tokenNumber:
+		whole, fraction, isDecimal := strings.Cut(text, ".")
+		text, typ = strings.TrimLeft(whole[:len(whole)-1], "0")+whole[len(whole)-1:], integerType
+		if isDecimal {
+			text, typ = text+"."+fraction, decimalType
+		} else if len(text) > 9 {
+			typ = longType
+		}
+	case strings.HasPrefix(text, "T"):
+		text, typ = text[1:], timeType
+	case strings.Contains(text, "T"):
+		text, typ = strings.TrimSuffix(text, "T"), dateTimeType
+	}
+	v, err := Primitive(typ, text)
+	if err != nil {
+		return p.fail(t, "%q is not a valid %s", t.text, typ.Name)
+	}
+	return constant(v)
+}
+
+// name returns the text of a name, a quoted name or a string.
+func (p *parser) name(t token) string {
+	switch t.kind {
+	case tokenName:
+		return t.text
+	case tokenQuotedName, tokenString:
+		text, ok := unquote(t.text)
+		if !ok {
+			p.fail(t, "the string has an invalid escape")
+		}
+		return text
+	default:
+		p.unexpected(t)
+		return ""
+	}
+}
+
+func (p *parser) variable(t token) Expression {
+	name := p.name(t)
+	if v, ok := p.scope.Constants[name]; ok {
+		return constant(v)
+	}
+	switch name {
+	case "rowIndex":
+		return Expression{Type: integerType, eval: func(env *Env, _ []Value) []Value { return env.one(integer(env.RowIndex)) }}
+	case "resource", "rootResource":
+		return Expression{Type: p.scope.Resource, eval: func(env *Env, _ []Value) []Value { return env.resource }}
+	case "ucum":
+		return constant(str("http://unitsofmeasure.org"))
+	case "loinc":
+		return constant(str("http://loinc.org"))
+	case "sct":
+		return constant(str("http://snomed.info/sct"))
+	}
+	return p.fail(t, "the constant %%%s is not defined", name)
+}
+
+func (p *parser) typeName() *Type {
+	first := p.take()
+	name := p.name(first)
+	if (name == "FHIR" || name == "System") && p.accept(".") {
+		name = p.name(p.take())
+	}
+	t := TypeNamed(name)
+	if t == nil {
+		p.fail(first, "%q is not a FHIR R4 type", name)
+	}
+	return t
+}
+
+// invocation reads an element's name or a function call, to be applied to input.
+func (p *parser) invocation(input Expression, t token) Expression {
+	if t.kind == tokenString || strings.HasPrefix(t.text, "$") {
+		return p.unexpected(t)
+	}
+	name := p.name(t)
+	if !p.accept("(") {
+		return child(input, name)
+	}
+	defer p.expect(")")
+	switch name {
+	case "ofType", "as":
+		return ofType(input, p.typeName())
+	case "is":
+		return isType(input, p.typeName())
+	case "getReferenceKey":
+		if p.next.text == ")" {
+			return referenceKey(input, nil)
+		}
+		return referenceKey(input, p.typeName())
+	}
+	f, ok := functions[name]
+	if !ok {
+		return p.fail(t, "the function %s() is not supported", name)
+	}
+	if f.perItem {
+		defer func(outer *Type) { p.scope.Focus = outer }(p.scope.Focus)
+		p.scope.Focus = input.Type
+	}
+	var args []Expression
+	for more := p.next.text != ")"; more; more = p.accept(",") {
+		args = append(args, p.expression(1))
+	}
+	if len(args) < f.least || len(args) > f.most {
+		return p.fail(t, "%s() takes from %d to %d arguments, not %d", name, f.least, f.most, len(args))
+	}
+	return f.build(input, args)
+}
