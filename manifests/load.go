@@ -1,0 +1,139 @@
+package manifests
+
+import (
+	"embed"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/fhiroperator/fhir-operator/internal/input"
+	"github.com/fhiroperator/fhir-operator/internal/view"
+)
+
+//go:embed base/declarations
+var defaults embed.FS
+
+const maxFiles = 1000
+
+// Folder is the text of a manifest folder.
+type Folder []File
+
+// File is the text of one manifest.
+type File struct{ Name, Text string }
+
+// Read returns the manifests in dir, or the embedded defaults if dir is empty.
+func Read(dir string) (Folder, error) {
+	list, read, join := os.ReadDir, input.ReadFile, func(name string) string { return filepath.Join(dir, name) }
+	if dir == "" {
+		dir = "base/declarations"
+		list, read, join = defaults.ReadDir, defaults.ReadFile, func(name string) string { return dir + "/" + name }
+	}
+	entries, err := list(dir)
+	if err != nil {
+		return nil, fmt.Errorf("read the manifest folder: %w", err)
+	}
+	// A mounted ConfigMap keeps its real files in hidden folders.
+	entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool {
+		return e.IsDir() || strings.HasPrefix(e.Name(), ".") ||
+			!slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(e.Name())))
+	})
+	if len(entries) == 0 || len(entries) > maxFiles {
+		return nil, input.Errors{{File: dir, Message: fmt.Sprintf("the folder has %d .yaml, .yml or .json files, and needs from 1 to %d", len(entries), maxFiles)}}
+	}
+	var folder Folder
+	for _, entry := range entries {
+		text, err := read(join(entry.Name()))
+		if err != nil {
+			return nil, err
+		}
+		folder = append(folder, File{join(entry.Name()), string(text)})
+	}
+	return folder, nil
+}
+
+// Secrets says whose channel secrets Parse reads from the environment and from files.
+type Secrets func(owner string) bool
+
+// NoSecrets suits a command that neither compares nor writes a channel.
+func NoSecrets(string) bool { return false }
+
+// Parse checks and compiles the folder. Its error is an input.Errors.
+func (folder Folder) Parse(secrets Secrets) (Set, error) {
+	l := loader{secrets: secrets, set: Set{ViewFiles: map[string][]byte{}}}
+	var mistakes input.Errors
+	for _, file := range folder {
+		l.File = input.Parse(file.Name, []byte(file.Text))
+		if len(l.Documents) == 0 && l.Err() == nil {
+			l.Errorf(nil, "the file is empty")
+		}
+		for _, document := range l.Documents {
+			if isView(document) {
+				l.view(document, file.Text)
+			} else {
+				l.declarations(document)
+			}
+		}
+		mistakes = append(mistakes, l.Errors...)
+	}
+	if len(mistakes) == 0 && len(l.set.Subscriptions)+len(l.set.Queues)+len(l.set.Views) == 0 {
+		mistakes = append(mistakes, input.Error{File: filepath.Dir(folder[0].Name), Message: "the folder declares nothing"})
+	}
+	if len(mistakes) > 0 {
+		return Set{}, mistakes
+	}
+	slices.Sort(l.set.Queues)
+	l.set.Queues = slices.Compact(l.set.Queues)
+	return l.set, nil
+}
+
+type loader struct {
+	*input.File
+	secrets Secrets
+	set     Set
+}
+
+func isView(document *yaml.Node) bool {
+	fields := new(input.File).Fields(document, "")
+	return fields["resourceType"] != nil || fields["resource"] != nil || fields["select"] != nil
+}
+
+const (
+	maxIdentifier = 63
+	// projectionSuffix names the SQL view that adds the bookkeeping columns to a view's table.
+	projectionSuffix = "_projection"
+)
+
+var reservedColumns = strings.Fields("resource_type resource_id version deleted retracted processed_at tableoid xmin cmin xmax cmax ctid")
+
+// view adds a view, if its names can be those of a table and its columns.
+func (l *loader) view(document *yaml.Node, text string) {
+	v := view.CompileDocument(l.File, document)
+	switch {
+	case len(l.Documents) > 1:
+		l.Errorf(document, "a ViewDefinition needs a file of its own")
+	case v.Name == "":
+		l.Errorf(document, "a view needs a name, which becomes the name of its table")
+	case len(v.Name+projectionSuffix) > maxIdentifier:
+		l.Errorf(document, "view %s: with %s added, the name is longer than PostgreSQL's limit of %d bytes", v.Name, projectionSuffix, maxIdentifier)
+	}
+	for _, other := range l.set.Views {
+		if v.Name == other.Name || v.Name == other.Name+projectionSuffix || other.Name == v.Name+projectionSuffix {
+			l.Errorf(document, "view %s: the name is taken by the view %s", v.Name, other.Name)
+		}
+	}
+	for _, column := range v.Columns {
+		at := &yaml.Node{Line: column.Line}
+		if len(column.Name) > maxIdentifier {
+			l.Errorf(at, "view %s: column %s: the name is longer than PostgreSQL's limit of %d bytes", v.Name, column.Name, maxIdentifier)
+		}
+		if slices.Contains(reservedColumns, column.Name) {
+			l.Errorf(at, "view %s: column %s: the name is reserved for a bookkeeping column", v.Name, column.Name)
+		}
+	}
+	l.set.Views, l.set.ViewFiles[v.Name] = append(l.set.Views, v), []byte(text)
+}

@@ -1,0 +1,124 @@
+package subscriptions
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	models "github.com/samply/golang-fhir-models/fhir-models/fhir"
+	"github.com/tidwall/sjson"
+
+	"github.com/fhiroperator/fhir-operator/internal/report"
+)
+
+// The fields that the operator owns, as changes name them.
+const (
+	FieldCriteria = "criteria"
+	FieldEnd      = "end"
+	fieldEndpoint = "channel.endpoint"
+)
+
+// defaultLifetime is used for a Subscription that has an end but no declared lifetime.
+const defaultLifetime = 30 * 24 * time.Hour
+
+// edit is a Subscription's JSON being changed, with the record of what changed.
+type edit struct {
+	json   string
+	fields []report.Field
+	notes  []string
+}
+
+func (e *edit) set(path string, value any) {
+	// The paths are fixed and the JSON was parsed before, so this cannot fail.
+	if value == nil || value == "" {
+		e.json, _ = sjson.Delete(e.json, path)
+	} else {
+		e.json, _ = sjson.Set(e.json, path, value)
+	}
+}
+
+func (e *edit) change(field report.Field, path string, value any) {
+	e.fields = append(e.fields, field)
+	e.set(path, value)
+}
+
+func (e *edit) tag(t Tag) { e.change(report.Field{Name: "tag", After: t.String()}, "meta.tag.-1", t) }
+
+func (e *edit) status(before, after string) {
+	e.change(report.Field{Name: "status", Before: before, After: after}, "status", after)
+}
+
+// blank is the start of a new Subscription, which correct then fills in.
+func blank(d Declared) Live {
+	body, _ := json.Marshal(models.Subscription{
+		Status: models.SubscriptionStatusRequested,
+		Reason: "Declared as " + d.Name + " and kept by fhir-operator",
+	})
+	return Live{JSON: string(body)}
+}
+
+// correct edits the owned fields of a live copy that differ from the declaration, unless held says to leave one.
+func correct(d Declared, live Live, now time.Time, held func(field string) bool) edit {
+	e := edit{json: live.JSON}
+	if changed, effect := compareCriteria(live.Criteria, d.Criteria); len(changed) > 0 && !held(FieldCriteria) {
+		field := report.Field{Name: FieldCriteria, Before: live.Criteria, After: d.Criteria}
+		if live.ID != "" {
+			field.Parameters, e.notes = changed, append(e.notes, effect)
+		}
+		e.change(field, FieldCriteria, d.Criteria)
+	}
+	want, have := d.Channel, live.Channel
+	for _, f := range []report.Field{
+		{Name: "channel.type", Before: have.Type, After: want.Type},
+		{Name: "channel.payload", Before: have.Payload, After: want.Payload},
+	} {
+		if f.Before != f.After && !held(f.Name) {
+			e.change(f, f.Name, f.After)
+		}
+	}
+	if have.Endpoint != want.Endpoint && !held(fieldEndpoint) {
+		e.change(report.Field{Name: fieldEndpoint, Before: want.mask(have.Endpoint), After: want.mask(want.Endpoint)}, fieldEndpoint, want.Endpoint)
+		if live.ID != "" {
+			e.notes = append(e.notes, "the endpoint moves: HAPI before 8.8.0 may go on delivering to the old one until it restarts")
+		}
+	}
+	if sorted := func(s []string) []string { return slices.Sorted(slices.Values(s)) }; want.Headers != nil &&
+		!slices.Equal(sorted(have.Headers), sorted(want.Headers)) && !held("channel.header") {
+		var headers any
+		if len(want.Headers) > 0 {
+			headers = want.Headers
+		}
+		e.change(report.Field{Name: "channel.header", Before: maskHeaders(have.Headers), After: maskHeaders(want.Headers)}, "channel.header", headers)
+	}
+	if want.Deletes && !have.Deletes && !held("channel.deletes") {
+		e.set(fmt.Sprintf("channel.extension.#(url==%q).valueBoolean", deletesExtension), true)
+		if edited, _ := ParseLive(e.json); !edited.Channel.Deletes {
+			e.set("channel.extension.-1", models.Extension{Url: deletesExtension, ValueBoolean: new(true)})
+		}
+		e.fields = append(e.fields, report.Field{Name: "channel.deletes", After: "true"})
+	}
+	if d.EndIsNear(live, now) && !held(FieldEnd) {
+		field := report.Field{Name: FieldEnd, After: report.Time(now.Add(d.lifetime()))}
+		if !live.End.IsZero() {
+			field.Before = report.Time(live.End)
+		}
+		e.change(field, FieldEnd, field.After)
+	}
+	return e
+}
+
+func (d Declared) lifetime() time.Duration {
+	if d.Lifetime == 0 {
+		return defaultLifetime
+	}
+	return d.Lifetime
+}
+
+// EndIsNear reports whether less than half of the lifetime is left, or a declared end is missing.
+func (d Declared) EndIsNear(live Live, now time.Time) bool {
+	if live.End.IsZero() {
+		return d.Lifetime > 0
+	}
+	return live.End.Sub(now) < d.lifetime()/2
+}

@@ -1,0 +1,135 @@
+package subscriptions
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/fhiroperator/fhir-operator/internal/report"
+)
+
+// Criteria is a search: a resource type and its parameters, decoded.
+type Criteria struct {
+	Type   string
+	Params url.Values
+}
+
+var typePattern = regexp.MustCompile(`^[A-Z][A-Za-z]+$`)
+
+// ParseCriteria reads "Type?name=value&...". On an error, it returns as much as it could read.
+func ParseCriteria(text string) (Criteria, error) {
+	resourceType, query, hasQuery := strings.Cut(text, "?")
+	params, err := url.ParseQuery(strings.ReplaceAll(query, ";", "%3B"))
+	c := Criteria{resourceType, params}
+	switch {
+	case !hasQuery || !typePattern.MatchString(resourceType):
+		return c, errors.New("criteria must have the form Type?name=value")
+	case err != nil:
+		return c, fmt.Errorf("criteria are not a valid query: %w", err)
+	}
+	return c, nil
+}
+
+// TypeOf returns the resource type that criteria select.
+func TypeOf(criteria string) string {
+	resourceType, _, _ := strings.Cut(criteria, "?")
+	return resourceType
+}
+
+// alternatives splits a value at the commas that are not escaped.
+func alternatives(value string) []string {
+	parts := strings.Split(strings.NewReplacer(`\\`, `\\`, `\,`, `\,`, ",", "\x00").Replace(value), "\x00")
+	slices.Sort(parts)
+	return slices.Compact(parts)
+}
+
+// canonical writes a parameter's values in a form that is the same for searches that mean the same.
+func (c Criteria) canonical(name string) string {
+	var values []string
+	for _, value := range c.Params[name] {
+		values = append(values, strings.Join(alternatives(value), ","))
+	}
+	slices.Sort(values)
+	return strings.Join(values, " and ")
+}
+
+// Shape is the criteria without their values. A server refuses most bad criteria by their shape.
+func (c Criteria) Shape() string {
+	return c.Type + "?" + strings.Join(slices.Sorted(maps.Keys(c.Params)), "&")
+}
+
+// compareCriteria lists the parameters that differ, and says what the change does to the set that matches.
+// Order and encoding make no difference.
+func compareCriteria(before, after string) (changed []report.Field, effect string) {
+	old, errOld := ParseCriteria(before)
+	now, errNow := ParseCriteria(after)
+	switch {
+	case before == after:
+		return nil, ""
+	case errOld != nil || errNow != nil || old.Type != now.Type:
+		return []report.Field{{Name: "(all)", Before: before, After: after}}, "the criteria are replaced"
+	}
+	names := slices.AppendSeq(slices.Collect(maps.Keys(old.Params)), maps.Keys(now.Params))
+	slices.Sort(names)
+	widens, narrows := true, true
+	for _, name := range slices.Compact(names) {
+		if old.canonical(name) == now.canonical(name) && old.Params.Has(name) == now.Params.Has(name) {
+			continue
+		}
+		changed = append(changed, report.Field{
+			Name: name, Before: strings.Join(old.Params[name], " and "), After: strings.Join(now.Params[name], " and "),
+		})
+		widens = widens && implies(name, old.Params[name], now.Params[name])
+		narrows = narrows && implies(name, now.Params[name], old.Params[name])
+	}
+	switch {
+	case widens:
+		return changed, "the criteria widen: more may be delivered"
+	case narrows:
+		return changed, "the criteria narrow: less may be delivered"
+	}
+	return changed, "the criteria shift: some deliveries may stop and others start"
+}
+
+// implies reports whether whatever meets all the strict values of a parameter also meets all the loose ones.
+func implies(name string, strict, loose []string) bool {
+	for _, l := range loose {
+		if !slices.ContainsFunc(strict, func(s string) bool {
+			subset, superset := alternatives(s), alternatives(l)
+			if strings.HasSuffix(name, ":not") {
+				subset, superset = superset, subset
+			}
+			return !slices.ContainsFunc(subset, func(v string) bool { return !slices.Contains(superset, v) })
+		}) {
+			return false
+		}
+	}
+	return true
+}
+
+var planReference = regexp.MustCompile(`(?:^|[/|])CarePlan/([A-Za-z0-9.-]{1,64})(?:/_history/.*)?$`)
+
+// Plans returns the CarePlans that criteria name, in any parameter. An id without its type counts if the
+// parameter implies the type, or if isPlan knows the id.
+func (c Criteria) Plans(isPlan func(id string) bool) []string {
+	var named, bare []string
+	for name, values := range c.Params {
+		for _, value := range alternatives(strings.Join(values, ",")) {
+			id := value[strings.LastIndexByte(value, '|')+1:]
+			if match := planReference.FindStringSubmatch(value); match != nil {
+				named = append(named, match[1])
+			} else if name == "based-on" && !strings.ContainsAny(value, "/|") || name == "based-on:CarePlan" || name != "status" && isPlan(id) {
+				bare = append(bare, id)
+			}
+		}
+	}
+	if len(named) == 0 {
+		named = bare
+	}
+	slices.Sort(named)
+	return slices.Compact(named)
+}
