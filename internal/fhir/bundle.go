@@ -1,0 +1,105 @@
+package fhir
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+)
+
+// parseBundle splits a Bundle into entries without decoding or copying their resources.
+func parseBundle(rep reply, q Query) (Page, error) {
+	page := Page{Total: -1, Clock: rep.clock()}
+	var entries gjson.Result
+	var kind string
+	for key, value := range gjson.Parse(rep.body).ForEach {
+		switch key.Str {
+		case "type":
+			kind = value.Str
+		case "total":
+			page.Total = int(value.Int())
+		case "meta":
+			if t, err := time.Parse(time.RFC3339, value.Get("lastUpdated").Str); err == nil {
+				page.Clock = t
+			}
+		case "link":
+			page.next = value.Get(`#(relation=="next").url`).Str
+		case "entry":
+			entries = value
+		}
+	}
+	if kind != "searchset" && kind != "history" || entries.Exists() && !entries.IsArray() {
+		return page, errors.New("the Bundle is not a list of search or history results")
+	}
+	for _, item := range entries.ForEach {
+		entry, err := bundleEntry(item, q, page.Clock)
+		if err != nil {
+			return page, err
+		}
+		if entry.ID != "" {
+			page.Entries = append(page.Entries, entry)
+		}
+	}
+	return page, nil
+}
+
+// bundleEntry returns no id for an entry that only informs.
+func bundleEntry(item gjson.Result, q Query, clock time.Time) (Entry, error) {
+	var resource, req, response gjson.Result
+	for key, value := range item.ForEach {
+		switch key.Str {
+		case "resource":
+			resource = value
+		case "request":
+			req = value
+		case "response":
+			response = value
+		}
+	}
+	if q.History && req.Get("method").Str == "DELETE" {
+		target := req.Get("url").Str
+		path, _, _ := strings.Cut(target, "/_history/")
+		entry := Entry{ID: path[strings.LastIndexByte(path, '/')+1:], Version: versionOf(response.Get("etag").Str, target), Updated: clock}
+		if entry.Version == "" { // Microsoft's server puts it in a stub of the resource.
+			entry.Version = resource.Get("meta.versionId").Str
+		}
+		if !ValidID(entry.ID) || entry.Version == "" {
+			return entry, errors.New("a delete in the history has no valid id or version")
+		}
+		return entry, nil
+	}
+	entry, err := resourceEntry(resource, q.Type)
+	if err != nil && resource.Get("resourceType").Str == "OperationOutcome" {
+		if issues, _ := renderOutcome(resource.Raw, false, ""); resource.Get(`issue.#(severity!="information")`).Exists() {
+			return Entry{}, fmt.Errorf("the server warns that the result may not be whole%s", issues)
+		}
+		return Entry{}, nil
+	}
+	return entry, err
+}
+
+func resourceEntry(resource gjson.Result, resourceType string) (Entry, error) {
+	entry := Entry{JSON: resource.Raw}
+	var actual string
+	found := 0
+	for key, value := range resource.ForEach {
+		switch key.Str {
+		case "resourceType":
+			actual, found = value.Str, found+1
+		case "id":
+			entry.ID, found = value.Str, found+1
+		case "meta":
+			entry.Version, found = value.Get("versionId").Str, found+1
+			entry.Updated, _ = time.Parse(time.RFC3339, value.Get("lastUpdated").Str)
+		}
+		if found == 3 {
+			break
+		}
+	}
+	if actual != resourceType || entry.ID == "" {
+		return Entry{}, fmt.Errorf("the reply holds something that is not a %s with an id", resourceType)
+	}
+	return entry, nil
+}

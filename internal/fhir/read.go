@@ -1,0 +1,221 @@
+package fhir
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+)
+
+// PageSize is what searches ask for. It is the most that Fire Arrow's sample configuration gives.
+const PageSize = 200
+
+const maxPages = 100_000
+
+// Entry is one resource as the server returned it, or the news that it is gone.
+type Entry struct {
+	ID string
+	// Version is empty for a resource that the server does not know at all.
+	Version string
+	// Updated is meta.lastUpdated. Servers give no time for a delete, so there it is when the delete was seen.
+	Updated time.Time
+	// JSON is empty for a resource that is gone. It shares memory with its page, and so does ID.
+	JSON string
+}
+
+// Page is one Bundle of a search or a history.
+type Page struct {
+	Entries []Entry
+	// Total is negative if the server gave none.
+	Total int
+	// Clock is the server's time.
+	Clock time.Time
+	next  string
+}
+
+// More reports whether the server offers another page.
+func (p Page) More() bool { return p.next != "" }
+
+// Query is a search of one type, or a read of its history.
+type Query struct {
+	Type    string
+	History bool
+	Params  url.Values
+	// Plain says that the query, and what it finds, involve no clinical content or secret.
+	Plain bool
+	// Unstored asks HAPI not to save the result for paging, which spares its database a write for every match.
+	Unstored bool
+}
+
+func (q Query) request() request {
+	req := request{method: http.MethodGet, path: q.Type, query: q.Params, expect: "Bundle", plain: q.Plain}
+	if q.History {
+		req.path += "/_history"
+	}
+	if q.Unstored {
+		req.header = http.Header{"Cache-Control": {"no-cache, no-store"}}
+	}
+	return req
+}
+
+var idPattern = regexp.MustCompile(`^[A-Za-z0-9.-]{1,64}$`)
+
+// ValidID reports whether id is a FHIR id that cannot change the meaning of a URL.
+func ValidID(id string) bool { return idPattern.MatchString(id) && id != "." && id != ".." }
+
+// Escape makes text a single literal value of a search parameter.
+func Escape(text string) string {
+	return strings.NewReplacer(`\`, `\\`, ",", `\,`, "$", `\$`, "|", `\|`).Replace(text)
+}
+
+// Instant writes a time as search parameters take it.
+func Instant(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
+
+// Read returns a resource's current state. That it is gone is a result, not an error.
+func (c *Client) Read(ctx context.Context, resourceType, id string) (Entry, error) {
+	if !ValidID(id) {
+		return Entry{}, fmt.Errorf("%q is not a FHIR id", id)
+	}
+	rep, err := c.do(ctx, request{method: http.MethodGet, path: resourceType + "/" + id, expect: resourceType})
+	// A proxy in trouble answers 404 too, but not with an OperationOutcome.
+	if Status(err) == http.StatusNotFound && gjson.Get(rep.body, "resourceType").Str == "OperationOutcome" {
+		return Entry{ID: id, Updated: rep.clock()}, nil
+	}
+	if Status(err) == http.StatusGone {
+		return Entry{ID: id, Updated: rep.clock(), Version: versionOf(rep.header.Get("ETag"), rep.header.Get("Location"))}, nil
+	}
+	if err != nil {
+		return Entry{}, err
+	}
+	entry, err := resourceEntry(gjson.Parse(rep.body), resourceType)
+	if err == nil && entry.ID != id {
+		err = errors.New("the reply is another resource")
+	}
+	if err != nil {
+		return Entry{}, fmt.Errorf("GET %s/%s: %w", resourceType, id, err)
+	}
+	return entry, nil
+}
+
+// versionOf takes a version from an ETag, as Microsoft's server gives it, or from a versioned URL, as HAPI does.
+func versionOf(etag, location string) string {
+	_, version, _ := strings.Cut(location, "/_history/")
+	return cmp.Or(strings.Trim(strings.TrimPrefix(etag, "W/"), `"`), version)
+}
+
+// First returns a query's first page.
+func (c *Client) First(ctx context.Context, q Query) (Page, error) {
+	return c.page(ctx, q, q.request())
+}
+
+// Count tries a search and returns how many resources match, or a negative number if the server does not say.
+func (c *Client) Count(ctx context.Context, q Query) (int, error) {
+	req := q.request()
+	req.query, req.header = url.Values{}, http.Header{"Prefer": {"handling=strict"}}
+	maps.Copy(req.query, q.Params)
+	req.query.Set("_count", "0")
+	page, err := c.page(ctx, q, req)
+	return page.Total, err
+}
+
+// Pages follows a query's next links to the end. An error is the last item.
+func (c *Client) Pages(ctx context.Context, q Query) iter.Seq2[Page, error] {
+	return func(yield func(Page, error) bool) {
+		req, followed := q.request(), map[string]bool{}
+		for {
+			page, err := c.page(ctx, q, req)
+			if !yield(page, err) || err != nil || !page.More() {
+				return
+			}
+			if req, err = rebase(q, page.next); err == nil && (followed[req.query.Encode()] || len(followed) > maxPages) {
+				err = errors.New("the server's next links never come to an end")
+			}
+			if err != nil {
+				yield(Page{}, fmt.Errorf("GET %s: %w", q.request().path, err))
+				return
+			}
+			followed[req.query.Encode()] = true
+		}
+	}
+}
+
+// rebase keeps only the query of a next link, which names the server as the server sees itself.
+func rebase(q Query, next string) (request, error) {
+	req := q.request()
+	link, err := url.Parse(next)
+	if err == nil {
+		req.query, err = url.ParseQuery(link.RawQuery)
+	}
+	if err != nil {
+		return req, errors.New("the next link is not a valid URL")
+	}
+	if !strings.HasSuffix(strings.TrimSuffix(link.Path, "/"), "/"+req.path) {
+		req.path = ""
+	}
+	return req, nil
+}
+
+var errPartial = errors.New("the server listed fewer resources than its own total")
+
+// List reads a search whole, or fails. It starts again if its pages expire or shift while they are read.
+// progress, if not nil, is told how many entries have come.
+func List[T any](ctx context.Context, c *Client, q Query, convert func(Entry) (T, error), progress func(int)) (items []T, clock time.Time, err error) {
+	q.Params = maps.Clone(q.Params)
+	q.Params.Set("_count", fmt.Sprint(PageSize))
+	for range 3 {
+		if items, clock, err = list(ctx, c, q, convert, progress); !errors.Is(err, errPartial) && Status(err) != http.StatusGone {
+			break
+		}
+	}
+	return items, clock, err
+}
+
+func list[T any](ctx context.Context, c *Client, q Query, convert func(Entry) (T, error), progress func(int)) (items []T, clock time.Time, err error) {
+	seen, total := map[string]bool{}, 0
+	for page, err := range c.Pages(ctx, q) {
+		if err != nil {
+			return nil, clock, err
+		}
+		if total = max(total, page.Total); clock.IsZero() {
+			clock = page.Clock
+		}
+		for _, entry := range page.Entries {
+			if entry.ID = strings.Clone(entry.ID); seen[entry.ID] {
+				continue
+			}
+			item, err := convert(entry)
+			if err != nil {
+				return nil, clock, fmt.Errorf("GET %s: %w", q.Type, err)
+			}
+			seen[entry.ID], items = true, append(items, item)
+		}
+		if progress != nil {
+			progress(len(items))
+		}
+	}
+	if len(items) < total {
+		return nil, clock, fmt.Errorf("GET %s: %w", q.Type, errPartial)
+	}
+	return items, clock, nil
+}
+
+func (c *Client) page(ctx context.Context, q Query, req request) (Page, error) {
+	rep, err := c.do(ctx, req)
+	if err != nil {
+		return Page{}, err
+	}
+	page, err := parseBundle(rep, q)
+	if err != nil {
+		return Page{}, fmt.Errorf("GET %s: %w", q.request().path, err)
+	}
+	return page, nil
+}

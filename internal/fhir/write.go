@@ -1,0 +1,93 @@
+package fhir
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"regexp"
+	"strings"
+
+	models "github.com/samply/golang-fhir-models/fhir-models/fhir"
+	"github.com/tidwall/gjson"
+
+	"github.com/fhiroperator/fhir-operator/internal/report"
+)
+
+// The operations that the client may call.
+const (
+	OpSubscribe = "subscribe-due-events"
+	OpRenew     = "renew-due-events"
+	OpTrigger   = "trigger-subscription"
+)
+
+// allowedWrites is every write that the operator may make. Writing a clinical resource, even a tag on one, would
+// fire a Subscription and message a patient.
+var allowedWrites = regexp.MustCompile(strings.ReplaceAll(`^(`+
+	`POST Subscription|`+
+	`PUT Subscription/ID|`+
+	`DELETE Subscription/ID/_history/ID|`+
+	`POST Subscription/ID/\$`+OpTrigger+`|`+
+	`POST CarePlan/ID/\$(`+OpSubscribe+`|`+OpRenew+`))$`, "ID", `\.*[\w-][\w.-]*`))
+
+func (c *Client) permit(req request) error {
+	line := req.method + " " + req.path
+	switch {
+	case req.method == http.MethodGet:
+		return nil
+	case c.ReadOnly:
+		return &Error{request: line, unsent: true, cause: errors.New("this command only reads")}
+	case !allowedWrites.MatchString(line):
+		return &Error{request: line, unsent: true, cause: errors.New("the operator never makes this write")}
+	}
+	return nil
+}
+
+// Intent is what the audit record says about a write.
+type Intent struct {
+	Reason string
+	Change report.Change
+	// Plain says that the write involves no clinical content or secret.
+	Plain bool
+}
+
+func (c *Client) write(ctx context.Context, req request, intent Intent) (reply, error) {
+	req.plain = intent.Plain
+	rep, err := c.do(ctx, req)
+	if id := gjson.Get(rep.body, "id").Str; err == nil && intent.Change.Resource == "" && id != "" {
+		intent.Change.Resource = req.path + "/" + id
+	}
+	if c.Audit != nil {
+		c.Audit(intent.Reason, intent.Change, err)
+	}
+	return rep, err
+}
+
+// CreateSubscription creates a Subscription unless one matches the condition, and says whether this call did.
+func (c *Client) CreateSubscription(ctx context.Context, body, condition string, intent Intent) (created bool, err error) {
+	rep, err := c.write(ctx, request{method: http.MethodPost, path: "Subscription", body: body, header: http.Header{"If-None-Exist": {condition}}}, intent)
+	return rep.status == http.StatusCreated, err
+}
+
+func ifMatch(version string) http.Header { return http.Header{"If-Match": {`W/"` + version + `"`}} }
+
+// UpdateSubscription replaces one version of a Subscription.
+func (c *Client) UpdateSubscription(ctx context.Context, id, version, body string, intent Intent) error {
+	_, err := c.write(ctx, request{method: http.MethodPut, path: "Subscription/" + id, body: body, header: ifMatch(version)}, intent)
+	return err
+}
+
+// DeleteSubscription deletes one version of a Subscription. HAPI ignores If-Match here, but heeds the URL.
+func (c *Client) DeleteSubscription(ctx context.Context, id, version string, intent Intent) error {
+	_, err := c.write(ctx, request{method: http.MethodDelete, path: "Subscription/" + id + "/_history/" + version, header: ifMatch(version)}, intent)
+	return err
+}
+
+// Call invokes an operation on a Type/id. Only a renewal, which names a fixed end, is safe to repeat.
+func (c *Client) Call(ctx context.Context, target, operation string, parameters []models.ParametersParameter, intent Intent) error {
+	body, err := json.Marshal(models.Parameters{Parameter: parameters})
+	if err == nil {
+		_, err = c.write(ctx, request{method: http.MethodPost, path: target + "/$" + operation, body: string(body), unrepeatable: operation != OpRenew}, intent)
+	}
+	return err
+}
