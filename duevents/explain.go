@@ -1,0 +1,97 @@
+package duevents
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/fhiroperator/fhir-operator/internal/fhir"
+	"github.com/fhiroperator/fhir-operator/internal/report"
+)
+
+// Explanation is the state of one plan's due events.
+type Explanation struct {
+	Plan          string           `json:"plan"`
+	Status        string           `json:"status"`
+	Tagged        bool             `json:"tagged"`
+	Subscriptions []Item           `json:"subscriptions"`
+	NextTask      *Item            `json:"nextTask"`
+	Problems      []report.Problem `json:"problems"`
+}
+
+// Item is a Subscription with its end, or a Task with the time that it is due.
+type Item struct {
+	Resource string `json:"resource"`
+	Status   string `json:"status"`
+	Time     string `json:"time,omitempty"`
+}
+
+// Explain reads one plan, its Subscriptions and its next Task.
+func (r *Renewer) Explain(ctx context.Context, id string) (Explanation, error) {
+	entry, err := r.FHIR.Read(ctx, "CarePlan", id)
+	if err == nil && entry.JSON == "" {
+		err = fmt.Errorf("the server has no CarePlan/%s", id)
+	}
+	if err != nil {
+		return Explanation{}, err
+	}
+	p, active := parsePlan(entry)
+	s := &survey{byID: map[string]*plan{id: p}}
+	if err := r.readSubscriptions(ctx, s, time.Time{}); err != nil {
+		return Explanation{}, err
+	}
+	e := Explanation{Plan: p.ref(), Status: gjson.Get(entry.JSON, "status").Str, Tagged: p.tagged, Subscriptions: []Item{}, Problems: []report.Problem{}}
+	for _, sub := range p.subs {
+		item := Item{Resource: sub.ref(), Status: sub.status}
+		if !sub.end.IsZero() {
+			item.Time = report.Time(sub.end)
+		}
+		e.Subscriptions = append(e.Subscriptions, item)
+	}
+	if problem, _ := r.assess(p, r.Now(), s.clock); active && problem.Kind != "" {
+		e.Problems = append(e.Problems, problem)
+	}
+	q := fhir.Query{Type: "Task", Params: url.Values{"based-on": {p.ref()}, "status": {"draft,requested,received,accepted,ready"}}}
+	tasks, _, err := fhir.List(ctx, r.FHIR, q, func(task fhir.Entry) (Item, error) {
+		due := cmp.Or(gjson.Get(task.JSON, "executionPeriod.start").Str, gjson.Get(task.JSON, "restriction.period.start").Str)
+		if t, err := time.Parse(time.RFC3339, due); err == nil {
+			due = report.Time(t)
+		}
+		return Item{"Task/" + task.ID, gjson.Get(task.JSON, "status").Str, due}, nil
+	}, nil)
+	if len(tasks) > 0 {
+		const undated = "~" // It sorts after every date.
+		e.NextTask = new(slices.MinFunc(tasks, func(a, b Item) int { return cmp.Compare(cmp.Or(a.Time, undated), cmp.Or(b.Time, undated)) }))
+	}
+	return e, err
+}
+
+// Visibility is what the operator's role is shown. A narrow role gets answers that succeed and are incomplete.
+type Visibility struct {
+	Plans, Tagged, WithSubscription int
+	// Untraceable lists the Task Subscriptions on the queue that name no single plan.
+	Untraceable []string
+}
+
+// Visibility reads every active plan and its Subscriptions.
+func (r *Renewer) Visibility(ctx context.Context) (Visibility, error) {
+	s, err := r.survey(ctx, nil)
+	if err != nil {
+		return Visibility{}, err
+	}
+	v := Visibility{Plans: len(s.plans), Untraceable: s.untraceable}
+	for _, p := range s.plans {
+		if p.tagged {
+			v.Tagged++
+		}
+		if len(p.subs) > 0 {
+			v.WithSubscription++
+		}
+	}
+	return v, nil
+}

@@ -1,0 +1,75 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	models "github.com/samply/golang-fhir-models/fhir-models/fhir"
+
+	"github.com/fhiroperator/fhir-operator/internal/fhir"
+	"github.com/fhiroperator/fhir-operator/internal/report"
+	"github.com/fhiroperator/fhir-operator/subscriptions"
+)
+
+// resendBatch is small, so that little time passes between reading a resource's status and sending it.
+const resendBatch = 50
+
+// Missed lists the resources that last changed during a gap and still match, as Type/id. With ids, only those.
+func Missed(ctx context.Context, client *fhir.Client, d subscriptions.Declared, gap report.Gap, ids []string, progress func(int)) ([]string, error) {
+	c, err := subscriptions.ParseCriteria(d.Criteria)
+	if err != nil {
+		return nil, err
+	}
+	c.Params.Add("_lastUpdated", "ge"+fhir.Instant(gap.Since))
+	if !gap.Until.IsZero() {
+		c.Params.Add("_lastUpdated", "le"+fhir.Instant(gap.Until))
+	}
+	if len(ids) > 0 {
+		c.Params.Add("_id", strings.Join(ids, ","))
+	}
+	c.Params.Set("_elements", "id")
+	c.Params.Set("_sort", "_lastUpdated")
+	refs, _, err := fhir.List(ctx, client, fhir.Query{Type: c.Type, Params: c.Params},
+		func(e fhir.Entry) (string, error) { return c.Type + "/" + e.ID, nil }, progress)
+	return refs, err
+}
+
+// Resend has the server deliver resources again, to this Subscription only. It passes over any that no longer match,
+// or that have changed since the gap and so have been delivered. It returns those that it sent.
+func (r *Reconciler) Resend(ctx context.Context, d subscriptions.Declared, gap report.Gap, refs []string, reason string) (sent []string, err error) {
+	for batch := range slices.Chunk(refs, resendBatch) {
+		// HAPI accepts a trigger for a Subscription that is off, and sends nothing.
+		observed, err := r.observe(ctx, Request{Declared: []subscriptions.Declared{d}})
+		if err != nil {
+			return sent, err
+		}
+		state := subscriptions.Make(d, observed[0], subscriptions.Options{}).State
+		if !state.Delivering || state.Copies != 1 {
+			return sent, errors.New("the Subscription is not one active copy as declared: first run operator reconcile " + d.Name)
+		}
+		ids := make([]string, len(batch))
+		for i, ref := range batch {
+			_, ids[i], _ = strings.Cut(ref, "/")
+		}
+		if batch, err = Missed(ctx, r.FHIR, d, gap, ids, nil); err != nil {
+			return sent, err
+		}
+		if len(batch) == 0 {
+			continue
+		}
+		parameters := make([]models.ParametersParameter, len(batch))
+		for i := range batch {
+			parameters[i] = models.ParametersParameter{Name: "resourceId", ValueUri: &batch[i]}
+		}
+		target := "Subscription/" + state.ID
+		intent := fhir.Intent{Reason: reason, Change: report.Change{Action: report.Resend, Subject: d.Name, Resource: target, Notes: batch}}
+		if err := r.FHIR.Call(ctx, target, fhir.OpTrigger, parameters, intent); err != nil {
+			return sent, fmt.Errorf("%s may or may not have been sent: %w", strings.Join(batch, " "), err)
+		}
+		sent = append(sent, batch...)
+	}
+	return sent, nil
+}
