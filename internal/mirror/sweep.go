@@ -1,0 +1,165 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fhiroperator/fhir-operator/internal/feed"
+	"github.com/fhiroperator/fhir-operator/internal/fhir"
+	"github.com/fhiroperator/fhir-operator/internal/report"
+	"github.com/fhiroperator/fhir-operator/internal/view"
+)
+
+// SweepRequest says what one sweep is to do.
+type SweepRequest struct {
+	Views []*view.View
+	// Since, if before a view's checkpoint, reads the changes from then again.
+	Since time.Time
+	// Rebuild goes back to an older definition without waiting for the newer to be abandoned.
+	Rebuild bool
+	// Slice, if set, is how long one type may load before the run ends as unfinished, so that the views that are
+	// already loaded get their turn.
+	Slice time.Duration
+}
+
+// Sweep brings every view up to date, loading it first if it is new.
+func (m *Mirror) Sweep(ctx context.Context, req SweepRequest) report.Run {
+	j := job{Mirror: m, run: report.Start(report.JobSweep, false)}
+	snapshot, err := m.Registry.Sync(ctx, req.Views, req.Rebuild)
+	if err == nil {
+		err = j.eachType(ctx, snapshot, func(f feed.Feed, targets []target) error {
+			err := j.sweep(ctx, f, targets, req)
+			if errors.Is(err, feed.ErrUnfinished) {
+				j.run.Unfinished, err = true, nil
+			}
+			return err
+		})
+	}
+	return j.run.Finish(err)
+}
+
+func (j *job) sweep(ctx context.Context, f feed.Feed, targets []target, req SweepRequest) error {
+	if req.Slice > 0 {
+		f.Until = time.Now().Add(req.Slice)
+	}
+	isLoaded := func(t target) bool { return t.Definition.Loaded }
+	loading := slices.DeleteFunc(slices.Clone(targets), isLoaded)
+	loadErr := j.load(ctx, f, loading)
+	if loadErr != nil {
+		loading = nil
+	}
+	ready := append(slices.DeleteFunc(slices.Clone(targets), func(t target) bool { return !isLoaded(t) }), loading...)
+	slices.SortFunc(ready, func(a, b target) int { return a.ID - b.ID })
+	f.Until = time.Time{}
+	if err := j.catchUp(ctx, f, ready, req.Since); err != nil {
+		return err
+	}
+	for _, t := range ready {
+		if t.Definition.State == Building {
+			if err := j.swap(ctx, t); err != nil {
+				return err
+			}
+		}
+	}
+	return loadErr
+}
+
+// sink stores pages in the targets, and their progress as it is reached.
+func (j *job) sink(targets []target, meter func(int), progress func(time.Time) Progress) feed.Sink {
+	return feed.Sink{
+		Page: func(ctx context.Context, entries []fhir.Entry) error {
+			writes, err := j.Handler.Apply(ctx, plain(targets), entries)
+			j.count(targets, len(entries), writes)
+			meter(len(entries))
+			return err
+		},
+		Reached: func(ctx context.Context, t time.Time) error { return j.Store.Advance(ctx, ids(targets), progress(t)) },
+	}
+}
+
+// load reads every resource that last changed before the targets' checkpoints. History covers the time from there on.
+func (j *job) load(ctx context.Context, f feed.Feed, targets []target) error {
+	if len(targets) == 0 {
+		return nil
+	}
+	now, err := f.Clock(ctx)
+	if err != nil {
+		return err
+	}
+	from, to := now, feed.Beginning()
+	for i := range targets {
+		progress := &targets[i].Definition.Progress
+		if progress.Checkpoint.IsZero() {
+			*progress = Progress{Checkpoint: now, LoadedUntil: feed.Beginning()}
+			if err := j.Store.Advance(ctx, []int{targets[i].ID}, *progress); err != nil {
+				return err
+			}
+		}
+		from = slices.MinFunc([]time.Time{from, progress.LoadedUntil}, time.Time.Compare)
+		to = slices.MaxFunc([]time.Time{to, progress.Checkpoint}, time.Time.Compare)
+	}
+	meter, stop := j.meter(ctx, "loading "+f.Type, func(ctx context.Context) (int, error) { return f.Count(ctx, from, to) })
+	defer stop()
+	if err := f.Current(ctx, from, to, j.sink(targets, meter, func(t time.Time) Progress { return Progress{LoadedUntil: t} })); err != nil {
+		return err
+	}
+	for _, t := range targets {
+		j.run.Changes = append(j.run.Changes, report.Change{Action: report.Load, Subject: t.View.Name})
+	}
+	return j.Store.Advance(ctx, ids(targets), Progress{Loaded: true})
+}
+
+func (j *job) catchUp(ctx context.Context, f feed.Feed, targets []target, asked time.Time) error {
+	if len(targets) == 0 {
+		return nil
+	}
+	behind := slices.MinFunc(targets, func(a, b target) int { return a.Definition.Checkpoint.Compare(b.Definition.Checkpoint) })
+	since := behind.Definition.Checkpoint.Add(-j.Overlap)
+	if !asked.IsZero() && asked.Before(since) {
+		since = asked
+	}
+	meter, stop := j.meter(ctx, "sweeping "+f.Type, nil)
+	defer stop()
+	sink := j.sink(targets, meter, func(t time.Time) Progress { return Progress{Checkpoint: t} })
+
+	if time.Now().After(j.noHistoryUntil[f.Type]) {
+		err := f.Changes(ctx, since, sink)
+		if err == nil {
+			return j.Store.NoteHistory(ctx, ids(targets), false)
+		}
+		if !errors.Is(err, feed.ErrNoHistory) {
+			return err
+		}
+	}
+	// A search shows no deletes, which leaves them to hints and to verify.
+	now, err := f.Clock(ctx)
+	if err == nil {
+		err = f.Current(ctx, since, now, sink)
+	}
+	if err != nil || time.Now().Before(j.noHistoryUntil[f.Type]) {
+		return err
+	}
+	if j.noHistoryUntil == nil {
+		j.noHistoryUntil = map[string]time.Time{}
+	}
+	j.noHistoryUntil[f.Type] = time.Now().Add(time.Hour)
+	return j.Store.NoteHistory(ctx, ids(targets), true)
+}
+
+func (j *job) swap(ctx context.Context, t target) error {
+	blockers, err := j.Store.Swap(ctx, t.Target)
+	switch {
+	case err != nil:
+		return err
+	case len(blockers) > 0:
+		j.run.Flag(report.Blocked, t.View.Name, "the rebuilt view is ready, and the old one is kept current, but the swap waits for: "+
+			strings.Join(blockers, "; ")+". Drop each, sweep, and create it again", "operator sweep")
+	default:
+		j.Registry.Forget()
+		j.run.Changes = append(j.run.Changes, report.Change{Action: report.Swap, Subject: t.View.Name})
+	}
+	return nil
+}

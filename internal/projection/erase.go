@@ -1,0 +1,45 @@
+package projection
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/fhiroperator/fhir-operator/internal/fhir"
+	"github.com/fhiroperator/fhir-operator/internal/fhirpath"
+)
+
+// Ref names one resource.
+type Ref struct{ Type, ID string }
+
+// ParseRef reads Type/id.
+func ParseRef(text string) (Ref, error) {
+	resourceType, id, _ := strings.Cut(strings.TrimSpace(text), "/")
+	if !fhirpath.IsResource(resourceType) || !fhir.ValidID(id) {
+		return Ref{}, fmt.Errorf("%q is not Type/id, such as Patient/123", text)
+	}
+	return Ref{resourceType, id}, nil
+}
+
+func (r Ref) String() string { return r.Type + "/" + r.ID }
+
+// Receipt is the proof of an erasure, or its preview.
+type Receipt struct {
+	// ID numbers the record of the erasure. It is zero for a preview.
+	ID       int64     `json:"id,omitempty"`
+	Subjects []string  `json:"subjects"`
+	Actor    string    `json:"actor"`
+	Time     time.Time `json:"time"`
+	Tables   []Cleared `json:"tables"`
+	// Confirmed says that a read after the commit found nothing left.
+	Confirmed bool `json:"confirmed"`
+	// NotCleared names the places that may still hold the data.
+	NotCleared []string `json:"notCleared"`
+}
+
+// Cleared counts what an erasure removes from one table.
+type Cleared struct {
+	Table     string `json:"table"`
+	Resources int    `json:"resources"`
+	Rows      int    `json:"rows"`
+}

@@ -1,0 +1,106 @@
+package projection
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/tidwall/gjson"
+	"github.com/valyala/fastjson"
+
+	"github.com/fhiroperator/fhir-operator/internal/fhir"
+	"github.com/fhiroperator/fhir-operator/internal/fhirpath"
+	"github.com/fhiroperator/fhir-operator/internal/view"
+)
+
+var evaluators = sync.Pool{New: func() any { return new(view.Evaluator) }}
+
+// evaluate turns entries into a batch for each target. It keeps the highest version of each id, and parses it once.
+func evaluate(targets []Target, entries []fhir.Entry) ([]Batch, error) {
+	type versioned struct {
+		fhir.Entry
+		version int64
+	}
+	latest := make([]versioned, len(entries))
+	for i, entry := range entries {
+		version, err := strconv.ParseInt(entry.Version, 10, 64)
+		if known := entry.JSON != "" || entry.Version != ""; known && (err != nil || entry.Updated.IsZero()) {
+			return nil, fmt.Errorf("%s/%s has no integer meta.versionId, or no meta.lastUpdated: a server without them, such as Medplum's or Google's, cannot be projected",
+				targets[0].View.Resource, entry.ID)
+		}
+		latest[i] = versioned{entry, version}
+	}
+	// Every writer locks rows in this order, so none can deadlock.
+	slices.SortFunc(latest, func(a, b versioned) int { return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(b.version, a.version)) })
+	latest = slices.CompactFunc(latest, func(a, b versioned) bool { return a.ID == b.ID })
+
+	evaluator := evaluators.Get().(*view.Evaluator)
+	defer evaluators.Put(evaluator)
+	batches := make([]Batch, len(targets))
+	for i, target := range targets {
+		batches[i] = Batch{target, make([]Record, 0, len(latest))}
+	}
+	for _, entry := range latest {
+		record := Record{ID: entry.ID, Version: entry.version, Updated: entry.Updated, Deleted: entry.JSON == ""}
+		var resource *fastjson.Value
+		if !record.Deleted {
+			var err error
+			if resource, err = evaluator.Parse(entry.JSON); err != nil {
+				record.Failure = err.Error()
+			} else {
+				record.Retracted, record.Patients = retracted(resource), patients(resource)
+			}
+		}
+		for i, target := range targets {
+			if resource != nil && !record.Retracted {
+				record.Rows, record.Failure = rows(evaluator, target.View, entry.ID, resource)
+			}
+			batches[i].Records = append(batches[i].Records, record)
+		}
+	}
+	return batches, nil
+}
+
+func rows(evaluator *view.Evaluator, v *view.View, id string, resource *fastjson.Value) (objects []byte, failure string) {
+	rows, err := evaluator.Rows(v, resource)
+	if err != nil {
+		return nil, err.Error()
+	}
+	const opening = `{"resource_id":`
+	for _, row := range rows {
+		objects = slices.Grow(objects, len(opening)+len(id)+len(row)+len(`""},`))
+		objects = append(append(gjson.AppendJSONString(append(objects, opening...), id), row...), "},"...)
+	}
+	return objects, ""
+}
+
+func retracted(resource *fastjson.Value) bool {
+	const code = "entered-in-error"
+	return string(resource.GetStringBytes("status")) == code || string(resource.GetStringBytes("verificationStatus")) == code ||
+		slices.ContainsFunc(resource.GetArray("verificationStatus", "coding"), func(coding *fastjson.Value) bool {
+			return string(coding.GetStringBytes("code")) == code
+		})
+}
+
+// patients finds the Patient references anywhere in a resource, whatever a view's columns show of them.
+func patients(resource *fastjson.Value) []string {
+	ids := appendPatients(nil, resource)
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+func appendPatients(ids []string, node *fastjson.Value) []string {
+	for _, item := range node.GetArray() {
+		ids = appendPatients(ids, item)
+	}
+	node.GetObject().Visit(func(key []byte, value *fastjson.Value) {
+		if string(key) != "reference" || value.Type() != fastjson.TypeString {
+			ids = appendPatients(ids, value)
+		} else if resourceType, id, _ := fhirpath.SplitReference(value.GetStringBytes()); string(resourceType) == "Patient" && fhir.ValidID(string(id)) {
+			ids = append(ids, string(id))
+		}
+	})
+	return ids
+}
