@@ -1,0 +1,140 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"golang.org/x/term"
+
+	"github.com/fhiroperator/fhir-operator/config"
+	"github.com/fhiroperator/fhir-operator/internal/postgres"
+	"github.com/fhiroperator/fhir-operator/internal/report"
+	"github.com/fhiroperator/fhir-operator/sweeper"
+)
+
+// app is what every command starts from.
+type app struct {
+	stdin, stdout, stderr *os.File
+	output                string
+
+	cfg     *config.Config
+	log     *zap.Logger
+	command string
+	// db is nil without database.url, and so are pauses.
+	db      *postgres.DB
+	pauses  *sweeper.Pauses
+	closers []func()
+	// beforePrinting clears progress bars from the terminal.
+	beforePrinting []func()
+}
+
+type action func(ctx context.Context, args []string) error
+
+// configured makes a command that reads the settings first.
+func (a *app) configured(run action) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) (err error) {
+		if a.cfg, err = config.Load(cmd.Flags()); err != nil {
+			return err
+		}
+		a.command, a.log = cmd.CommandPath(), a.newLogger()
+		for _, warning := range a.cfg.Warnings {
+			a.log.Warn(warning)
+		}
+		return run(cmd.Context(), args)
+	}
+}
+
+func (a *app) close() {
+	for _, closer := range slices.Backward(a.closers) {
+		closer()
+	}
+}
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
+func (a *app) newLogger() *zap.Logger {
+	encoding := zap.NewProductionEncoderConfig()
+	encoding.EncodeTime = zapcore.RFC3339NanoTimeEncoder
+	encoder := zapcore.NewJSONEncoder(encoding)
+	if a.cfg.Log.Format == "text" || a.cfg.Log.Format == "auto" && isTerminal(a.stderr) {
+		encoding.EncodeTime, encoding.EncodeLevel = zapcore.TimeEncoderOfLayout(time.TimeOnly), zapcore.CapitalLevelEncoder
+		encoder = zapcore.NewConsoleEncoder(encoding)
+	}
+	level, _ := zapcore.ParseLevel(a.cfg.Log.Level) // config has checked it.
+	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(a.stderr), level))
+}
+
+func (a *app) actor() string {
+	name := "unknown"
+	if u, err := user.Current(); err == nil {
+		name = u.Username
+	}
+	host, _ := os.Hostname()
+	return cmp.Or(a.cfg.Actor, name+"@"+host)
+}
+
+// openDatabase does nothing without database.url. It does not connect.
+func (a *app) openDatabase() error {
+	if a.cfg.Database.URL == nil {
+		return nil
+	}
+	db, err := postgres.Open(a.cfg.Database.URL, a.cfg.Database.Schema, 2*a.cfg.FHIR.Concurrency)
+	if err != nil {
+		return err
+	}
+	cache, _ := os.UserCacheDir()
+	folder := cmp.Or(a.cfg.CacheDir, filepath.Join(cmp.Or(cache, os.TempDir()), "fhir-operator"))
+	a.db, a.closers = db, append(a.closers, db.Close)
+	a.pauses = sweeper.NewPauses(postgres.Control{DB: db}, filepath.Join(folder, fmt.Sprintf("pauses-%.8x.json", sha256.Sum256([]byte(db.Address())))))
+	return nil
+}
+
+func (a *app) needDatabase() error {
+	if a.cfg.Database.URL == nil {
+		return errors.New("this command needs the database: set --database-url or OPERATOR_DATABASE_URL")
+	}
+	return a.openDatabase()
+}
+
+// readPauses falls back on the pauses last read on this machine, so that repair is possible while the database is down.
+func (a *app) readPauses(ctx context.Context) {
+	if err := a.pauses.Refresh(ctx); err != nil {
+		a.log.Warn("going on under the pauses last read on this machine", zap.Error(err))
+	}
+}
+
+// force runs a job once, unless it is paused. The run of a whole job is recorded, so that status shows its result.
+func (a *app) force(ctx context.Context, job string, whole bool, runOnce func() report.Run) report.Run {
+	a.readPauses(ctx)
+	if pause, paused := a.pauses.InForce()[job]; paused {
+		run := report.Start(job, false)
+		run.Problems = append(run.Problems, pause.Problem())
+		return run
+	}
+	run := runOnce()
+	if a.db != nil && whole && run.Error == "" {
+		ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+		defer cancel()
+		_ = postgres.Jobs{DB: a.db}.RecordRun(ctx, a.jobKey(job), run) // readPauses has warned of a database that is down.
+	}
+	return run
+}
+
+// jobKey lets each owner's processes have a Subscription job of their own.
+func (a *app) jobKey(job string) string {
+	if job == report.JobReconcile && a.cfg.Owner != "" {
+		return job + "/" + a.cfg.Owner
+	}
+	return job
+}

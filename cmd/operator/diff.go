@@ -1,0 +1,85 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fhiroperator/fhir-operator/internal/report"
+)
+
+func (a *app) diffCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "diff",
+		Short: "Print what a pass would change",
+		Long: `Prints what a pass would change. It only reads, and needs no database.
+Exit 0: nothing differs. 1: there are changes or problems. 2: it failed, or the server refuses new criteria.`,
+		Example: "  operator diff\n  operator diff --manifests deploy/declarations --output markdown",
+		Args:    cobra.NoArgs,
+		RunE:    a.configured(a.diff),
+	}
+}
+
+func (a *app) diff(ctx context.Context, _ []string) error {
+	client, set, err := a.connect(readOnly, a.ownSecrets)
+	if err != nil {
+		return err
+	}
+	account, err := a.account()
+	if err != nil {
+		return err
+	}
+	req, err := a.request(ctx, client, set)
+	if err != nil {
+		return err
+	}
+	req.DryRun = true
+	run := a.reconciler(client).RunOnce(ctx, req)
+	if account != nil {
+		topology := account.RunOnce(ctx, a.topology(set), true)
+		run.Changes, run.Error = append(run.Changes, topology.Changes...), cmp.Or(run.Error, topology.Error)
+	}
+	summary := report.Count(len(run.Changes), "change") + ", " + report.Count(len(run.Problems), "problem")
+	switch {
+	case run.Error != "":
+		summary = "The diff is not complete"
+	case len(run.Changes)+len(run.Problems) == 0:
+		summary = "No changes: " + report.Count(len(run.Subscriptions), "Subscription") + " as declared"
+	}
+	return cmp.Or(a.print(run, func(p *page) {
+		if a.output == "markdown" {
+			p.markdown(run, summary)
+			return
+		}
+		p.changes(run.Changes)
+		p.problems(run.Problems)
+		p.line("%s.", summary)
+	}), verdict(run))
+}
+
+// markdown puts all outside text in a fenced block. Each line there starts with a mark, so none can close the fence.
+func (p *page) markdown(run report.Run, summary string) {
+	p.line("### fhir-operator: %s", strings.ToLower(summary[:1])+summary[1:])
+	if len(run.Changes)+len(run.Problems) == 0 && run.Error == "" {
+		return
+	}
+	p.line("")
+	p.line("```diff")
+	for _, change := range run.Changes {
+		mark, _ := symbol(change.Action)
+		p.line("%s %s", strings.Replace(mark, "~", "!", 1), heading(change))
+		for _, detail := range details(change) {
+			p.line("#     %s", detail)
+		}
+	}
+	for _, problem := range run.Problems {
+		p.line("- PROBLEM %s (%s): %s", problem.Subject, problem.Kind, problem.Detail)
+		p.line("#     next: %s", problem.Next)
+	}
+	if run.Error != "" {
+		p.line("- ERROR %s", run.Error)
+	}
+	p.line("```")
+}

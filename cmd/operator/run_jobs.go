@@ -1,0 +1,64 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/fhiroperator/fhir-operator/duevents"
+	"github.com/fhiroperator/fhir-operator/internal/mirror"
+	"github.com/fhiroperator/fhir-operator/internal/report"
+	"github.com/fhiroperator/fhir-operator/reconcile"
+	"github.com/fhiroperator/fhir-operator/sweeper"
+)
+
+const (
+	hourly = time.Hour
+	// settled is how long renew.subscribe leaves a changed plan to Projo's own handler.
+	settled = 10 * time.Minute
+)
+
+// addJobs hands the sweeper the same RunOnce that each command calls.
+func (d *daemon) addJobs() {
+	add := func(job sweeper.Job) {
+		runOnce := job.Run
+		job.Key, job.Run = d.jobKey(job.Name), func(ctx context.Context) report.Run {
+			run := runOnce(ctx)
+			d.metrics.Run(run)
+			return run
+		}
+		d.sweeper.Add(job)
+	}
+	cfg, reconciler, renewer := d.cfg, d.reconciler(d.client), d.renewer(d.client)
+	add(sweeper.Job{
+		Name: report.JobReconcile, Every: min(cmp.Or(cfg.Recheck, cfg.Interval), cfg.Interval), Timeout: 2*cfg.ActivationDeadline + 3*time.Minute,
+		Run: func(ctx context.Context) report.Run {
+			req, err := d.request(ctx, d.client, d.declared.Current())
+			if req.DryRun = d.dryRun; err != nil {
+				return report.Start(report.JobReconcile, d.dryRun).Finish(err)
+			}
+			return reconciler.RunOnce(ctx, req)
+		},
+	})
+	add(sweeper.Job{Name: report.JobRenew, Every: hourly, Schedule: &cfg.Renew.Schedule, Timeout: 6 * time.Hour, Run: func(ctx context.Context) report.Run {
+		return renewer.RunOnce(ctx, duevents.Request{DryRun: d.dryRun, Subscribe: cfg.Renew.Subscribe, Settled: settled, Reason: d.command})
+	}})
+	add(sweeper.Job{Name: report.JobCriteria, Every: hourly, Timeout: hourly, Run: func(ctx context.Context) report.Run {
+		return reconcile.CheckCriteria(ctx, d.client)
+	}})
+	if d.account != nil {
+		add(sweeper.Job{Name: report.JobQueues, Every: min(cfg.Interval, time.Minute), Timeout: 2 * time.Minute, Run: func(ctx context.Context) report.Run {
+			return d.account.RunOnce(ctx, d.topology(d.declared.Current()), d.dryRun)
+		}})
+	}
+	if d.mirror == nil {
+		return
+	}
+	// A sweep that is cut off resumes from its checkpoint, so the timeout loses nothing.
+	add(sweeper.Job{Name: report.JobSweep, Every: cfg.Interval, Timeout: hourly, NeedsStore: true, Run: func(ctx context.Context) report.Run {
+		return d.mirror.Sweep(ctx, mirror.SweepRequest{Views: d.declared.Current().Views, Slice: min(cfg.Interval, time.Minute)})
+	}})
+	add(sweeper.Job{Name: report.JobVerify, Schedule: &cfg.Verify.Schedule, Timeout: 23 * time.Hour, NeedsStore: true, Run: func(ctx context.Context) report.Run {
+		return d.mirror.Verify(ctx, mirror.VerifyRequest{Views: d.declared.Current().Views})
+	}})
+}

@@ -1,0 +1,70 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fhiroperator/fhir-operator/internal/input"
+	"github.com/fhiroperator/fhir-operator/internal/mirror"
+	"github.com/fhiroperator/fhir-operator/internal/report"
+	"github.com/fhiroperator/fhir-operator/manifests"
+)
+
+func (a *app) sweepCommand() *cobra.Command {
+	var req mirror.SweepRequest
+	cmd := &cobra.Command{
+		Use:     "sweep",
+		Short:   "Bring every view up to date, loading it first if it is new",
+		Example: "  operator sweep\n  operator sweep --since 2d",
+		Args:    cobra.NoArgs,
+		RunE: a.configured(func(ctx context.Context, _ []string) error {
+			if err := a.needDatabase(); err != nil {
+				return err
+			}
+			client, set, err := a.connect(readOnly, manifests.NoSecrets)
+			if err != nil {
+				return err
+			}
+			req.Views = set.Views
+			run := a.force(ctx, report.JobSweep, true, func() report.Run { return a.mirror(client).Sweep(ctx, req) })
+			return a.finish(run, func(p *page) { p.tallies(run.Tallies) })
+		}),
+	}
+	cmd.Flags().Var(momentFlag{&req.Since}, "since", "Read the changes from this time again: 2027-01-02T03:00:00Z, 2027-01-02, or 2h for two hours ago.")
+	cmd.Flags().BoolVar(&req.Rebuild, "rebuild", false, "Go back to a view's older definition now, although a replica had the newer one lately.")
+	return cmd
+}
+
+func (p *page) tallies(tallies []report.Tally) {
+	if len(tallies) == 0 {
+		return
+	}
+	rows := [][]string{{"VIEW", "READ", "APPLIED", "TOMBSTONED", "REPAIRED", "FAILED"}}
+	for _, t := range tallies {
+		rows = append(rows, []string{t.View, strconv.Itoa(t.Read), strconv.Itoa(t.Applied), strconv.Itoa(t.Tombstoned), strconv.Itoa(t.Repaired), strconv.Itoa(t.Failed)})
+	}
+	p.table("", rows)
+}
+
+// momentFlag takes a time with its zone, a day in UTC, or how long ago.
+type momentFlag struct{ at *time.Time }
+
+func (momentFlag) Type() string   { return "time" }
+func (momentFlag) String() string { return "" }
+
+func (f momentFlag) Set(text string) (err error) {
+	if ago, err := input.Duration(text); err == nil {
+		*f.at = time.Now().Add(-ago)
+		return nil
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", time.DateOnly} {
+		if *f.at, err = time.Parse(layout, text); err == nil {
+			return nil
+		}
+	}
+	return errors.New("write a time with its zone (2027-01-02T03:00:00Z), a day (2027-01-02), or how long ago (2h)")
+}

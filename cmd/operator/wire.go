@@ -1,0 +1,161 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
+
+	"github.com/fhiroperator/fhir-operator/config"
+	"github.com/fhiroperator/fhir-operator/duevents"
+	"github.com/fhiroperator/fhir-operator/internal/audit"
+	"github.com/fhiroperator/fhir-operator/internal/fhir"
+	"github.com/fhiroperator/fhir-operator/internal/mirror"
+	"github.com/fhiroperator/fhir-operator/internal/postgres"
+	"github.com/fhiroperator/fhir-operator/internal/projection"
+	"github.com/fhiroperator/fhir-operator/internal/queues"
+	"github.com/fhiroperator/fhir-operator/manifests"
+	"github.com/fhiroperator/fhir-operator/reconcile"
+)
+
+// What a command may do to the FHIR server.
+const (
+	readOnly = true
+	writable = false
+)
+
+// client makes the FHIR client. For its audit trail to reach the database, that must be opened first.
+func (a *app) client(readOnly bool) (*fhir.Client, error) {
+	c := a.cfg.FHIR
+	if c.URL == "" {
+		return nil, errors.New("fhir.url is not set: give --fhir-url, or set OPERATOR_FHIR_URL")
+	}
+	options := fhir.Options{URL: c.URL, Concurrency: c.Concurrency, Timeout: c.Timeout, ReadOnly: readOnly, HTTP: fhir.NewHTTP(c.Roots), Backoff: 200 * time.Millisecond}
+	switch {
+	case c.Auth == config.AuthOAuth2:
+		options.Credential = fhir.ClientCredentials(options.HTTP, c.TokenURL, c.ClientID, c.ClientSecret, c.Scopes)
+	case c.Auth != config.AuthToken:
+		options.Credential = fhir.AzureIdentity(func() (azcore.TokenCredential, error) { return azureIdentity(c.Auth, c.ClientID) }, c.Scopes)
+	case c.Token != nil:
+		options.Credential = fhir.StaticToken(c.Token)
+	}
+	if !readOnly {
+		var store audit.Store
+		if a.db != nil {
+			store = postgres.Control{DB: a.db}
+		}
+		trail := audit.Open(a.actor(), a.log, store)
+		options.Audit, a.closers = trail.Record, append(a.closers, trail.Close)
+	}
+	return fhir.New(options), nil
+}
+
+// azureIdentity makes the one kind of identity that was asked for. The SDK's default chain would try them all.
+func azureIdentity(kind, clientID string) (azcore.TokenCredential, error) {
+	if kind == config.AuthAzureWorkload {
+		return azidentity.NewWorkloadIdentityCredential(&azidentity.WorkloadIdentityCredentialOptions{ClientID: clientID})
+	}
+	var options azidentity.ManagedIdentityCredentialOptions
+	if clientID = cmp.Or(clientID, os.Getenv("AZURE_CLIENT_ID")); clientID != "" {
+		options.ID = azidentity.ClientID(clientID)
+	}
+	return azidentity.NewManagedIdentityCredential(&options)
+}
+
+// ownSecrets reads the channel secrets of the Subscriptions that this process manages, and of no others.
+func (a *app) ownSecrets(owner string) bool { return a.cfg.Owner == "" || owner == a.cfg.Owner }
+
+func (a *app) manifests(secrets manifests.Secrets) (manifests.Set, error) {
+	folder, err := manifests.Read(a.cfg.Manifests)
+	if err != nil {
+		return manifests.Set{}, err
+	}
+	set, err := folder.Parse(secrets)
+	if err == nil {
+		_, err = set.Select(a.cfg.Owner)
+	}
+	if err == nil {
+		err = queues.CheckOwn(a.cfg.Queues.Intake, set.Queues)
+	}
+	return set, err
+}
+
+// connect is how a command that needs the FHIR server starts.
+func (a *app) connect(readOnly bool, secrets manifests.Secrets) (*fhir.Client, manifests.Set, error) {
+	set, err := a.manifests(secrets)
+	if err != nil {
+		return nil, set, err
+	}
+	client, err := a.client(readOnly)
+	return client, set, err
+}
+
+// request says which Subscriptions to reconcile. Only Fire Arrow can feed the operator's own queue.
+func (a *app) request(ctx context.Context, client *fhir.Client, set manifests.Set, names ...string) (reconcile.Request, error) {
+	if a.cfg.Queues.Intake != "" {
+		// If this fails, the applications' Subscriptions are still repaired.
+		if capabilities, _ := client.Urgent().Once().Capabilities(ctx); capabilities.HasDueEvents() {
+			set = set.WithIntake(a.cfg.Queues.Intake)
+		}
+	}
+	declared, err := set.Select(a.cfg.Owner, names...)
+	return reconcile.Request{Declared: declared, All: set.Subscriptions, Pauses: a.pauses.InForce(), Reason: a.command}, err
+}
+
+func (a *app) reconciler(client *fhir.Client) *reconcile.Reconciler {
+	r := &reconcile.Reconciler{FHIR: client.Urgent(), Deadline: a.cfg.ActivationDeadline}
+	if a.db != nil {
+		r.Gaps = postgres.Gaps{DB: a.db}
+	}
+	return r
+}
+
+func (a *app) renewer(client *fhir.Client) *duevents.Renewer {
+	c := a.cfg.Renew
+	r := &duevents.Renewer{
+		FHIR: client.Urgent(), Now: time.Now, LastTick: c.Schedule.Last, Window: c.Window, Queue: c.Queue,
+		Names: duevents.ParameterNames(c.Parameters), Deadline: a.cfg.ActivationDeadline, Progress: a.progress(),
+	}
+	if a.db != nil {
+		r.Claims = postgres.Claims{DB: a.db}
+	}
+	return r
+}
+
+func (a *app) mirror(client *fhir.Client) *mirror.Mirror {
+	return &mirror.Mirror{
+		Registry: &mirror.Registry{Catalog: postgres.Catalog{DB: a.db}, URL: a.cfg.FHIR.URL},
+		Handler:  &projection.Handler{FHIR: client, Store: postgres.Projection{DB: a.db}},
+		Store:    postgres.Mirror{DB: a.db},
+		Overlap:  a.cfg.Sweep.Overlap, PageSize: a.cfg.Sweep.PageSize, Dialect: a.cfg.FHIR.Dialect, Progress: a.progress(),
+	}
+}
+
+// account is nil when no storage account is configured.
+func (a *app) account() (*queues.Account, error) {
+	c := a.cfg.Queues
+	switch {
+	case c.ConnectionString != nil:
+		return queues.FromConnectionString(c.ConnectionString)
+	case c.URL == "":
+		return nil, nil
+	}
+	identity, err := azureIdentity(c.Auth, "")
+	if err != nil {
+		return nil, err
+	}
+	return queues.FromIdentity(c.URL, identity)
+}
+
+func (a *app) topology(set manifests.Set) queues.Topology {
+	t := queues.Topology{Mains: slices.Clone(set.Queues), StallAfter: a.cfg.Queues.StallAfter}
+	if a.cfg.Queues.Intake != "" {
+		t.Mains = append(t.Mains, a.cfg.Queues.Intake)
+	}
+	return t
+}

@@ -1,0 +1,60 @@
+// Package admin serves health, metrics and the status page.
+//
+// Everything it serves is read-only and free of clinical content. Liveness and readiness depend on no other service,
+// so an outage elsewhere never restarts the operator or hides its status.
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/fhiroperator/fhir-operator/internal/status"
+)
+
+// maxAge bounds what any number of viewers can ask of the database.
+const maxAge = time.Second
+
+// Handler returns the routes. Ready is false once the process has begun to drain.
+func Handler(read func(context.Context) status.Status, ready func() bool, metrics *Metrics) http.Handler {
+	var mu sync.Mutex
+	var latest status.Status
+	var readAt time.Time
+	current := func() status.Status {
+		mu.Lock()
+		defer mu.Unlock()
+		if time.Since(readAt) > maxAge {
+			latest = read(context.Background())
+			readAt = time.Now()
+		}
+		return latest
+	}
+	metrics.registry.MustRegister(statusCollector(current))
+
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if !ready() {
+			http.Error(w, "draining", http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = io.WriteString(w, "ok\n")
+	})
+	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics.registry, promhttp.HandlerOpts{}))
+	mux.HandleFunc("GET /status", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(current())
+	})
+	page := parsePage()
+	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "text/html; charset=utf-8")
+		w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'")
+		_ = page.Execute(w, current()) // It fails only when the viewer has gone.
+	})
+	return mux
+}

@@ -1,0 +1,118 @@
+package intake
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/tidwall/gjson"
+	"go.uber.org/zap"
+
+	"github.com/fhiroperator/fhir-operator/internal/fhir"
+	"github.com/fhiroperator/fhir-operator/internal/projection"
+	"github.com/fhiroperator/fhir-operator/internal/view"
+)
+
+func handshake(w http.ResponseWriter, r *http.Request, _ string) (any, error) {
+	w.Header().Set("Allow", "POST")
+	if origin := r.Header.Get("WebHook-Request-Origin"); origin != "" {
+		w.Header().Set("WebHook-Allowed-Origin", origin)
+		w.Header().Set("WebHook-Allowed-Rate", "*")
+	}
+	return struct{}{}, nil
+}
+
+type eventResult struct {
+	EventID string             `json:"eventId,omitempty"`
+	Outcome projection.Outcome `json:"outcome"`
+}
+
+func (l *Listener) events(_ http.ResponseWriter, _ *http.Request, body string) (any, error) {
+	answer := struct {
+		Results  []eventResult `json:"results"`
+		Rejected []string      `json:"rejected"`
+	}{[]eventResult{}, []string{}}
+	// Sending a malformed event again cannot mend it, and failing on it would hold up the good ones.
+	reject := func(reason string) {
+		answer.Rejected = append(answer.Rejected, reason)
+		l.Count("events", outcomeRejected)
+		l.Log.Warn("dropped a malformed event", zap.String("reason", reason))
+	}
+	if !gjson.Valid(body) {
+		reject("the body is not JSON")
+		return answer, nil
+	}
+	if gjson.Get(body, "#").Int() > maxEvents {
+		return nil, refusal{http.StatusRequestEntityTooLarge, fmt.Sprintf("the batch has more than the limit of %d events", maxEvents)}
+	}
+	var hints []projection.Hint
+	for i, event := range gjson.Parse(body).Array() {
+		if eventType(event) == validationEvent {
+			return map[string]string{"validationResponse": event.Get("data.validationCode").Str}, nil
+		}
+		if hint, err := eventHint(event); err != nil {
+			reject(fmt.Sprintf("event %d: %v", i+1, err))
+		} else {
+			hints, answer.Results = append(hints, hint), append(answer.Results, eventResult{EventID: event.Get("id").String()})
+		}
+	}
+	outcomes, err := l.submit("events", hints...)
+	for i, outcome := range outcomes {
+		answer.Results[i].Outcome = outcome
+	}
+	return answer, err
+}
+
+func (l *Listener) submit(route string, hints ...projection.Hint) (outcomes []projection.Outcome, err error) {
+	for i, result := range l.Batcher.Submit(hints) {
+		if outcomes = append(outcomes, result.Outcome); result.Err != nil {
+			l.Count(route, outcomeFailed)
+			err = fmt.Errorf("%s/%s: %w", hints[i].Type, hints[i].ID, result.Err)
+		} else {
+			l.Count(route, string(result.Outcome))
+		}
+	}
+	return outcomes, err
+}
+
+func (l *Listener) hook(_ http.ResponseWriter, r *http.Request, body string) (any, error) {
+	resource, deleted := gjson.Parse(body), r.Method == http.MethodDelete
+	hint, err := resourceHint(resource, deleted)
+	if id := r.PathValue("id"); id != "" {
+		if err != nil || hint.Type != r.PathValue("type") || hint.ID != id {
+			hint, err = newHint(r.PathValue("type"), id, gjson.Result{}, deleted)
+		}
+	} else if strings.TrimSpace(body) == "" || resource.Get("resourceType").Str == "Bundle" {
+		l.Ping()
+		return map[string]string{"outcome": "SweepRequested"}, nil
+	}
+	if err != nil {
+		l.Count("hook", outcomeRejected)
+		l.Log.Warn("dropped a malformed rest-hook", zap.Error(err))
+		return map[string][]string{"rejected": {err.Error()}}, nil
+	}
+	outcomes, err := l.submit("hook", hint)
+	return eventResult{Outcome: outcomes[0]}, err
+}
+
+func (l *Listener) dispatch(_ http.ResponseWriter, _ *http.Request, body string) (any, error) {
+	hint, err := newHint(gjson.Get(body, "resourceType").Str, gjson.Get(body, "id").Str, gjson.Result{}, false)
+	if err != nil {
+		l.Count("dispatch", outcomeRejected)
+		return nil, refusal{http.StatusBadRequest, `the body must be {"resourceType": ..., "id": ...}`}
+	}
+	outcomes, err := l.submit("dispatch", hint)
+	return eventResult{Outcome: outcomes[0]}, err
+}
+
+func (l *Listener) projection(_ http.ResponseWriter, r *http.Request, _ string) (any, error) {
+	notFound := refusal{http.StatusNotFound, "the view does not exist, or does not hold this resource"}
+	if !fhir.ValidID(r.PathValue("id")) || !view.ValidName(r.PathValue("view")) {
+		return nil, notFound
+	}
+	stored, err := l.Reader.Read(r.Context(), r.PathValue("view"), r.PathValue("id"))
+	if stored == nil && err == nil {
+		return nil, notFound
+	}
+	return stored, err
+}

@@ -1,0 +1,63 @@
+package status
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/fhiroperator/fhir-operator/internal/report"
+)
+
+// DescribeView says in a few words where a view stands.
+func DescribeView(v report.View) string {
+	switch {
+	case !v.Live && v.Loaded:
+		return "rebuilt, and waiting to be swapped in"
+	case !v.Live:
+		return "rebuilding beside the live one"
+	case !v.Loaded:
+		return "loading"
+	}
+	text := "lag " + report.Span(report.Seconds(v.LagSeconds))
+	if v.Failed > 0 {
+		text += fmt.Sprintf(", %d failed", v.Failed)
+	}
+	if v.NoHistory {
+		text += ", no _history: only hints and verify find deletes"
+	}
+	return text
+}
+
+// DescribeCoverage says in a line where due events stand.
+func DescribeCoverage(c report.Coverage) string {
+	if c.Unsupported {
+		return "the server has no due-event operations"
+	}
+	text := fmt.Sprintf("%s: %d covered, %d expiring, %d uncovered, %d doubled", report.Count(c.Active, "active plan"), c.Covered, c.Expiring, c.Uncovered, c.Doubled)
+	if !c.NearestExpiry.IsZero() {
+		text += "; nearest expiry " + report.Time(c.NearestExpiry)
+	}
+	return text
+}
+
+// DescribeQueue says in a few words what a queue holds.
+func DescribeQueue(q report.Queue) string {
+	if !q.Exists {
+		return "missing"
+	}
+	text := report.Count(q.Depth, "message")
+	if q.OldestSeconds > 0 {
+		text += ", oldest " + report.Span(report.Seconds(q.OldestSeconds))
+	}
+	if q.Poison && !q.Expires.IsZero() {
+		text += ", first expires in " + report.Span(time.Until(q.Expires))
+	}
+	return text
+}
+
+// Ago says how long ago something was.
+func Ago(t time.Time) string {
+	if t.IsZero() {
+		return "never"
+	}
+	return report.Span(time.Since(t)) + " ago"
+}
