@@ -1,0 +1,76 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+COMMIT  ?= $(shell git rev-parse HEAD 2>/dev/null || echo unknown)
+BUILD    = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT)'
+LINT     = .dev/bin/golangci-lint
+HAPI     = dev/hapi/target/built
+AZURITE  = .dev/azurite/node_modules/azurite/package.json
+
+.PHONY: build demo test lint setup programs stack stack-down bench soak chaos fuzz kube dist clean
+
+build:
+	$(BUILD) -o bin/operator ./cmd/operator
+
+demo: setup build
+	@go run ./dev/cmd/demo
+
+test: setup lint
+	@dev/setup.sh pgbouncer:pgbouncer promtool:prometheus chromium:chromium
+	go test -count=1 -timeout 20m ./...
+
+lint: $(LINT)
+	@test -z "$$(gofmt -l cmd config dev duevents internal manifests reconcile subscriptions sweeper | tee /dev/stderr)"
+	go vet ./...
+	$(LINT) run ./...
+
+setup: $(HAPI) $(AZURITE)
+
+programs:
+	@dev/setup.sh initdb:postgresql javac:default-jdk-headless mvn:maven node:nodejs npm:npm
+
+$(HAPI): dev/hapi/pom.xml $(shell find dev/hapi/src -type f) | programs
+	cd dev/hapi && mvn -B -q dependency:copy-dependencies -DincludeScope=runtime -DoutputDirectory=target/lib compile
+	@touch $@
+
+$(AZURITE): | programs
+	npm install --prefix .dev/azurite --no-package-lock --no-audit --no-fund --loglevel=error azurite@3.35.0
+
+$(LINT):
+	GOBIN=$(CURDIR)/.dev/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+stack: setup
+	@go build -o .dev/bin/stack ./dev/cmd/stack && .dev/bin/stack up
+
+stack-down:
+	@go run ./dev/cmd/stack down
+
+bench: setup build
+	go run ./dev/cmd/bench $(ARGS)
+
+soak: programs
+	go test -count=1 -timeout 12h ./dev/sim -run TestSchedules -schedules $(or $(SCHEDULES),10000)
+
+chaos: setup
+	go test -count=1 -timeout 12h -v ./dev/e2e -run TestChaos -chaos $(or $(FOR),20m)
+
+fuzz:
+	@for package in $$(grep -rl '^func Fuzz' --include='*_test.go' cmd config internal manifests subscriptions | xargs -n1 dirname | sort -u); do \
+		for target in $$(go test -list '^Fuzz' ./$$package | grep '^Fuzz'); do \
+			go test ./$$package -run '^$$' -fuzz "^$$target$$" -fuzztime $(or $(FOR),30s) || exit 1; \
+		done; \
+	done
+
+kube:
+	@test -x .dev/kube/bin/kube-apiserver || micromamba create -y -q -p $(CURDIR)/.dev/kube -c conda-forge kubernetes-server kubernetes-client etcd
+	PATH="$(CURDIR)/.dev/kube/bin:$$PATH" go test -count=1 -v ./dev/kube
+
+dist:
+	rm -rf dist && mkdir dist
+	@for platform in linux_amd64 linux_arm64 darwin_amd64 darwin_arm64; do \
+		name=fhir-operator_$(VERSION)_$$platform && echo dist/$$name.tar.gz && mkdir dist/$$name && \
+		GOOS=$${platform%_*} GOARCH=$${platform#*_} $(BUILD) -o dist/$$name/operator ./cmd/operator && \
+		cp -R README.md CHANGELOG.md docs dist/$$name/ && tar -C dist -czf dist/$$name.tar.gz $$name && rm -r dist/$$name || exit 1; \
+	done
+	cd dist && shasum -a 256 *.tar.gz >SHA256SUMS
+
+clean: stack-down
+	rm -rf .dev bin dist dev/hapi/target

@@ -1,0 +1,64 @@
+package memfhir
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
+)
+
+func criteriaOf(subscription string) (resourceType string, params url.Values) {
+	resourceType, query, _ := strings.Cut(gjson.Get(subscription, "criteria").Str, "?")
+	params, _ = url.ParseQuery(query)
+	return resourceType, params
+}
+
+// refuseCriteria is laxer than a search: it lets chains and unknown _parameters through.
+func refuseCriteria(subscription string) (reply, bool) {
+	_, params := criteriaOf(subscription)
+	status, unknown := gjson.Get(subscription, "status").Str, unknownParameter(params)
+	return outcome(http.StatusUnprocessableEntity, "processing", "invalid criteria in %s", subscription),
+		unknown != "" && !strings.ContainsAny(unknown, "._") && status != "off" && status != "error"
+}
+
+// changed activates a Subscription, or notifies those that a resource matches.
+func (s *Server) changed(resourceType string, v, previous *version) {
+	if resourceType == "Subscription" {
+		channel := gjson.Get(v.json, "channel.type").Str
+		if gjson.Get(v.json, "status").Str == "requested" && (channel == "message" || channel == "rest-hook") {
+			// It writes back the Subscription as it was when requested, whatever has happened to it since.
+			active, _ := sjson.Set(v.json, "status", "active")
+			time.AfterFunc(s.Activation, func() { s.Load(resourceType, v.id, active, s.Now()) })
+		}
+		return
+	}
+	operation := "UPDATE"
+	if previous == nil {
+		operation = "CREATE"
+	} else if v.json == "" {
+		operation, v = "DELETE", previous
+	}
+	if s.Deliver != nil {
+		for _, subscription := range s.table("Subscription").current {
+			s.notify(subscription, operation, resourceType, v)
+		}
+	}
+}
+
+func (s *Server) notify(subscription *version, operation, resourceType string, v *version) {
+	wanted, params := criteriaOf(subscription.json)
+	channel := gjson.Get(subscription.json, "channel")
+	if s.Deliver == nil || wanted != resourceType || gjson.Get(subscription.json, "status").Str != "active" || channel.Get("type").Str != "message" ||
+		!matches(v.json, params) || operation == "DELETE" && !channel.Get("extension.0.valueBoolean").Bool() {
+		return
+	}
+	envelope, _ := json.Marshal(map[string]any{"headers": map[string]any{}, "payload": map[string]string{
+		"operationType": operation, "payloadId": resourceType + "/" + v.id, "payloadVersion": strconv.Itoa(v.number), "payload": v.json,
+	}})
+	go s.Deliver(subscription.id, channel.Get("endpoint").Str, envelope)
+}
