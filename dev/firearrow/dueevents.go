@@ -46,7 +46,9 @@ func definition(id string, switches Switches) reply {
 
 // dueEvents ignores a parameter that it does not know, as HAPI does.
 func (s *Server) dueEvents(plan, operation, body string, switches Switches) reply {
-	parameter := func(name string) gjson.Result { return gjson.Get(body, fmt.Sprintf(`parameter.#(name==%q).value*`, name)) }
+	parameter := func(name string) gjson.Result {
+		return gjson.Get(body, fmt.Sprintf(`parameter.#(name==%q).value*`, name))
+	}
 	end := parameter(cmp.Or(switches.EndName, "end")).Time()
 	if limit := s.Now().Add(switches.Clamp); switches.Clamp > 0 && end.After(limit) {
 		end = limit

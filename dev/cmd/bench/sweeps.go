@@ -1,0 +1,168 @@
+package main
+
+import (
+	"fmt"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/fhiroperator/fhir-operator/dev/memfhir"
+	"github.com/fhiroperator/fhir-operator/dev/rig"
+)
+
+func (b *bench) sweeper() (o rig.Operator, database string) {
+	database = rig.NewDatabase(b.t, b.postgres)
+	return b.operator.With("FHIR_URL="+b.HAPIURL, "MANIFESTS="+b.views, "DATABASE_URL="+database), database
+}
+
+// firstLoad alternates with the ceiling, and reports the round whose ratio is the median.
+func (b *bench) firstLoad(rounds int) (o rig.Operator, database string, loadRate, ceilingRate float64) {
+	n, download := b.copies*perCopy, b.ceiling(false, 8000)
+	type round struct {
+		load, ceiling float64
+		memory        string
+	}
+	results, ratios := map[float64]round{}, []float64{}
+	for range rounds {
+		r := round{ceiling: perSecond(n, download)}
+		o, database = b.sweeper()
+		r.load, r.memory = measure(o, n, "sweep")
+		b.expect(database, "SELECT count(*) FROM bp", b.copies*pressuresPerCopy)
+		results[r.load/r.ceiling], ratios = r, append(ratios, r.load/r.ceiling)
+	}
+	r := results[percentile(ratios, 50)]
+	compare(fmt.Sprintf("First load, %d", n), r.load, r.ceiling, "ceiling", r.memory)
+	return o, database, r.load, r.ceiling
+}
+
+func (b *bench) catchUp(o rig.Operator, database string) {
+	for _, table := range rig.SQL(b.t, database, `SELECT 'operator.versions_' || id || ', ' || name FROM operator.views`) {
+		rig.SQL(b.t, database, "TRUNCATE "+table)
+	}
+	n := b.copies*perCopy + extraVersions
+	ceiling := perSecond(n, b.ceiling(true, 8000))
+	operator, memory := measure(o, n, "sweep", "--since", "2000-01-01")
+	b.expect(database, "SELECT count(*) FROM bp", b.copies*pressuresPerCopy)
+	compare(fmt.Sprintf("Catch-up by `_history`, %d", b.copies*perCopy), operator, ceiling, "ceiling", memory)
+}
+
+func (b *bench) load() {
+	b.startHAPI(20)
+	for range 10 { // The JVM is slow until it has compiled these paths.
+		b.ceiling(false, 8000)()
+		b.ceiling(true, 8000)()
+	}
+	o, database, _, _ := b.firstLoad(3)
+	b.catchUp(o, database)
+
+	b.startHAPI(200)
+	n := b.copies * perCopy
+	o, database, load, _ := b.firstLoad(3)
+	compare("The same first load", load, perSecond(n, b.ceiling(false, 1000)), "ceiling with windows of 1,000", "")
+	design, ids := b.newPerEvent(), pressures(0, 30_000)
+	rig.Parallel(8, 20_000, func(i int) { design.handle(ids[i], 1) })
+	compare("The same first load", load, perSecond(10_000, func() { rig.Parallel(8, 10_000, func(i int) { design.handle(ids[20_000+i], 1) }) }), "per event", "")
+
+	ceiling := perSecond(n, b.ceiling(false, 8000))
+	verify, memory := measure(o, n, "verify")
+	b.expect(database, "SELECT max(writes) FROM operator.versions_1", 1)
+	compare(fmt.Sprintf("`verify`, %d, no row written", n), verify, ceiling, "ceiling", memory)
+	b.catchUp(o, database)
+	b.bystander()
+}
+
+func (b *bench) large() {
+	b.startHAPI(2000)
+	o, database, _, _ := b.firstLoad(1)
+	verify, memory := measure(o, b.copies*perCopy, "verify")
+	row("`verify`, 2000000", rate(verify)+memory, "", "")
+	b.catchUp(o, database)
+}
+
+// bystander reads one resource every 20 ms, as Projo's own traffic would, first alone and then during a load.
+func (b *bench) bystander() {
+	probe := func(while func() bool) string {
+		var samples []time.Duration
+		for ; while(); time.Sleep(20 * time.Millisecond) {
+			samples = append(samples, timed(func() { b.hapi.OK("GET", "Observation/seed-1", "") }))
+		}
+		return fmt.Sprintf("median %s, p99 %s", milliseconds(percentile(samples, 50)), milliseconds(percentile(samples, 99)))
+	}
+	until := time.Now().Add(5 * time.Second)
+	alone := probe(func() bool { return time.Now().Before(until) })
+	o, _ := b.sweeper()
+	row("Another client's read during a first load", probe(o.Start("sweep").Running), alone+", with no load", "")
+}
+
+// instant sweeps from memory, so that the operator and PostgreSQL are the limit.
+func (b *bench) instant() {
+	for _, set := range []struct {
+		name, view string
+		n          int
+		resource   func(id string, n int) string
+	}{
+		{"blood pressures", rig.ProjectFile(b.t, "manifests/base/declarations/bp.yaml"), 200_000, func(id string, n int) string { return rig.BP(id, "p"+strconv.Itoa(n%20_000), "final", 120, 80) }},
+		{"resources of 16 KB", labs, 20_000, large},
+	} {
+		server, start := memfhir.New(), time.Now().AddDate(-1, 0, 0)
+		for i := range set.n {
+			id := strconv.Itoa(1_000_000 + i)
+			server.Load("Observation", id, set.resource(id, i), start.Add(time.Duration(i)*time.Second))
+		}
+		listener := httptest.NewServer(server)
+		runtime.GC()
+		var rates []float64
+		var memory string
+		for range 3 {
+			database := rig.NewDatabase(b.t, b.postgres)
+			var perSecond float64
+			perSecond, memory = measure(b.operator.With("FHIR_URL="+listener.URL+"/fhir", "DATABASE_URL="+database, "MANIFESTS="+rig.Folder(b.t, "view.yaml", set.view)), set.n, "sweep")
+			b.expect(database, "SELECT count(*) FROM operator.versions_1", set.n)
+			rates = append(rates, perSecond)
+		}
+		row(fmt.Sprintf("Sweep from memory, %d %s", set.n, set.name), rate(percentile(rates, 50))+memory, "", "")
+		listener.Close()
+	}
+}
+
+func (b *bench) view() {
+	const n = 300_000
+	dir := rig.Folder(b.t, "bp.yaml", rig.ProjectFile(b.t, "manifests/base/declarations/bp.yaml"))
+	var lines strings.Builder
+	for i := range n {
+		lines.WriteString(rig.BP("o"+strconv.Itoa(i), "p"+strconv.Itoa(i%20_000), "final", 100+i%60, 60+i%40) + "\n")
+	}
+	rig.Must(b.t, os.WriteFile(filepath.Join(dir, "in.ndjson"), []byte(lines.String()), 0o600))
+	o := b.operator
+	o.Env = []string{"GOMAXPROCS=1"}
+	for _, output := range []string{"json", "text"} {
+		took := median(3, func() {
+			o.Run(0, "view", filepath.Join(dir, "bp.yaml"), filepath.Join(dir, "in.ndjson"), "--output", output)
+		})
+		row("`view` with `bp`, one core, as "+output, rate(n/took.Seconds()), "", "")
+	}
+}
+
+// erase fills the tables by SQL, since how the rows came there makes no difference.
+func (b *bench) erase() {
+	m, database := rig.NewInMemory(b.t).Listen(), rig.NewDatabase(b.t, b.postgres)
+	o := b.operator.With("FHIR_URL="+m.URL, "DATABASE_URL="+database)
+	o.Run(0, "reconcile")
+	o.Run(0, "sweep")
+	rig.SQL(b.t, database, `
+		INSERT INTO operator.versions_1 SELECT i, 1, 1, now(), now(), false, false, false, ARRAY['p' || i % 20000] FROM generate_series(1, 2000000) i;
+		INSERT INTO bp SELECT i, 'p' || i % 20000, '2026-01-01', 120, 80 FROM generate_series(1, 2000000) i`)
+	patient := 0
+	took := median(5, func() {
+		patient++
+		o.Run(0, "erase", "Patient/p"+strconv.Itoa(patient), "--yes")
+	})
+	b.expect(database, "SELECT count(*) FROM bp", 2_000_000-500)
+	row("`erase`, one patient's 100 of 2,000,000 rows", milliseconds(took), "", "")
+	row("`status` with 2,000,000 rows, server in memory", milliseconds(median(9, func() { o.Run(0, "status") })), "", "")
+	rig.SQL(b.t, database, "DROP SCHEMA operator CASCADE; DROP TABLE bp") // Or autovacuum would work through the next part.
+}

@@ -1,0 +1,112 @@
+// Command demo starts the stack and the operator, breaks things, and prints what really happens.
+package main
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/fhiroperator/fhir-operator/dev/rig"
+	"github.com/fhiroperator/fhir-operator/dev/stack"
+)
+
+type demo struct {
+	t rig.T
+	*stack.Stack
+	server   rig.FHIR
+	operator rig.Operator
+}
+
+func main() {
+	rig.Main(func(t rig.T) {
+		fmt.Println("Starting PostgreSQL, HAPI FHIR, Azurite and the Fire Arrow stand-in, which takes about 30 s.")
+		s, err := stack.Start(false)
+		t.Cleanup(s.Close)
+		rig.Must(t, err)
+		d := demo{t, s, rig.FHIR{T: t, URL: s.URL, Token: s.StandIn.Token}, rig.Built(t, s.Env("postgres")...).With("INTERVAL=1s", "ACTOR=demo")}
+		daemon := d.operator.Serve()
+		d.subscriptions()
+		d.dueEvents()
+		d.projection()
+		d.chapter("7. What someone on call would see.")
+		d.show(0, "status")
+		daemon.Terminate()
+		fmt.Println("\nThe operator drained and exited with 0. Cleaning up. To try things yourself: make stack")
+	})
+}
+
+func (demo) chapter(title string) { fmt.Printf("\n%s\n", title) }
+
+func (demo) say(format string, args ...any) { fmt.Printf("   "+format+"\n", args...) }
+
+func (d demo) show(code int, args ...string) {
+	d.say("$ operator %s", strings.Join(args, " "))
+	for line := range strings.Lines(d.operator.Run(code, args...).Stdout()) {
+		fmt.Print("   ", line)
+	}
+}
+
+func (d demo) managed(i int) gjson.Result {
+	return d.server.Search("Subscription?_tag=" + rig.Defaults()[i][0])[0]
+}
+
+func (d demo) subscriptions() {
+	d.chapter("1. operator run has started against an empty server, with a pass every second.")
+	rig.Eventually(d.t, "the Subscriptions are active", d.server.AsDeclared)
+	for i, declared := range rig.Defaults() {
+		d.say("Subscription/%s is %s: %s", d.managed(i).Get("id"), d.managed(i).Get("status"), declared[0])
+	}
+
+	d.chapter("2. An application asks for a WhatsApp message.")
+	d.server.Put(rig.WhatsApp("reminder", "active"))
+	rig.Eventually(d.t, "the message arrives", func() bool { return len(rig.Peek(d.Azurite, "cr-events")) > 0 })
+	d.show(0, "queues", "peek", "cr-events")
+
+	d.chapter("3. While repair is paused, someone deletes one Subscription, edits another and duplicates a third.")
+	d.operator.Run(0, "pause", "reconcile", "--reason", "demo")
+	time.Sleep(2 * time.Second) // A replica reads the pauses every second.
+	d.server.OK("DELETE", "Subscription/"+d.managed(0).Get("id").Str, "")
+	d.server.Put(rig.Edit(d.managed(1).Raw, "criteria", "CommunicationRequest?status=completed"))
+	third := rig.Defaults()[2]
+	d.server.AwaitActive(d.server.Create(rig.Subscription(third[0], third[1], third[2])))
+	d.show(1, "diff")
+
+	d.chapter("4. The next pass repairs all three.")
+	d.show(0, "resume", "reconcile")
+	rig.Eventually(d.t, "they are repaired", d.server.AsDeclared)
+	d.show(0, "diff")
+}
+
+func (d demo) dueEvents() {
+	d.chapter("5. A CarePlan is subscribed to its due events for 10 days, and then renewed for the usual 30.")
+	d.server.Put(rig.CarePlan("hypertension", "active"))
+	short := d
+	short.operator = d.operator.With("RENEW_WINDOW=10d")
+	short.show(0, "renew", "--subscribe")
+	d.show(0, "renew")
+}
+
+func (d demo) projection() {
+	d.chapter("6. A blood pressure changes four times. No notification is sent at all, and bp_projection follows.")
+	d.say("%-10s version|deleted|retracted|systolic|diastolic", "")
+	for i, step := range [][2]string{
+		{"created", rig.BP("reading", "p1", "final", 142, 88)},
+		{"corrected", rig.BP("reading", "p1", "amended", 138, 86)},
+		{"retracted", rig.BP("reading", "p1", "entered-in-error", 138, 86)},
+		{"deleted", ""},
+	} {
+		if step[1] == "" {
+			d.server.OK("DELETE", "Observation/reading", "")
+		} else {
+			d.server.Put(step[1])
+		}
+		var rows []string
+		rig.Eventually(d.t, "the row is "+step[0], func() bool {
+			rows = rig.SQL(d.t, d.Postgres.URL("postgres"), fmt.Sprintf("SELECT version, deleted, retracted, systolic, diastolic FROM bp_projection WHERE version = %d", i+1))
+			return len(rows) == 1
+		})
+		d.say("%-10s %s", step[0], rows[0])
+	}
+}

@@ -1,0 +1,78 @@
+package rig
+
+import (
+	"cmp"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
+	"time"
+
+	"github.com/fhiroperator/fhir-operator/dev/firearrow"
+	"github.com/fhiroperator/fhir-operator/dev/memfhir"
+	"github.com/fhiroperator/fhir-operator/internal/fhir"
+)
+
+// InMemory is the stand-in in front of the in-memory server.
+type InMemory struct {
+	Server  *memfhir.Server
+	StandIn *firearrow.Server
+	// FHIR goes straight to the server, past the stand-in's switches and faults.
+	FHIR FHIR
+	// URL is the stand-in's, once Listen has been called.
+	URL string
+	// HTTP reaches the stand-in under any URL, without a socket.
+	HTTP *http.Client
+
+	ahead atomic.Int64
+}
+
+// NewInMemory makes an empty one.
+func NewInMemory(t T) *InMemory {
+	m := &InMemory{Server: memfhir.New(), URL: "http://standin.invalid/fhir"}
+	m.FHIR = FHIR{T: t, URL: "http://memfhir.invalid/fhir", HTTP: &http.Client{Transport: direct{m.Server}}}
+	m.StandIn = &firearrow.Server{Upstream: m.FHIR.URL, Transport: m.FHIR.HTTP.Transport, Now: m.Now}
+	m.Server.Now, m.HTTP = m.Now, &http.Client{Transport: direct{m.StandIn}}
+	m.StandIn.Reset(firearrow.Switches{})
+	return m
+}
+
+// Now is the server's time.
+func (m *InMemory) Now() time.Time { return time.Now().Add(time.Duration(m.ahead.Load())) }
+
+// Advance moves the server's clock on.
+func (m *InMemory) Advance(d time.Duration) { m.ahead.Add(int64(d)) }
+
+// Listen serves the stand-in on a loopback port.
+func (m *InMemory) Listen() *InMemory {
+	server := httptest.NewServer(m.StandIn)
+	m.FHIR.T.Cleanup(func() {
+		server.CloseClientConnections()
+		server.Close()
+	})
+	m.URL = server.URL + "/fhir"
+	return m
+}
+
+// Client is the operator's own client, with waits cut short.
+func (m *InMemory) Client() *fhir.Client {
+	return fhir.New(fhir.Options{URL: m.URL, HTTP: m.HTTP, Concurrency: 4, Timeout: time.Minute, Backoff: time.Millisecond})
+}
+
+// direct is a transport that calls a handler.
+type direct struct{ http.Handler }
+
+func (d direct) RoundTrip(r *http.Request) (resp *http.Response, err error) {
+	defer func() {
+		if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // It is a panic's value, compared as net/http does.
+			err = io.ErrUnexpectedEOF
+		} else if cause != nil {
+			panic(cause)
+		}
+	}()
+	r = r.Clone(r.Context())
+	r.Body = cmp.Or(r.Body, io.ReadCloser(http.NoBody))
+	recorder := httptest.NewRecorder()
+	d.ServeHTTP(recorder, r)
+	return recorder.Result(), r.Context().Err()
+}
