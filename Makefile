@@ -59,7 +59,7 @@ fuzz:
 		done; \
 	done
 
-kube:
+kube: setup build
 	@test -x .dev/kube/bin/kube-apiserver || micromamba create -y -q -p $(CURDIR)/.dev/kube -c conda-forge kubernetes-server kubernetes-client etcd
 	PATH="$(CURDIR)/.dev/kube/bin:$$PATH" go test -count=1 -v ./dev/kube
 

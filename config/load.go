@@ -15,11 +15,14 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/input"
 )
 
-const fileSuffix = "_file"
+const (
+	fileSuffix     = "_file"
+	configVariable = "OPERATOR_CONFIG"
+)
 
 // AddFlags declares the flags that Load reads.
 func AddFlags(flags *pflag.FlagSet) {
-	flags.String("config", "", "A YAML file of settings.")
+	flags.String("config", os.Getenv(configVariable), "A YAML file of settings. "+configVariable+" can name it too.")
 	for _, s := range Settings() {
 		if s.Flag != "" {
 			flags.String(s.Flag, "", s.Help)
@@ -115,7 +118,7 @@ func scalars(file *input.File, n *yaml.Node, key string) string {
 
 // bindEnvironment only warns of an unknown variable, because Kubernetes adds some for a Service named operator.
 func (l loader) bindEnvironment() (warnings []string) {
-	known := map[string]bool{}
+	known := map[string]bool{configVariable: true}
 	for key := range l.sources {
 		variable := Variable(key)
 		known[variable] = true

@@ -63,7 +63,8 @@ func (l *loader) subscription(n *yaml.Node) {
 	for _, other := range l.set.Subscriptions {
 		if other.Name == d.Name {
 			l.Errorf(at("name"), "the name %s is declared twice", d.Name)
-		} else if other.Tag.Matches(d.Tag) || d.Tag.Matches(other.Tag) {
+		}
+		if other.Tag.Matches(d.Tag) || d.Tag.Matches(other.Tag) {
 			l.Errorf(at("tag"), "%s: the tag %s is also declared by %s", d.Name, d.Tag, other.Name)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 
 	"github.com/fhiroperator/fhir-operator/config"
@@ -40,7 +41,11 @@ func (a *app) client(readOnly bool) (*fhir.Client, error) {
 	case c.Auth == config.AuthOAuth2:
 		options.Credential = fhir.ClientCredentials(options.HTTP, c.TokenURL, c.ClientID, c.ClientSecret, c.Scopes)
 	case c.Auth != config.AuthToken:
-		options.Credential = fhir.AzureIdentity(func() (azcore.TokenCredential, error) { return azureIdentity(c.Auth, c.ClientID) }, c.Scopes)
+		request := policy.TokenRequestOptions{Scopes: c.Scopes}
+		if c.Auth == config.AuthAzureManaged {
+			request.Claims = "{}" // Managed identities share a cache for the whole process, and only claims get past it.
+		}
+		options.Credential = fhir.AzureIdentity(func() (azcore.TokenCredential, error) { return azureIdentity(c.Auth, c.ClientID) }, request)
 	case c.Token != nil:
 		options.Credential = fhir.StaticToken(c.Token)
 	}

@@ -25,10 +25,10 @@ var paths = map[string]string{
 
 var controls = strings.Fields("_count _offset _sort _elements _summary _lastUpdated ct")
 
-// unknownParameter names a parameter that a search would refuse.
+// unknownParameter names a parameter that a search would refuse. One that starts with _ is dropped without a word.
 func unknownParameter(params url.Values) string {
 	for key := range params {
-		if name, _, _ := strings.Cut(key, ":"); paths[name] == "" && !slices.Contains(controls, name) {
+		if name, _, _ := strings.Cut(key, ":"); paths[name] == "" && !slices.Contains(controls, name) && !strings.HasPrefix(name, "_") {
 			return key
 		}
 	}

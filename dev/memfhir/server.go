@@ -27,6 +27,8 @@ type Server struct {
 	Now func() time.Time
 	// Activation is how long a Subscription stays requested.
 	Activation time.Duration
+	// After runs an activation when its time has come.
+	After func(time.Duration, func())
 	// Microsoft switches to that server's dialect of history and paging.
 	Microsoft bool
 	// Deliver, if set, is given HAPI's envelope for each message notification.
@@ -56,7 +58,8 @@ type table struct {
 
 // New returns an empty server on the real clock.
 func New() *Server {
-	return &Server{Now: time.Now, Activation: 20 * time.Millisecond, types: map[string]*table{}, lastID: 1000}
+	after := func(d time.Duration, f func()) { time.AfterFunc(d, f) }
+	return &Server{Now: time.Now, Activation: 20 * time.Millisecond, After: after, types: map[string]*table{}, lastID: 1000}
 }
 
 func (s *Server) table(resourceType string) *table {

@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
@@ -18,12 +17,12 @@ func criteriaOf(subscription string) (resourceType string, params url.Values) {
 	return resourceType, params
 }
 
-// refuseCriteria is laxer than a search: it lets chains and unknown _parameters through.
+// refuseCriteria is laxer than a search: it lets chains through.
 func refuseCriteria(subscription string) (reply, bool) {
 	_, params := criteriaOf(subscription)
 	status, unknown := gjson.Get(subscription, "status").Str, unknownParameter(params)
 	return outcome(http.StatusUnprocessableEntity, "processing", "invalid criteria in %s", subscription),
-		unknown != "" && !strings.ContainsAny(unknown, "._") && status != "off" && status != "error"
+		unknown != "" && !strings.Contains(unknown, ".") && status != "off" && status != "error"
 }
 
 // changed activates a Subscription, or notifies those that a resource matches.
@@ -33,7 +32,7 @@ func (s *Server) changed(resourceType string, v, previous *version) {
 		if gjson.Get(v.json, "status").Str == "requested" && (channel == "message" || channel == "rest-hook") {
 			// It writes back the Subscription as it was when requested, whatever has happened to it since.
 			active, _ := sjson.Set(v.json, "status", "active")
-			time.AfterFunc(s.Activation, func() { s.Load(resourceType, v.id, active, s.Now()) })
+			s.After(s.Activation, func() { s.Load(resourceType, v.id, active, s.Now()) })
 		}
 		return
 	}

@@ -106,11 +106,17 @@ func (o Operator) WithIntake() Operator {
 	return o.With("INTAKE_LISTEN=127.0.0.1:0", "INTAKE_KEY="+IntakeKey)
 }
 
+// Wait returns the exit code once the process has ended.
+func (p *Process) Wait() int {
+	<-p.exited
+	return p.cmd.ProcessState.ExitCode()
+}
+
 // Expect waits for the process to end with the given exit code.
 func (p *Process) Expect(code int) *Process {
 	p.t.Helper()
-	if <-p.exited; p.cmd.ProcessState.ExitCode() != code {
-		p.t.Fatalf("%v: exit %d, want %d\n%.4000s\n%.4000s", p.cmd.Args[1:], p.cmd.ProcessState.ExitCode(), code, p.Stdout(), p.Log())
+	if got := p.Wait(); got != code {
+		p.t.Fatalf("%v: exit %d, want %d\n%.4000s\n%.4000s", p.cmd.Args[1:], got, code, p.Stdout(), p.Log())
 	}
 	return p
 }

@@ -62,13 +62,13 @@ var errorCode = regexp.MustCompile(`^[a-z_]{1,30}$`)
 
 // AzureIdentity gets tokens from Entra. It makes the identity anew each time, since one keeps a cache of its own
 // that would hand back a token that the server has refused.
-func AzureIdentity(identity func() (azcore.TokenCredential, error), scopes []string) Credential {
+func AzureIdentity(identity func() (azcore.TokenCredential, error), request policy.TokenRequestOptions) Credential {
 	return newRefreshing(func(ctx context.Context) (string, time.Time, error) {
 		credential, err := identity()
 		if err != nil {
 			return "", time.Time{}, err
 		}
-		token, err := credential.GetToken(ctx, policy.TokenRequestOptions{Scopes: scopes})
+		token, err := credential.GetToken(ctx, request)
 		return token.Token, token.ExpiresOn, err
 	})
 }

@@ -84,7 +84,7 @@ func (e *Entra) verify(ctx context.Context, raw string) error {
 		e.verifier.Store(provider.Verifier(&oidc.Config{ClientID: e.Audience}))
 	}
 	token, err := e.verifier.Load().Verify(ctx, raw)
-	if err != nil && strings.Contains(err.Error(), "fetching keys") { // The library has no type for it.
+	if err != nil && strings.HasPrefix(err.Error(), "failed to verify signature: fetching keys") { // The library has no type for it.
 		return errors.New("the issuer's signing keys cannot be fetched")
 	}
 	var claims struct{ AppID, Azp string }

@@ -1,0 +1,12 @@
+version: "2"
+linters:
+  enable: [bodyclose, copyloopvar, durationcheck, errorlint, gocritic, misspell, nilnesserr, revive, unconvert, unparam, wastedassign]
+  settings:
+    errcheck:
+      # A buffered writer keeps its first error for Flush.
+      exclude-functions: [(*bufio.Writer).Write, (*bufio.Writer).WriteByte, (*bufio.Writer).WriteString]
+  exclusions:
+    presets: [std-error-handling]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

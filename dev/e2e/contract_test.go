@@ -1,0 +1,214 @@
+package e2e
+
+import (
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/fhiroperator/fhir-operator/dev/rig"
+	"github.com/fhiroperator/fhir-operator/internal/fhir"
+)
+
+// TestContract pins each habit of HAPI that the operator relies on, and holds the in-memory server to the same.
+func TestContract(t *testing.T) {
+	cases := map[string]func(contract){
+		"searches are cached unless no-cache is sent":    contract.cache,
+		"activation is a second version":                 contract.activation,
+		"conditional creates make one":                   contract.conditionalCreate,
+		"stale writes are refused":                       contract.staleWrites,
+		"criteria are laxer than searches":               contract.criteria,
+		"tags":                                           contract.tags,
+		"deletes, expunges and tag edits":                contract.deletes,
+		"a held commit appears behind a later one":       contract.lateCommit,
+		"windows are half open, and offsets lose rows":   contract.windows,
+		"limits of pages and URLs":                       contract.limits,
+		"a delete's message names the version before it": contract.messages,
+	}
+	t.Run("memory", func(t *testing.T) {
+		for name, check := range cases {
+			t.Run(name, func(t *testing.T) {
+				m, arrived := rig.NewInMemory(t), make(chan string, 10_000)
+				m.Server.Deliver = func(_, _ string, envelope []byte) { arrived <- string(envelope) }
+				var seen []string
+				check(contract{bed{T: t, server: m.FHIR}, func() []string {
+					for len(arrived) > 0 {
+						seen = append(seen, <-arrived)
+					}
+					return seen
+				}})
+			})
+		}
+	})
+	t.Run("HAPI", func(t *testing.T) {
+		for name, check := range cases {
+			t.Run(name, func(t *testing.T) {
+				b := onHAPI(t)
+				var seen []string
+				check(contract{b, func() []string {
+					seen = append(seen, b.drain("contract")...)
+					return seen
+				}})
+			})
+		}
+	})
+}
+
+type contract struct {
+	bed
+	// delivered returns every message so far.
+	delivered func() []string
+}
+
+func (c contract) status(method, path, body string, headers ...string) int {
+	return c.server.Do(method, path, body, headers...).Status
+}
+
+func (c contract) cache() {
+	query := "Observation?status=final&_count=" + fmt.Sprint(1+time.Now().UnixNano()%199)
+	total := func(headers ...string) int64 { return c.server.OK("GET", query, "", headers...).Get("total").Int() }
+	c.equal(total("Cache-Control", ""), int64(0))
+	c.server.Put(rig.BP("a", "p", "final", 120, 80))
+	c.equal([]int64{total("Cache-Control", ""), total(), total("Cache-Control", "no-cache, no-store")}, []int64{0, 1, 1})
+}
+
+func (c contract) activation() {
+	resource := rig.Edit(rig.Subscription("t", "Task?status=ready", "contract"), "end", "2020-01-01T00:00:00Z")
+	disabled := c.server.Create(rig.Edit(resource, "channel.type", "sms"))
+	created := c.server.OK("POST", "Subscription", resource)
+	active := c.server.AwaitActive(created.Get("id").Str)
+	c.equal([]string{created.Get("status").Str, active.Get("meta.versionId").Str}, []string{"requested", "2"})
+	c.equal(c.server.Put(rig.Edit(active.Text, "criteria", "Task?status=draft")).Get("status").Str, "active")
+	c.equal(c.server.OK("GET", "Subscription/"+disabled, "").Get("status").Str, "requested")
+
+	rig.Eventually(c, "an activation undoes an acknowledged off", func() bool {
+		fresh := c.server.OK("POST", "Subscription", resource)
+		if c.status("PUT", "Subscription/"+fresh.Get("id").Str, rig.Edit(fresh.Text, "status", "off"), "If-Match", `W/"1"`) != 200 {
+			return false
+		}
+		c.server.AwaitActive(c.server.Create(resource)) // By then, the earlier one has had its turn.
+		return c.server.OK("GET", "Subscription/"+fresh.Get("id").Str, "").Get("status").Str == "active"
+	})
+}
+
+func (c contract) conditionalCreate() {
+	resource := rig.Subscription("t", "Task?status=ready", "contract")
+	statuses := make([]int, 8)
+	rig.Parallel(8, 8, func(i int) { statuses[i] = c.status("POST", "Subscription", resource, "If-None-Exist", "_tag=t") })
+	c.equal(slices.DeleteFunc(statuses, func(status int) bool { return status == 200 || status == 409 }), []int{201})
+	c.server.Create(resource)
+	c.equal(c.status("POST", "Subscription", resource, "If-None-Exist", "_tag=t"), 412)
+}
+
+func (c contract) staleWrites() {
+	active := c.server.AwaitActive(c.server.Create(rig.Subscription("t", "Task?status=ready", "contract")))
+	path := "Subscription/" + active.Get("id").Str
+	c.equal([]int{
+		c.status("PUT", path, rig.Edit(active.Text, "reason", "x"), "If-Match", `W/"1"`), c.status("DELETE", path+"/_history/1", ""),
+		c.status("DELETE", path, "", "If-Match", `W/"1"`), c.status("GET", path, ""),
+	}, []int{409, 409, 200, 410})
+}
+
+func (c contract) criteria() {
+	for criteria, want := range map[string][]int{"Goal?subject.identifer=x": {201, 400}, "Goal?_tags=x": {201, 200}, "Goal?nonsense=x": {422, 400}, "Goal?_tag=x": {201, 200}} {
+		c.equal([]int{c.status("POST", "Subscription", rig.Subscription("", criteria, "contract")), c.status("GET", criteria+"&_count=0", "")}, want)
+	}
+	c.equal(c.status("POST", "Subscription", rig.Edit(rig.Subscription("", "Goal?nonsense=x", "contract"), "status", "off")), 201)
+	c.contains(c.server.Do("GET", "Goal?nonsense=x", "").Text, "nonsense")
+	c.equal(c.server.Do("POST", "CarePlan/1/$nonsense", `{"resourceType":"Parameters"}`).Get("issue.0.code").Str, "not-supported")
+}
+
+func (c contract) tags() {
+	for _, tag := range []string{"a", "urn:s|a", "urn:s|b"} {
+		c.server.AwaitActive(c.server.Create(rig.Subscription(tag, "Task?status=ready", "contract")))
+	}
+	endpoint := url.QueryEscape("channel:fire-arrow-azure-queue:contract")
+	for query, want := range map[string]int{"_tag=a": 2, "_tag=urn:s%7Ca": 1, "_tag=a,b": 3, "_tag=": 3, "criteria=Task&url=" + endpoint: 3, "criteria=CarePlan": 0} {
+		c.equal(fmt.Sprint(query, len(c.server.Search("Subscription?"+query))), fmt.Sprint(query, want))
+	}
+	c.contains(c.server.Put(rig.Edit(c.managed("b").Text, "meta.tag", []map[string]string{{"code": "c"}})).Get("meta.tag").Raw, `"b"`, `"c"`)
+}
+
+func (c contract) deletes() {
+	before := c.server.Put(rig.BP("a", "p", "final", 120, 80))
+	c.server.AddTag("Observation/a", "x")
+	after := c.server.OK("GET", "Observation/a", "")
+	c.equal([]any{after.Get("meta.versionId").Str, after.Get("meta.lastUpdated").Time(), after.Get("meta.tag.0.code").Str}, []any{"1", before.Get("meta.lastUpdated").Time(), "x"})
+
+	c.server.OK("DELETE", "Observation/a", "")
+	gone := c.server.Do("GET", "Observation/a", "")
+	c.equal([]any{gone.Status, gone.Header.Get("ETag"), strings.HasSuffix(gone.Header.Get("Location"), "/_history/2")}, []any{410, "", true})
+	history := c.server.OK("GET", "Observation/_history?_since=2020-01-01T00:00:00Z", "")
+	newest := history.Get("entry.0")
+	c.equal([]any{newest.Get("request.method").Str, newest.Get("response.etag").Str, newest.Get("resource").Exists(), history.Get("meta.lastUpdated").Exists()},
+		[]any{"DELETE", `W/"2"`, false, true})
+
+	c.server.Expunge("Observation/a")
+	c.equal(c.server.Do("GET", "Observation/a", "").Get("resourceType").Str, "OperationOutcome")
+	c.equal(c.status("GET", "Observation/a", ""), 404)
+	c.equal(c.server.Put(rig.BP("a", "p", "final", 120, 80)).Get("meta.versionId").Str, "1")
+}
+
+func (c contract) lateCommit() {
+	late := c.server.OK("PUT", "Observation/late", rig.BP("late", "p", "final", 120, 80), "X-Hold-Commit-Ms", "1000")
+	clock := c.server.OK("GET", "Observation/_history?_since=2020-01-01T00:00:00Z", "").Get("meta.lastUpdated").Time()
+	if behind := clock.Sub(late.Get("meta.lastUpdated").Time()); behind < time.Second {
+		c.Errorf("its time is only %s before its commit", behind)
+	}
+}
+
+func (c contract) windows() {
+	var times []string
+	for i, id := range []string{"a", "b", "c", "d"} {
+		rig.Eventually(c, "the clock moves", func() bool { return i == 0 || fhir.Instant(time.Now()) > times[i-1] })
+		times = append(times, fhir.Instant(c.server.Put(rig.BP(id, "p", "final", 120, 80)).Get("meta.lastUpdated").Time()))
+	}
+	get := func(format string, args ...any) rig.Reply {
+		return c.server.OK("GET", fmt.Sprintf(format, args...), "")
+	}
+	compact := func(page rig.Reply) string { return page.Get("entry.#.resource.id|@ugly").Raw }
+	const window = "Observation?_lastUpdated=ge%s&_lastUpdated=lt%s&_sort=_lastUpdated,_id&_count=2&_offset=%d"
+	c.equal(compact(get(window, times[1], times[3], 0)), `["b","c"]`)
+	c.equal(compact(get(window, times[1], times[2], 0)), `["b"]`)
+	c.equal(compact(get("Observation/_history?_since=%s&_before=%[1]s", times[2])), `["d","c"]`)
+	// The upper bound of _at may let in the version at the bound itself, which does no harm. The lower bound must.
+	c.contains(compact(get("Observation/_history?_at=ge%s&_at=lt%s", times[1], times[3])), `"c","b"]`)
+	c.equal(c.status("GET", "Observation/_history?_since="+times[0]+"&_at=lt"+times[3], ""), 400)
+	c.equal(get("Observation?_summary=count&_lastUpdated=ge%s", times[1]).Get("total").Int(), int64(3))
+
+	c.server.Put(rig.BP("a", "p", "final", 130, 80))
+	c.equal(compact(get(window, times[0], times[3], 1)), `["c"]`)
+}
+
+func (c contract) limits() {
+	rig.Parallel(4, 201, func(i int) { c.server.Put(fmt.Sprintf(`{"resourceType":"Basic","id":"b%d"}`, i)) })
+	c.equal(c.server.OK("GET", "Basic?_count=1000", "").Get("entry.#").Int(), int64(200))
+	longest := strings.Repeat("a", 64) + "%2C"
+	c.equal([]int{c.status("GET", "Basic?_id="+strings.Repeat(longest, 100)+"b1", ""), c.status("GET", "Basic?_id="+strings.Repeat(longest, 130), "")}, []int{200, 400})
+}
+
+func (c contract) messages() {
+	id := c.server.Create(rig.Edit(rig.Subscription("", "Observation?", "contract"), "channel.extension",
+		[]map[string]any{{"url": "http://hapifhir.io/fhir/StructureDefinition/subscription-send-delete-messages", "valueBoolean": true}}))
+	c.server.AwaitActive(id)
+	n := 0
+	c.awaitMatching(func() { n++; c.server.Put(rig.BP("probe", "p", "final", n, 80)) }, func() bool { return len(c.delivered()) > 0 })
+	await := func(want string) {
+		rig.Eventually(c, want+" arrives", func() bool {
+			return slices.ContainsFunc(c.delivered(), func(message string) bool {
+				return gjson.Get(message, "payload.[operationType,payloadId,payloadVersion]").Raw == want
+			})
+		})
+	}
+	c.server.Put(rig.BP("a", "p", "final", 120, 80))
+	await(`["CREATE","Observation/a","1"]`)
+	c.server.OK("POST", "Subscription/"+id+"/$trigger-subscription", `{"resourceType":"Parameters","parameter":[{"name":"resourceId","valueUri":"Observation/a"},{"name":"unknown","valueString":"x"}]}`)
+	await(`["UPDATE","Observation/a","1"]`)
+	c.server.Put(rig.BP("a", "p", "final", 130, 80))
+	c.server.OK("DELETE", "Observation/a", "")
+	await(`["DELETE","Observation/a","2"]`)
+}

@@ -1,0 +1,137 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/fhiroperator/fhir-operator/dev/firearrow"
+	"github.com/fhiroperator/fhir-operator/dev/rig"
+	"github.com/fhiroperator/fhir-operator/duevents"
+	"github.com/fhiroperator/fhir-operator/internal/fhir"
+	"github.com/fhiroperator/fhir-operator/internal/input"
+)
+
+const day = 24 * time.Hour
+
+func (b bed) awaitNoneRequested() {
+	rig.Eventually(b, "none is requested", func() bool {
+		return b.server.OK("GET", "Subscription?status=requested&_count=0", "").Get("total").Int() == 0
+	})
+}
+
+// killedAt starts a command, and kills it when a request has run and before its reply is sent.
+func (b bed) killedAt(o rig.Operator, request string, args ...string) {
+	reached, killed := make(chan struct{}), make(chan struct{})
+	b.standIn.Inject(firearrow.Fault{Contains: request, Times: 1, Then: func() {
+		close(reached)
+		<-killed
+	}})
+	defer close(killed)
+	p := o.Start(args...)
+	select {
+	case <-reached:
+	case <-time.After(2 * time.Minute):
+		b.Fatalf("it never asked for %s:\n%s%s", request, p.Stdout(), p.Log())
+	}
+	p.Kill()
+}
+
+func TestNoSwitchAndNoCrashGivesAPlanTwoSubscriptions(t *testing.T) {
+	for name, switches := range map[string]firearrow.Switches{
+		"as assumed": {},
+		"otherwise": {
+			EndName: "until", Criteria: "Task?focus=CarePlan%2F%s&status=ready", SubscribeOnce: true, Clamp: 20 * day, ExpiryDeletes: true,
+			RenewMissing: "ignore", ManagedEnd: 20 * day, TagSystem: "urn:fire-arrow", Handshake: 200 * time.Millisecond,
+		},
+		"renewing creates": {NoDefinitions: true, ExpiryDeletes: true, RenewMissing: "create"},
+		"renewing is 403":  {ExpiryDeletes: true, RenewMissing: "forbid"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := onHAPI(t)
+			b.standIn.Switch(switches)
+			o, clamped := b.operator, 0
+			for _, id := range []string{"c1", "c12", "c123"} {
+				b.server.Put(rig.CarePlan(id, "active"))
+			}
+			b.equal(o.JSON(1, "renew").Get("problems.#").Int(), int64(3))
+			if switches.EndName != "" {
+				b.contains(o.Run(2, "renew", "--subscribe").Log(), `no parameter "end"`, "until")
+				o, clamped = o.With("RENEW_PARAMETERS_END=until"), 1
+			}
+			b.killedAt(o, "/$subscribe", "renew", "--subscribe")
+			b.awaitNoneRequested()
+			o.Run(clamped, "renew", "--subscribe")
+			b.equal(b.server.DueEventCounts(), map[string]int{"c1": 1, "c12": 1, "c123": 1})
+			b.equal(o.JSON(0, "reconcile").Get("changes.#").Int(), int64(4))
+
+			b.awaitNoneRequested()
+			renewer := b.renewerAhead(40*day, switches)
+			b.standIn.Expire()
+			if run := renewer.RunOnce(t.Context(), duevents.Request{}); len(run.Problems) != 3-len(b.server.DueEventCounts()) || run.Error != "" {
+				t.Fatalf("after 40 days, an uncovered plan is not reported: %+v", run)
+			}
+			b.equal(renewer.RunOnce(t.Context(), duevents.Request{Subscribe: true}).Coverage.Covered, 3)
+			b.equal(b.server.DueEventCounts(), map[string]int{"c1": 1, "c12": 1, "c123": 1})
+		})
+	}
+}
+
+// renewerAhead moves the stand-in's clock on, and returns the operator's renewer on the same clock.
+func (b bed) renewerAhead(d time.Duration, switches firearrow.Switches) *duevents.Renewer {
+	ahead.Store(int64(d))
+	names := duevents.ParameterNames{ChannelType: "channelType", Endpoint: "endpoint", Payload: "payload", End: "end"}
+	if switches.EndName != "" {
+		names.End = switches.EndName
+	}
+	return &duevents.Renewer{
+		FHIR:     fhir.New(fhir.Options{URL: services.URL, HTTP: fhir.NewHTTP(nil), Credential: fhir.StaticToken(input.NewSecret(b.standIn.Token)), Concurrency: 4, Timeout: time.Minute}),
+		LastTick: func(t time.Time) time.Time { return t.Truncate(day) },
+		Now:      standInNow, Window: 30 * day, Queue: "fhir-events", Deadline: time.Minute, Names: names,
+	}
+}
+
+func TestASubscribeWithAnUnknownOutcomeWaitsForAPerson(t *testing.T) {
+	b := onHAPI(t)
+	b.server.Put(rig.CarePlan("c1", "active"))
+	b.server.Put(rig.CarePlan("c2", "active"))
+	b.standIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: 504, Contains: "/$subscribe"})
+	b.contains(b.operator.Run(2, "renew", "--subscribe").Log(), "no further plan is subscribed")
+	b.equal(len(b.writes()), 1)
+	b.standIn.Inject()
+	claimed := b.operator.JSON(1, "renew", "--subscribe").Get(`problems.#(kind=="claimed").subject`).Str
+	b.equal(len(b.server.DueEventCounts()), 1)
+	b.operator.Run(0, "renew", "--subscribe", "--force", claimed)
+
+	b.awaitNoneRequested()
+	b.standIn.Switch(firearrow.Switches{HideDueEvents: true})
+	b.contains(b.operator.Run(1, "doctor").Stdout(), "fail  visibility")
+	b.operator.With("DATABASE_URL=").Run(1, "renew", "--subscribe")
+	b.equal(b.server.DueEventCounts(), map[string]int{"c1": 1, "c2": 1})
+}
+
+func TestAThousandPlansAfterThreeDaysDown(t *testing.T) {
+	b := onHAPI(t)
+	var resources []string
+	for i := range 1000 {
+		id := "plan" + strconv.Itoa(i)
+		resources = append(resources, rig.CarePlan(id, "active"), rig.Edit(rig.DueEvents(id, time.Now().Add(27*day)), "status", "active"))
+	}
+	// Inside one transaction HAPI matches each plan against every Subscription so far, so the plans go first.
+	slices.Sort(resources)
+	for batch := range slices.Chunk(resources, 250) {
+		b.server.Transact(batch)
+	}
+	b.awaitNoneRequested()
+	// A window that ends after the next tick keeps the second run idle, even if 02:00 falls between the two.
+	run := b.operator.With("RENEW_WINDOW=31d").JSON(0, "renew")
+	requests := b.standIn.TakeRequests()
+	b.equal(fmt.Sprint(run.Get("changes.#"), run.Get("coverage.covered")), "1000 1000")
+	if len(requests) > 1000+3*6+2 {
+		t.Errorf("%d requests", len(requests))
+	}
+	b.operator.Run(0, "renew")
+	b.equal(b.writes(), []string{})
+}

@@ -1,0 +1,194 @@
+package e2e
+
+import (
+	"context"
+	"flag"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azqueue/v2"
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/fhiroperator/fhir-operator/dev/firearrow"
+	"github.com/fhiroperator/fhir-operator/dev/rig"
+	"github.com/fhiroperator/fhir-operator/dev/stack"
+)
+
+var (
+	services *stack.Stack
+	binary   string
+	// ahead moves the stand-in's clock on.
+	ahead atomic.Int64
+)
+
+func standInNow() time.Time { return time.Now().Add(time.Duration(ahead.Load())) }
+
+func TestMain(m *testing.M) {
+	flag.Parse()
+	dir, err := os.MkdirTemp("", "fhir-operator-bin-")
+	defer os.RemoveAll(dir)
+	install := exec.Command("go", "install", "../../cmd/operator")
+	install.Env, install.Stderr, binary = append(os.Environ(), "GOBIN="+dir), os.Stderr, filepath.Join(dir, "operator")
+	if err == nil {
+		err = install.Run()
+	}
+	if err == nil && !testing.Short() {
+		services, err = stack.Start(false)
+		defer services.Close()
+	}
+	if err != nil {
+		log.Panic(err)
+	}
+	if services != nil {
+		services.StandIn.Now = standInNow
+	}
+	m.Run()
+}
+
+// bed is an empty server, an empty database, and an operator that is set up for both.
+type bed struct {
+	*testing.T
+	// server goes straight to the FHIR server, past the stand-in.
+	server   rig.FHIR
+	standIn  *firearrow.Server
+	database string
+	operator rig.Operator
+}
+
+func needServices(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it needs the real services: run make test")
+	}
+}
+
+func newBed(t *testing.T, server rig.FHIR, standIn *firearrow.Server, url string) bed {
+	b := bed{T: t, server: server, standIn: standIn, database: rig.NewDatabase(t, services.Postgres)}
+	b.operator = rig.Operator{T: t, Binary: binary}.With("FHIR_URL="+url, "FHIR_TOKEN="+standIn.Token, "DATABASE_URL="+b.database, "CACHE_DIR="+t.TempDir())
+	return b
+}
+
+func onHAPI(t *testing.T) bed {
+	needServices(t)
+	b := newBed(t, rig.FHIR{T: t, URL: services.HAPIURL}, services.StandIn, services.URL)
+	b.empty()
+	return b
+}
+
+func inMemory(t *testing.T) (bed, *rig.InMemory) {
+	needServices(t)
+	t.Parallel()
+	m := rig.NewInMemory(t).Listen()
+	return newBed(t, m.FHIR, m.StandIn, m.URL), m
+}
+
+func (b bed) empty() {
+	ahead.Store(0)
+	b.standIn.Reset(firearrow.Switches{})
+	// Deleting takes them out of HAPI's matcher, which an expunge does not.
+	rig.Eventually(b, "none is activating", func() bool { return len(b.server.Search("Subscription?status=requested&type=message,rest-hook")) == 0 })
+	rig.Eventually(b, "no Subscription is left", func() bool {
+		subscriptions := b.server.Search("Subscription?")
+		rig.Parallel(4, len(subscriptions), func(i int) { b.server.Do("DELETE", "Subscription/"+subscriptions[i].Get("id").Str, "") })
+		return len(subscriptions) == 0
+	})
+	rig.Eventually(b, "HAPI has passed on every change", func() bool {
+		return rig.SQL(b, services.HAPIPostgres.URL("hapi"), "SELECT count(*) FROM hfj_resource_modified")[0] == "0"
+	})
+	b.server.OK("POST", "$expunge", `{"resourceType":"Parameters","parameter":[{"name":"expungeEverything","valueBoolean":true}]}`)
+	queues, err := services.Azurite.Client.NewListQueuesPager(nil).NextPage(context.Background())
+	rig.Must(b, err)
+	for _, queue := range queues.Queues {
+		_, err := services.Azurite.Client.DeleteQueue(context.Background(), *queue.Name, nil)
+		rig.Must(b, err)
+	}
+}
+
+// drain takes the messages that are on a queue now, as its application would.
+func (b bed) drain(name string) (texts []string) {
+	queue := services.Azurite.Client.NewQueueClient(name)
+	reply, _ := queue.DequeueMessages(b.Context(), &azqueue.DequeueMessagesOptions{NumberOfMessages: new(int32(32))}) // It may not exist yet.
+	for _, m := range reply.Messages {
+		_, err := queue.DeleteMessage(b.Context(), *m.MessageID, *m.PopReceipt, nil)
+		rig.Must(b, err)
+		texts = append(texts, *m.MessageText)
+	}
+	return texts
+}
+
+func (b bed) withQueues() rig.Operator {
+	return b.operator.With("QUEUES_CONNECTION_STRING=" + services.Azurite.ConnectionString)
+}
+
+func (b bed) sql(sql string) string {
+	b.Helper()
+	return strings.Join(rig.SQL(b, b.database, sql), " ")
+}
+
+func (b bed) equal(got, want any) {
+	b.Helper()
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+		b.Fatalf("(-want +got)\n%s", diff)
+	}
+}
+
+func (b bed) contains(text string, parts ...string) {
+	b.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			b.Fatalf("%q is not in:\n%s", part, text)
+		}
+	}
+}
+
+func (b bed) viewEqualsServer() {
+	b.Helper()
+	b.equal(rig.SQL(b, b.database, rig.BPQuery), b.server.BPRows())
+}
+
+func (b bed) awaitViewEqualsServer() {
+	b.Helper()
+	want := b.server.BPRows()
+	rig.Eventually(b, "the view equals the server", func() bool {
+		return b.sql(`SELECT to_regclass('bp_projection') IS NOT NULL`) == "t" && cmp.Equal(rig.SQL(b, b.database, rig.BPQuery), want)
+	})
+}
+
+// writes returns the writes that have come through the stand-in since it was last asked.
+func (b bed) writes() (writes []string) {
+	for _, r := range b.standIn.TakeRequests() {
+		if r.Method != "GET" {
+			writes = append(writes, r.Method+" "+r.Path)
+		}
+	}
+	return writes
+}
+
+func (b bed) managed(tag string) rig.Reply {
+	b.Helper()
+	copies := b.server.Search("Subscription?_tag=" + tag)
+	b.equal(len(copies), 1)
+	return rig.Reply{Result: copies[0], Text: copies[0].Raw}
+}
+
+// declarations is a manifest folder with the shipped Subscriptions, after some replacements, and the view bp.
+func (b bed) declarations(replacements ...string) string {
+	return rig.Folder(b, "subscriptions.yaml", strings.NewReplacer(replacements...).Replace(rig.ProjectFile(b, "manifests/base/declarations/subscriptions.yaml")), "bp.yaml", b.bp())
+}
+
+func (b bed) bp() string { return rig.ProjectFile(b, "manifests/base/declarations/bp.yaml") }
+
+// awaitMatching writes until a notification shows, since HAPI starts to match a little after it says active.
+func (b bed) awaitMatching(write func(), arrived func() bool) {
+	b.Helper()
+	rig.Eventually(b, "the Subscription delivers", func() bool {
+		write()
+		return arrived()
+	})
+}

@@ -1,0 +1,211 @@
+package e2e
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/tidwall/gjson"
+
+	"github.com/fhiroperator/fhir-operator/dev/rig"
+)
+
+// canonical writes rows in a form that ignores their order, their keys' order and how their numbers are spelled.
+func canonical(t *testing.T, rows string) (texts []string) {
+	var decoded []map[string]any
+	rig.Must(t, json.Unmarshal([]byte(rows), &decoded))
+	for _, row := range decoded {
+		text, _ := json.Marshal(row)
+		texts = append(texts, string(text))
+	}
+	slices.Sort(texts)
+	return texts
+}
+
+// TestSQLOnFHIRSuite runs the specification's own cases, which are not part of this repository.
+func TestSQLOnFHIRSuite(t *testing.T) {
+	files, _ := filepath.Glob(filepath.Join(cmp.Or(os.Getenv("SQL_ON_FHIR_TESTS"), "../../../shared/sql-on-fhir"), "*.json"))
+	if len(files) == 0 {
+		t.Skip("the cases are absent: set SQL_ON_FHIR_TESTS to the tests folder of FHIR/sql-on-fhir-v2")
+	}
+	for _, file := range files {
+		t.Run(filepath.Base(file), func(t *testing.T) {
+			text, err := os.ReadFile(file)
+			rig.Must(t, err)
+			suite, ndjson, views := gjson.ParseBytes(text), "", []string{}
+			for _, resource := range suite.Get("resources").Array() {
+				ndjson += resource.Get("@ugly").Raw + "\n"
+			}
+			b, cases := bed{T: t, operator: rig.Operator{T: t, Binary: binary}}, suite.Get("tests").Array()
+			for i, c := range cases {
+				dir := rig.Folder(t, "view.json", c.Get("view").Raw, "in.ndjson", ndjson)
+				p := b.operator.Start("view", dir+"/view.json", dir+"/in.ndjson", "--output", "json")
+				if c.Get("expectError").Bool() {
+					b.equal(p.Wait() != 0, true)
+					continue
+				}
+				b.equal(canonical(t, p.Expect(0).Stdout()), canonical(t, c.Get("expect").Raw))
+				if columns := c.Get("expectColumns|@ugly"); columns.IsArray() {
+					b.equal(gjson.Get(p.Stdout(), "0|@keys").Raw, columns.Raw)
+				}
+				views = append(views, fmt.Sprintf("v%d.json", i), rig.Edit(c.Get("view").Raw, "name", fmt.Sprintf("v%d", i)))
+			}
+			if testing.Short() || len(views) == 0 {
+				return
+			}
+			b, m := inMemory(t)
+			for i, resource := range suite.Get("resources").Array() {
+				m.Server.Load(resource.Get("resourceType").Str, cmp.Or(resource.Get("id").Str, strconv.Itoa(i)), resource.Raw, time.Now().Add(-day))
+			}
+			b.operator.Run(0, "sweep", "--manifests", rig.Folder(t, views...))
+			for i, c := range cases {
+				if !c.Get("expectError").Bool() {
+					b.equal(canonical(t, b.sql(fmt.Sprintf(`SELECT coalesce(jsonb_agg(to_jsonb(t) - 'resource_id'), '[]') FROM v%d t`, i))), canonical(t, c.Get("expect").Raw))
+				}
+			}
+		})
+	}
+}
+
+func TestABadResourceBlocksNothing(t *testing.T) {
+	b, _ := inMemory(t)
+	o := b.operator.With("MANIFESTS=" + rig.Folder(t, "v.yaml", `{name: Order, resource: Patient, select: [{column: [{name: select, path: name.family},
+		{name: born, path: birthDate, tag: [{name: ansi/type, value: DATE}]}, {name: weight, path: "extension('w').valueDecimal"}, {name: given, path: name.given, collection: true}]}]}`))
+	patient := func(id, fields string) { b.server.Put(`{"resourceType":"Patient","id":"` + id + `",` + fields + `}`) }
+	patient("twice", `"name":[{"family":"Once"}]`)
+	o.Run(0, "sweep")
+	patient("good", `"name":[{"family":"O'Neil\"); --","given":["a,b","{}"]}],"birthDate":"1970-01-02","extension":[{"url":"w","valueDecimal":70.50}]`)
+	patient("twice", `"name":[{"family":"A"},{"family":"B"}]`)
+	patient("impossible", `"birthDate":"1970-02-30"`)
+	patient("partial", `"birthDate":"1970"`)
+	patient("nul", `"name":[{"family":"A\u0000"}]`)
+	b.contains(o.Run(1, "sweep").Stdout(), "no rows for 4 resources", "Patient/impossible: column born: the value is not a valid date")
+	b.equal(b.sql(`SELECT * FROM "Order"`), `good|O'Neil"); --|1970-01-02|70.50|{"a,b","{}"}`)
+	b.equal(o.JSON(1, "verify").Get("views.0.repaired").Int(), int64(0))
+	for _, id := range []string{"twice", "impossible", "partial", "nul"} {
+		patient(id, `"active":true`)
+	}
+	o.Run(0, "sweep")
+}
+
+func TestViewsOfOneTypeShareADownload(t *testing.T) {
+	b, m := inMemory(t)
+	spread(m, 1000)
+	b.operator.Run(0, "sweep", "--manifests", rig.Folder(t, "a.yaml", b.bp(), "b.yaml", strings.Replace(b.bp(), "name: bp", "name: again", 1)))
+	if requests := len(b.standIn.TakeRequests()); requests > 11 || b.sql("SELECT count(*) FROM bp JOIN again USING (resource_id)") != "1000" {
+		t.Errorf("%d requests for five pages", requests)
+	}
+	b.contains(b.operator.Run(1, "sweep").Stdout(), "again (undeclared)")
+	b.sql(`DROP VIEW again_projection; DROP TABLE again; CREATE TABLE theirs ()`)
+	b.operator.Run(0, "sweep")
+	b.contains(b.operator.Run(2, "sweep", "--manifests", rig.Folder(t, "b.yaml", strings.Replace(b.bp(), "name: bp", "name: theirs", 1))).Log(), "the operator did not make it")
+}
+
+func TestAChangedViewIsSwappedInWhole(t *testing.T) {
+	b, m := inMemory(t)
+	spread(m, 3000)
+	old := b.operator.WithIntake().With("INTERVAL=200ms").Serve()
+	b.awaitViewEqualsServer()
+	b.sql(`CREATE ROLE analyst; GRANT SELECT ON bp TO analyst; GRANT SELECT (systolic) ON bp_projection TO analyst;
+		CREATE VIEW theirs AS SELECT systolic FROM bp_projection; CREATE INDEX their_index ON bp (patient_id)`)
+	changed := b.operator.With("MANIFESTS=" + rig.Folder(t, "bp.yaml", b.bp()+"      - {name: status, path: status}\n"))
+
+	var reading sync.WaitGroup
+	var stop atomic.Bool
+	for _, relation := range []string{"bp", "bp_projection"} {
+		reading.Go(func() {
+			conn, err := pgx.Connect(t.Context(), b.database+"&default_query_exec_mode=exec")
+			for count := 3000; !stop.Load(); err = conn.QueryRow(t.Context(), "SELECT count(*) FROM "+relation).Scan(&count) {
+				if err != nil || count != 3000 {
+					t.Errorf("a reader of %s saw %d rows: %v", relation, count, err)
+					return
+				}
+			}
+			_ = conn.Close(t.Context())
+		})
+	}
+	defer reading.Wait()
+	defer stop.Store(true)
+
+	b.contains(changed.Run(1, "sweep").Stdout(), "blocked", "view theirs", "index their_index")
+	old.Terminate()
+	b.server.Put(rig.BP("o1", "p1", "amended", 199, 85))
+	changed.Run(1, "sweep")
+	b.equal(b.sql("SELECT max(systolic) FROM theirs"), "199")
+
+	old = b.operator.WithIntake().With("INTERVAL=200ms").Serve()
+	old.Intake().OK("POST", "events", rig.Event("Updated", "o1", 2))
+	b.sql(`DROP VIEW theirs; DROP INDEX their_index`)
+	b.contains(changed.Run(0, "sweep").Stdout(), "swap bp")
+	b.equal(b.sql(`SET ROLE analyst; SELECT count(status), (SELECT max(systolic) FROM bp_projection) FROM bp`), "3000|199")
+
+	b.server.Put(rig.BP("o2", "p1", "amended", 200, 85))
+	b.equal(old.Intake().Do("POST", "events", rig.Event("Updated", "o2", 2)).Status, 503)
+	old.AwaitLog("superseded")
+	b.equal(b.sql(`SELECT max(systolic), (SELECT count(*) FROM operator.views) FROM bp`), "199|2")
+
+	// It is a rollback once no replica has had the newer definition for a while.
+	b.sql(`UPDATE operator.views SET claimed_at = now() - interval '1 hour'`)
+	old.AwaitLog(`"action":"swap"`)
+	b.viewEqualsServer()
+}
+
+func TestErasureOutlastsEverything(t *testing.T) {
+	b := onHAPI(t)
+	const bare = "{name: bare, resource: Observation, select: [{column: [{name: value, path: component.first().valueQuantity.value}%s]}]}"
+	views := func(extra string) string { return "MANIFESTS=" + rig.Folder(t, "bare.yaml", fmt.Sprintf(bare, extra)) }
+	o := b.operator.With(views(""))
+	b.server.Put(`{"resourceType":"Patient","id":"p1"}`)
+	b.server.Transact(pressures(30, 120))
+	b.operator.Run(0, "sweep") // bp is then left out of the manifests, and must be cleared all the same.
+	daemon := o.WithIntake().With("INTERVAL=50ms").Serve()
+	rig.Eventually(t, "bare is loaded", func() bool { return b.sql(`SELECT count(*) FROM operator.views WHERE loaded`) == "2" })
+	b.server.Expunge("Observation/o001")
+	b.server.Expunge("Patient/p1")
+
+	var writers sync.WaitGroup
+	var stop atomic.Bool
+	var written atomic.Int64
+	intake := daemon.Intake()
+	for _, id := range []string{"o011", "o021", "new"} {
+		writers.Go(func() {
+			for n := 200; !stop.Load(); n++ {
+				b.server.Do("PUT", "Observation/"+id, rig.BP(id, "p1", "final", n, 80))
+				intake.Do("POST", "events", rig.Event("Updated", id, 0))
+				written.Add(1)
+			}
+		})
+	}
+	awaitWrites := func() {
+		target := written.Load() + 20
+		rig.Eventually(t, "the writers go on", func() bool { return written.Load() > target })
+	}
+	const left = `SELECT count(*), count(*) FILTER (WHERE resource_id IN ('o001', 'o011', 'o021', 'new')) FROM bare_projection`
+	awaitWrites()
+	o.Run(0, "erase", "Patient/p1")
+	b.equal(b.sql(`SELECT count(*) FROM operator.erased`), "0")
+	receipt := o.JSON(0, "erase", "Patient/p1", "--yes")
+	b.equal(b.sql(left), "27|0")
+	awaitWrites()
+	stop.Store(true)
+	writers.Wait()
+	b.contains(receipt.Raw, `"confirmed": true`, "public.bp", "poison")
+	b.equal([]string{b.sql(left), b.sql(`SELECT count(*) FROM bp`)}, []string{"27|0", "27"})
+
+	daemon.Terminate()
+	b.server.Put(rig.BP("newer", "p1", "final", 120, 80))
+	rebuilt := b.operator.With(views(", {name: status, path: status}"))
+	rebuilt.Run(1, "sweep", "--since", "1d")
+	b.equal(rebuilt.JSON(1, "verify").Get("views.0.repaired").Int(), int64(0))
+	b.equal(b.sql(left), "27|0")
+}

@@ -1,0 +1,217 @@
+package duevents_test
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+	_ "time/tzdata"
+
+	"github.com/fhiroperator/fhir-operator/dev/firearrow"
+	"github.com/fhiroperator/fhir-operator/dev/rig"
+	"github.com/fhiroperator/fhir-operator/duevents"
+	"github.com/fhiroperator/fhir-operator/internal/report"
+	"github.com/fhiroperator/fhir-operator/sweeper"
+)
+
+const day = 24 * time.Hour
+
+// world runs on synctest's clock, which starts at midnight on 1 January 2000.
+type world struct {
+	*testing.T
+	*rig.InMemory
+	renewer *duevents.Renewer
+}
+
+func inWorld(t *testing.T, switches firearrow.Switches, plans int, test func(w world)) {
+	synctest.Test(t, func(t *testing.T) {
+		w := world{T: t, InMemory: rig.NewInMemory(t)}
+		w.StandIn.Switch(switches)
+		berlin, _ := time.LoadLocation("Europe/Berlin")
+		schedule, _ := sweeper.ParseSchedule("0 2 * * *", berlin)
+		w.renewer = &duevents.Renewer{
+			FHIR: w.Client(), Now: time.Now, LastTick: schedule.Last, Window: 30 * day, Queue: "fhir-events", Deadline: time.Minute,
+			Names: duevents.ParameterNames{ChannelType: "channelType", Endpoint: "endpoint", Payload: "payload", End: "end"},
+		}
+		for i := range plans {
+			w.FHIR.Put(rig.CarePlan(strconv.Itoa(i+1), "active"))
+		}
+		w.FHIR.Put(rig.CarePlan("done", "completed"))
+		test(w)
+		time.Sleep(time.Minute) // Activations that are under way end.
+	})
+}
+
+// pass returns the run, and describes its writes and problems.
+func (w world) pass(req duevents.Request) (report.Run, string) {
+	time.Sleep(time.Second)
+	w.StandIn.TakeRequests()
+	run := w.renewer.RunOnce(w.Context(), req)
+	counts := map[string]int{}
+	for _, r := range w.StandIn.TakeRequests() {
+		if _, operation, _ := strings.Cut(r.Path, "$"); r.Method != "GET" {
+			counts[strings.TrimSuffix(operation, "-due-events")+strings.TrimPrefix(r.Method, "POST")]++
+		}
+	}
+	for _, p := range run.Problems {
+		counts["!"+string(p.Kind)]++
+	}
+	if run.Error != "" {
+		counts["error"]++
+	}
+	return run, strings.Trim(fmt.Sprint(counts)[len("map"):], "[]")
+}
+
+func (w world) expect(req duevents.Request, want string) report.Run {
+	w.Helper()
+	run, got := w.pass(req)
+	if got != want {
+		w.Fatalf("got %q, want %q: %+v", got, want, run)
+	}
+	return run
+}
+
+var plain, subscribe = duevents.Request{}, duevents.Request{Subscribe: true}
+
+func TestDowntime(t *testing.T) {
+	for _, expiryDeletes := range []bool{false, true} {
+		for _, missing := range []string{"", "ignore", "forbid", "create"} {
+			inWorld(t, firearrow.Switches{ExpiryDeletes: expiryDeletes, RenewMissing: missing}, 12, func(w world) {
+				w.expect(plain, "!uncovered:12")
+				w.expect(subscribe, "subscribe:12")
+				w.expect(subscribe, "")
+				time.Sleep(3 * day)
+				w.expect(plain, "renew:12")
+				w.expect(plain, "")
+				time.Sleep(40 * day)
+				w.StandIn.Expire()
+				switch {
+				case !expiryDeletes:
+					w.expect(plain, "!uncovered:12")
+					w.expect(subscribe, "subscribe:12")
+				case missing == "create":
+					w.expect(plain, "renew:12")
+				default:
+					w.expect(plain, "!uncovered:12 renew:12")
+					w.expect(subscribe, "subscribe:12")
+				}
+				if run := w.expect(subscribe, ""); run.Coverage.Covered != 12 || len(w.FHIR.Search("Subscription?status=active")) != 12 {
+					w.Errorf("%+v", run.Coverage)
+				}
+			})
+		}
+	}
+}
+
+func TestOnceADayAlsoWhenTheClocksChange(t *testing.T) {
+	for _, start := range []string{"2000-03-24T12:00:00Z", "2000-10-27T12:00:00Z"} {
+		inWorld(t, firearrow.Switches{}, 1, func(w world) {
+			at, _ := time.Parse(time.RFC3339, start)
+			time.Sleep(time.Until(at))
+			w.expect(subscribe, "subscribe:1")
+			var days []int
+			for range 4 * 24 * 4 {
+				time.Sleep(15 * time.Minute)
+				if _, writes := w.pass(plain); writes != "" {
+					days = append(days, time.Now().UTC().Day()-at.Day())
+				}
+			}
+			if !slices.Equal(days, []int{1, 2, 3, 4}) {
+				w.Errorf("from %s, renewed on days %v", start, days)
+			}
+		})
+	}
+}
+
+func TestAWrongParameterNameIsNeverASilentSuccess(t *testing.T) {
+	for _, published := range []bool{true, false} {
+		inWorld(t, firearrow.Switches{EndName: "until", NoDefinitions: !published}, 1, func(w world) {
+			w.FHIR.Put(rig.DueEvents("1", time.Now().Add(10*day)))
+			if !published {
+				w.expect(plain, "!not-held:1 renew:1")
+			} else if run := w.expect(plain, "error:1"); !strings.Contains(run.Error, "set renew.parameters.end to one of until") {
+				w.Error(run.Error)
+			}
+			w.renewer.Names.End = "until"
+			w.expect(plain, "renew:1")
+		})
+	}
+}
+
+func TestAClampedWindowIsReportedAndRenewedInTime(t *testing.T) {
+	inWorld(t, firearrow.Switches{Clamp: 8 * time.Hour}, 1, func(w world) {
+		w.FHIR.Put(rig.DueEvents("1", time.Now().Add(4*time.Hour)))
+		renewals := 0
+		for range 48 {
+			run, writes := w.pass(plain)
+			if renewals += strings.Count(writes, "renew"); run.Coverage.Uncovered > 0 || !run.Found(report.Clamped) {
+				w.Fatalf("%+v", run)
+			}
+			time.Sleep(time.Hour)
+		}
+		if renewals > 16 {
+			w.Errorf("%d renewals in two days", renewals)
+		}
+	})
+}
+
+func TestWhatIsNeverSubscribed(t *testing.T) {
+	inWorld(t, firearrow.Switches{}, 2, func(w world) {
+		w.FHIR.Put(rig.Edit(rig.DueEvents("1", time.Now().Add(day)), "status", "off"))
+		w.FHIR.Put(rig.Edit(rig.DueEvents("2", time.Now().Add(day)), "channel.endpoint", "channel:other"))
+		w.FHIR.Put(rig.DueEvents("done", time.Now().Add(day)))
+		w.expect(subscribe, "!uncovered:2")
+
+		w.FHIR.Put(rig.CarePlan("new", "active"))
+		w.expect(duevents.Request{Subscribe: true, Settled: 10 * time.Minute}, "!uncovered:3")
+		w.FHIR.Create(rig.Subscription("", "Task?status=ready", "fhir-events"))
+		w.expect(subscribe, "!uncovered:3 !untraceable:1")
+	})
+}
+
+func TestSubscriptionsThatCannotBeSeen(t *testing.T) {
+	inWorld(t, firearrow.Switches{}, 3, func(w world) {
+		w.expect(subscribe, "subscribe:3")
+		w.StandIn.Switch(firearrow.Switches{HideDueEvents: true})
+		time.Sleep(day)
+		w.expect(subscribe, "!uncovered:3 renew:3")
+		w.expect(subscribe, "!uncovered:3")
+		w.FHIR.Put(rig.CarePlan("4", "active"))
+		w.FHIR.Put(rig.CarePlan("5", "active"))
+		w.expect(subscribe, "!uncovered:5 error:1 subscribe:1")
+	})
+}
+
+func TestALostReplyAndABadPlan(t *testing.T) {
+	inWorld(t, firearrow.Switches{}, 3, func(w world) {
+		w.StandIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: 422, Contains: "CarePlan/1/$"}, firearrow.Fault{Kind: firearrow.LostReply, Contains: "CarePlan/2/$"})
+		w.expect(subscribe, "!uncovered:1 subscribe:3")
+		w.StandIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: 422, Contains: "CarePlan/2/$"})
+		time.Sleep(day)
+		if run := w.expect(subscribe, "!not-held:1 renew:2 subscribe:1"); len(run.Changes) != 2 {
+			w.Errorf("%+v", run.Changes)
+		}
+	})
+}
+
+func TestDedupeKeepsTheOneThatEndsLast(t *testing.T) {
+	inWorld(t, firearrow.Switches{}, 1, func(w world) {
+		for id, days := range map[string]time.Duration{"a": 31, "b": 33, "c": 32} {
+			w.FHIR.Put(rig.Edit(rig.DueEvents("1", time.Now().Add(days*day)), "id", id))
+		}
+		w.expect(plain, "!doubled:1")
+		w.expect(duevents.Request{Dedupe: true, DryRun: true}, "!doubled:1")
+		w.expect(duevents.Request{Dedupe: true}, "DELETE:2")
+		w.FHIR.AwaitActive("b")
+	})
+}
+
+func TestAServerWithoutTheOperations(t *testing.T) {
+	inWorld(t, firearrow.Switches{NoOperations: true}, 5, func(w world) {
+		w.expect(plain, "!unsupported:1")
+		w.expect(subscribe, "!unsupported:1 subscribe:1")
+	})
+}

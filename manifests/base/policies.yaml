@@ -1,0 +1,27 @@
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: fhir-operator
+spec:
+  minAvailable: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: fhir-operator}
+---
+# The admin listener has no authentication, so only the namespace monitoring may reach it. Outgoing traffic is left
+# open, since where the FHIR server, the database and the queues are differs from one installation to the next.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: fhir-operator
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: fhir-operator}
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - namespaceSelector:
+            matchLabels: {kubernetes.io/metadata.name: monitoring}
+      ports: [{port: admin}]
+    - from:
+        - podSelector: {}
+      ports: [{port: intake}]

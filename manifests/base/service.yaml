@@ -1,0 +1,8 @@
+apiVersion: v1
+kind: Service
+metadata:
+  name: fhir-operator
+spec:
+  ports:
+    - {name: admin, port: 9090, targetPort: admin}
+    - {name: intake, port: 8080, targetPort: intake}

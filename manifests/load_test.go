@@ -1,0 +1,146 @@
+package manifests
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/fhiroperator/fhir-operator/dev/rig"
+)
+
+func load(dir string) (Set, error) {
+	folder, err := Read(dir)
+	if err != nil {
+		return Set{}, err
+	}
+	return folder.Parse(func(string) bool { return true })
+}
+
+func TestShippedManifestsLoad(t *testing.T) {
+	set, err := load("")
+	if err != nil || len(set.Queues) != 7 || len(set.Views) != 1 || len(set.Subscriptions) != 4 {
+		t.Fatalf("%+v, %v", set, err)
+	}
+	for i, d := range set.Subscriptions {
+		if got := [3]string{d.Tag.String(), d.Criteria, d.Channel.Queue()}; got != rig.Defaults()[i] {
+			t.Errorf("got %v", got)
+		}
+	}
+	if examples, err := load("examples"); err != nil || len(examples.Views) != 3 {
+		t.Errorf("examples: %v", err)
+	}
+}
+
+const one = "subscriptions:\n  - name: a\n    tag: t\n    criteria: Task?status=ready&code=x,y\n    queue: tasks\n"
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(one)
+	want, _ := load(rig.Folder(t, "a.yaml", one))
+	for name, text := range map[string]string{
+		"a BOM and CRLF": "\ufeff" + strings.ReplaceAll(one, "\n", "  \r\n"),
+		"UTF-16":         utf16,
+		"folded":         strings.Replace(one, "Task?status=ready&code=x,y", ">\n      Task?status=ready\n      &code=x,\n      y", 1),
+		"documents":      "---\n" + one + "---\n",
+		"a merge":        "subscriptions:\n  - <<: {tag: t, queue: tasks, name: b}\n    name: a\n    criteria: Task?status=ready&code=x,y\n",
+		"JSON":           "{\n\t\"subscriptions\": [{\"name\": \"a\", \"tag\": \"t\", \"criteria\": \"Task?status=ready\\u0026code=x,y\", \"queue\": \"tasks\"}]}",
+	} {
+		got, err := load(rig.Folder(t, "A.YML", text, ".hidden.yaml", "[", "README.md", "["))
+		if diff := cmp.Diff(want.Subscriptions, got.Subscriptions); err != nil || diff != "" || len(got.Subscriptions) != 1 {
+			t.Errorf("%s: %v %s", name, err, diff)
+		}
+	}
+}
+
+func TestMistakesNameThePlace(t *testing.T) {
+	bomb := "a0: &a0 [x, x, x, x, x, x, x, x, x]\n"
+	for i := range 12 {
+		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d, ", i), 9))
+	}
+	const view = "{name: %s, resource: Task, select: [{column: [{name: %s, path: id}]}]}"
+	for text, want := range map[string]string{
+		one + "    queu: x\n":                               `a.yaml:6: unknown key "queu"`,
+		one + "    lifetime: 30\n":                          `a.yaml:6: a: lifetime: "30" is not a duration`,
+		one + "    tag: u\n":                                `a.yaml:6: the key "tag" appears twice`,
+		one + one[15:]:                                      "a.yaml:6: the name a is declared twice",
+		one + "  - {name: b, tag: s|t, absent: true}":       "a.yaml:6: b: the tag s|t is also declared by a",
+		one + "queues: [Bad_Name]":                          `a.yaml:6: "Bad_Name" is not a queue name`,
+		strings.Replace(one, "tag: t", "tag: ''", 1):        "a.yaml:3: a: tag must be",
+		strings.Replace(one, "ready", "", 1):                "a.yaml:4: a: status has an empty value",
+		strings.Replace(one, "queue: tasks", "owner: o", 1): "give either queue or channel",
+		strings.Replace(one, "queue: tasks", "channel: {type: rest-hook, endpoint: 'https://h', header: ['K: ${UNSET_HERE}']}", 1): "a.yaml:5: the environment variable UNSET_HERE is not set",
+		"":                                "the file is empty",
+		"subscriptions: []":               "declares nothing",
+		"# caf\xe9\n" + one:               "not UTF-8",
+		"s\x00u\x00b\x00":                 "UTF-16 without a byte order mark",
+		bomb:                              "aliases expanded",
+		"a: &a [*a]":                      "nesting is deeper",
+		strings.Repeat("#", 1<<20+1):      "limit of 1 MiB",
+		fmt.Sprintf(view, "v", "version"): "reserved for a bookkeeping column",
+		fmt.Sprintf(view, strings.Repeat("v", 53), "a"): "limit of 63 bytes",
+	} {
+		if _, err := load(rig.Folder(t, "a.yaml", text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %.300v, want %s", err, want)
+		}
+	}
+	if _, err := load(t.TempDir()); err == nil || !strings.Contains(err.Error(), "has 0 .yaml") {
+		t.Errorf("an empty folder: %v", err)
+	}
+}
+
+func TestTheSchemaAgreesWithTheLoader(t *testing.T) {
+	schema, err := jsonschema.NewCompiler().Compile("schema.json")
+	rig.Must(t, err)
+	for text, valid := range map[string]bool{
+		rig.ProjectFile(t, "manifests/base/declarations/subscriptions.yaml"): true,
+		"subscriptions: [{name: a, tag: t, absent: true}]":                   true,
+		"subscriptions: [{name: a, owner: o, tag: t, criteria: 'Task?', lifetime: 30d, channel: {type: rest-hook, endpoint: 'https://h', payload: p, header: ['A: b'], deletes: true}}]": true,
+		"subscriptions: [{name: a, tag: t, criteria: 'Task?'}]": false,
+		one + "    queu: x\n": false,
+		"queues: [Bad]":       false,
+	} {
+		var document any
+		rig.Must(t, yaml.Unmarshal([]byte(text), &document))
+		_, errLoad := load(rig.Folder(t, "a.yaml", text))
+		if errSchema := schema.Validate(document); (errSchema == nil) != valid || (errLoad == nil) != valid {
+			t.Errorf("%s: schema: %v; loader: %v", text, errSchema, errLoad)
+		}
+	}
+	reference, properties := rig.ProjectFile(t, "docs/manifests.md"), rig.ProjectFile(t, "manifests/schema.json")
+	for _, key := range append(subscriptionKeys, channelKeys...) {
+		if !strings.Contains(reference, key+"` |") || !strings.Contains(properties, `"`+key+`": {`) {
+			t.Errorf("docs/manifests.md or schema.json lacks %s", key)
+		}
+	}
+}
+
+func TestAWatcherKeepsTheLastGoodManifests(t *testing.T) {
+	dir := rig.Folder(t, "a.yaml", one)
+	w, err := Watch(func() (Set, error) { return load(dir) })
+	rig.Must(t, err)
+	var got []string
+	for _, text := range []string{one, one, "queues: [half]", "[", "[", "[", "queues: [other]", "queues: [other]"} {
+		rig.Must(t, os.WriteFile(filepath.Join(dir, "a.yaml"), []byte(text), 0o600))
+		changed, err := w.Poll()
+		got = append(got, fmt.Sprint(changed, err != nil, w.Current().Queues, len(w.Problems())))
+	}
+	quiet := "false false [tasks] 0"
+	if diff := cmp.Diff([]string{quiet, quiet, quiet, quiet, "false true [tasks] 1", "false false [tasks] 1", "false false [tasks] 1", "true false [other] 0"}, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	f.Add(one + "  - {name: b, tag: u, criteria: 'Task?', channel: {type: rest-hook, endpoint: 'https://h?${keep}', header: [A: b]}}\nqueues: [abc]")
+	f.Fuzz(func(t *testing.T, text string) {
+		if _, err := (Folder{{"dir/a.yaml", text}}).Parse(NoSecrets); err != nil && !strings.HasPrefix(err.Error(), "dir") {
+			t.Errorf("the error names no place: %v", err)
+		}
+	})
+}

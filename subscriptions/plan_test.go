@@ -1,0 +1,146 @@
+package subscriptions
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
+	"pgregory.net/rapid"
+)
+
+var (
+	now      = time.Date(2027, 1, 2, 12, 0, 0, 0, time.UTC)
+	declared = Declared{Name: "n", Tag: Tag{Code: "t"}, Criteria: "Task?status=ready,draft&code=a|b", Channel: QueueChannel("q")}
+)
+
+// live is a copy as declared, an hour old, with the given paths and values set.
+func live(id, status string, edits ...any) Live {
+	text := fmt.Sprintf(`{"resourceType":"Subscription","id":%q,"meta":{"versionId":"2","lastUpdated":"2027-01-02T11:00:00Z","tag":[{"code":"t"}]},"status":%q,`+
+		`"criteria":"Task?status=ready,draft&code=a|b","channel":{"type":"message","endpoint":"channel:fire-arrow-azure-queue:q","payload":"application/fhir+json"}}`, id, status)
+	for pair := range slices.Chunk(edits, 2) {
+		text, _ = sjson.Set(text, pair[0].(string), pair[1])
+	}
+	l, err := ParseLive(text)
+	if err != nil {
+		panic(err)
+	}
+	return l
+}
+
+func summary(p Plan) string {
+	var parts []string
+	if p.Waiting {
+		parts = append(parts, "wait")
+	}
+	for _, step := range p.Steps {
+		words := []string{string(step.Change.Action), step.Target.ID}
+		for _, f := range step.Change.Fields {
+			if step.Target.ID != "" && step.Body != "" {
+				words = append(words, f.Name)
+			}
+		}
+		parts = append(parts, strings.TrimSpace(strings.Join(words, " ")))
+	}
+	for _, problem := range p.Problems {
+		parts = append(parts, "!"+string(problem.Kind))
+	}
+	return strings.Join(parts, "; ")
+}
+
+func TestPlan(t *testing.T) {
+	fresh, drifted := []any{"meta.lastUpdated", now.Add(-time.Second)}, []any{"criteria", "Task?status=ready"}
+	system := func(s string) []any { return []any{"meta.tag.0.system", s} }
+	absent, lasting := declared, declared
+	absent.Absent, lasting.Lifetime = true, 10*24*time.Hour
+	for name, c := range map[string]struct {
+		declared      *Declared
+		copies, twins []Live
+		options       Options
+		want          string
+	}{
+		"no hit":                         {want: "create"},
+		"as declared":                    {copies: []Live{live("1", Active)}},
+		"order and encoding":             {copies: []Live{live("1", Active, "criteria", "Task?code=a%7Cb&status=draft%2Cready")}},
+		"unowned fields":                 {copies: []Live{live("1", Active, "reason", "x", "channel.header", []string{"A: b"})}},
+		"criteria and endpoint":          {copies: []Live{live("1", Active, append(drifted, "channel.endpoint", "x")...)}, want: "update 1 criteria channel.endpoint"},
+		"the lowest id, as a number":     {copies: []Live{live("10", Active), live("9", Active)}, want: "delete 10"},
+		"active before a lower id":       {copies: []Live{live("1", Errored), live("2", Active)}, want: "delete 1"},
+		"a duplicate being activated":    {copies: []Live{live("1", Active), live("2", Requested, fresh...)}, want: "wait; delete 2"},
+		"requested past the deadline":    {copies: []Live{live("1", Requested, drifted...)}, want: "update 1 criteria; !stuck"},
+		"any copy off":                   {copies: []Live{live("1", Active, drifted...), live("2", Off)}, want: "!off"},
+		"error":                          {copies: []Live{live("1", Errored)}, want: "!error"},
+		"reactivate":                     {copies: []Live{live("1", Off), live("2", Off)}, options: Options{Reactivate: true}, want: "reactivate 1 status; delete 2"},
+		"reactivate leaves active alone": {copies: []Live{live("1", Off), live("2", Active)}, options: Options{Reactivate: true}, want: "delete 1"},
+		"two systems":                    {copies: []Live{live("1", Active, system("a")...), live("2", Active, system("b")...)}, want: "!conflict"},
+		"a rival's system is taken over": {copies: []Live{live("1", Active), live("2", Active, system("a")...)}, want: "update 1 tag; delete 2"},
+		"a twin, even off":               {twins: []Live{live("7", Off)}, want: "!conflict"},
+		"adopt":                          {twins: []Live{live("7", Active)}, options: Options{Adopt: true}, want: "adopt 7 tag"},
+		"adopt one of two":               {twins: []Live{live("7", Active), live("8", Active)}, options: Options{Adopt: true}, want: "!conflict"},
+		"adopt a plan's own":             {twins: []Live{live("7", Active, "criteria", "Task?based-on=CarePlan/1")}, options: Options{Adopt: true}, want: "!conflict"},
+		"force":                          {twins: []Live{live("7", Active)}, options: Options{Force: true}, want: "create"},
+		"absent":                         {declared: &absent, copies: []Live{live("1", Active)}, want: "delete 1"},
+		"absent and gone":                {declared: &absent},
+		"absent and off":                 {declared: &absent, copies: []Live{live("1", Off)}, want: "!off"},
+		"an end that is near":            {copies: []Live{live("1", Active, "end", now.AddDate(0, 0, 14))}, want: "update 1 end"},
+		"an end that is far":             {copies: []Live{live("1", Active, "end", now.AddDate(0, 0, 16))}},
+		"a lifetime and no end":          {declared: &lasting, copies: []Live{live("1", Active)}, want: "update 1 end"},
+		"contested": {
+			copies: []Live{live("1", Active, append(drifted, "channel.payload", "x")...)}, options: Options{Contested: []string{FieldCriteria}},
+			want: "update 1 channel.payload; !contested",
+		},
+	} {
+		d := declared
+		if c.declared != nil {
+			d = *c.declared
+		}
+		c.options.Deadline = time.Minute
+		if got := summary(Make(d, Observed{Copies: c.copies, Twins: c.twins, Now: now}, c.options)); got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestAnUpdateKeepsWhatItDoesNotOwn(t *testing.T) {
+	before := live("1", Active, "criteria", "Task?", "_criteria.id", "x", "contained.0.id", "c", "channel.extension.0.url", "other")
+	d := declared
+	d.Channel.Deletes = true
+	want, _ := sjson.Set(before.JSON, "criteria", declared.Criteria)
+	want, _ = sjson.SetRaw(want, "channel.extension.-1", `{"url":"`+deletesExtension+`","valueBoolean":true}`)
+	if got := Make(d, Observed{Copies: []Live{before}, Now: now}, Options{}).Steps[0].Body; got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
+func TestSecretsAreMaskedAndKept(t *testing.T) {
+	d := declared
+	d.Channel = Channel{Type: "rest-hook", Endpoint: "https://new/hook?code=SECRET", Headers: []string{"Authorization: " + Keep, "X-Key: SECRET"}}
+	before := live("1", Active, "channel.endpoint", "https://user:SECRET@old/hook", "channel.header", []string{"Authorization: Bearer SECRET", "SECRET"})
+	plan := Make(d, Observed{Copies: []Live{before, live("2", Errored, "channel.endpoint", "https://x?k=SECRET")}, Now: now}, Options{})
+	if shown := fmt.Sprint(plan.Steps[0].Change, plan.Steps[1].Change, plan.State); strings.Contains(shown, "SECRET") {
+		t.Errorf("a secret is shown: %s", shown)
+	}
+	if got := gjson.Get(plan.Steps[0].Body, "channel.header").Raw; got != `["Authorization: Bearer SECRET","X-Key: SECRET"]` {
+		t.Errorf("headers: %s", got)
+	}
+	if got := summary(Make(d, Observed{Now: now}, Options{})); got != "!bad-manifest" {
+		t.Errorf("a Subscription must not be created without its kept secret: %s", got)
+	}
+}
+
+func TestEveryReplicaKeepsTheSameCopy(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var copies []Live
+		for _, id := range rapid.SliceOfNDistinct(rapid.StringMatching(`[0-9a]{1,3}`), 1, 6, rapid.ID).Draw(t, "ids") {
+			copies = append(copies, live(id, rapid.SampledFrom([]string{Active, Errored, Requested}).Draw(t, "status")))
+		}
+		one := Make(declared, Observed{Copies: copies, Now: now}, Options{})
+		other := Make(declared, Observed{Copies: rapid.Permutation(copies).Draw(t, "order"), Now: now}, Options{})
+		if summary(one) != summary(other) || len(one.Steps) != len(copies)-1 {
+			t.Fatalf("%s against %s", summary(one), summary(other))
+		}
+	})
+}
