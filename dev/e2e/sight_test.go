@@ -82,6 +82,7 @@ func TestNoMarkerLeaks(t *testing.T) {
 		"QUEUES_CONNECTION_STRING=QueueEndpoint="+strings.TrimSuffix(m.URL, "/fhir")+";SharedAccessSignature=sig="+marker,
 		"MANIFESTS="+rig.Folder(t,
 			"v.yaml", `{name: v, resource: Observation, select: [{column: [{name: n, path: note.text, tag: [{name: ansi/type, value: INT}]}, {name: d, path: issued}]}]}`,
+			"q.yaml", "queues: [theirs]",
 			"s.yaml", `subscriptions: [{name: h, tag: h, criteria: 'Task?', channel: {type: rest-hook, endpoint: 'http://127.0.0.1:1/${HOOK}?code=${HOOK}', header: ['K: ${HOOK}']}}]`))
 	o.Env = append(o.Env, "HOOK=hook"+marker)
 	b.server.Create(rig.Edit(rig.Subscription("h", "Task?", ""), "channel.endpoint", "http://u:old"+marker+"@127.0.0.1:1/old"+marker, "channel.header", []string{"K: old" + marker}))

@@ -166,12 +166,12 @@ func TestErasureOutlastsEverything(t *testing.T) {
 	views := func(extra string) string { return "MANIFESTS=" + rig.Folder(t, "bare.yaml", fmt.Sprintf(bare, extra)) }
 	o := b.operator.With(views(""))
 	b.server.Put(`{"resourceType":"Patient","id":"p1"}`)
+	b.server.Expunge("Patient/p1")
 	b.server.Transact(pressures(30, 120))
 	b.operator.Run(0, "sweep") // bp is then left out of the manifests, and must be cleared all the same.
 	daemon := o.WithIntake().With("INTERVAL=50ms").Serve()
 	rig.Eventually(t, "bare is loaded", func() bool { return b.sql(`SELECT count(*) FROM operator.views WHERE loaded`) == "2" })
 	b.server.Expunge("Observation/o001")
-	b.server.Expunge("Patient/p1")
 
 	var writers sync.WaitGroup
 	var stop atomic.Bool

@@ -12,7 +12,8 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azqueue/v2/queueerror"
 )
 
-// Azurite is Microsoft's emulator of Storage Queues. It keeps them in memory.
+// Azurite is Microsoft's emulator of Storage Queues. It keeps them on disk: in memory, it freezes for minutes when it
+// collects a few thousand deleted messages.
 type Azurite struct {
 	*Service
 	ConnectionString string
@@ -35,7 +36,7 @@ func StartAzurite() (*Azurite, error) {
 		return a, err
 	}
 	s.command = []string{"env", "AZURITE_ACCOUNTS=projo:" + key, "node", filepath.Join(root, ".dev/azurite/node_modules/azurite/dist/src/queue/main.js"),
-		"--queueHost", "127.0.0.1", "--queuePort", strconv.Itoa(s.Port), "--skipApiVersionCheck", "--disableTelemetry", "--inMemoryPersistence", "--silent"}
+		"--queueHost", "127.0.0.1", "--queuePort", strconv.Itoa(s.Port), "--skipApiVersionCheck", "--disableTelemetry", "--location", s.dir, "--silent"}
 	return a, s.Start()
 }
 

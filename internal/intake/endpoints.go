@@ -84,15 +84,20 @@ func (l *Listener) hook(_ http.ResponseWriter, r *http.Request, body string) (an
 		}
 	} else if strings.TrimSpace(body) == "" || resource.Get("resourceType").Str == "Bundle" {
 		l.Ping()
-		return map[string]string{"outcome": "SweepRequested"}, nil
+		return hookAnswer("information", "SweepRequested"), nil
 	}
 	if err != nil {
 		l.Count("hook", outcomeRejected)
 		l.Log.Warn("dropped a malformed rest-hook", zap.Error(err))
-		return map[string][]string{"rejected": {err.Error()}}, nil
+		return hookAnswer("warning", outcomeRejected+": "+err.Error()), nil
 	}
 	outcomes, err := l.submit("hook", hint)
-	return eventResult{Outcome: outcomes[0]}, err
+	return hookAnswer("information", string(outcomes[0])), err
+}
+
+// hookAnswer is a FHIR resource, because HAPI parses the answer, and takes anything else for a failed delivery.
+func hookAnswer(severity, text string) any {
+	return map[string]any{"resourceType": "OperationOutcome", "issue": []map[string]string{{"severity": severity, "code": "informational", "diagnostics": text}}}
 }
 
 func (l *Listener) dispatch(_ http.ResponseWriter, _ *http.Request, body string) (any, error) {
