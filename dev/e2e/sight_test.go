@@ -52,7 +52,7 @@ func TestThePageAndTheMetrics(t *testing.T) {
 	rig.Must(t, services.Azurite.Enqueue("fhir-events-poison", "x"))
 	await(`problems.#.kind`, `["off","poison"]`)
 	broken := b.render(daemon.Admin().URL, "broken")
-	b.contains(broken, "✗ 2 problems", "✗ cr-events", "operator reconcile cr-events --reactivate", "&lt;script&gt;patients")
+	b.contains(broken, "✗ 2 problems", "✗ cr-events", "✓ cr-events", "operator reconcile cr-events --reactivate", "&lt;script&gt;patients")
 
 	// Every series that an alert or a panel names must exist, and every alert must have its entry in the runbook.
 	queries, runbook := rig.ProjectFile(t, "manifests/monitoring/alerts.yaml")+rig.ProjectFile(t, "manifests/monitoring/dashboard.json"), rig.ProjectFile(t, "docs/runbook.md")

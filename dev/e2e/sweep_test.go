@@ -161,11 +161,11 @@ func spread(m *rig.InMemory, n int) {
 func TestALongLoadResumesAndHoldsUpNoRepair(t *testing.T) {
 	b, m := inMemory(t)
 	spread(m, 10_000)
-	third := m.FHIR.OK("GET", "Observation/o8000", "").Get("meta.lastUpdated").Str
-	b.standIn.Inject(firearrow.Fault{Kind: firearrow.Delay, Delay: time.Hour, Contains: "ge" + strings.ReplaceAll(third, ":", "%3A")})
+	stalled := m.FHIR.OK("GET", "Observation/o8000", "").Get("meta.lastUpdated").Str
+	b.standIn.Inject(firearrow.Fault{Kind: firearrow.Delay, Delay: time.Hour, Contains: "ge" + strings.ReplaceAll(stalled, ":", "%3A")})
 	daemon := b.operator.With("RECHECK=100ms").Serve()
-	rig.Eventually(t, "two windows are stored", func() bool {
-		return b.sql(`SELECT to_regclass('bp')`) != "" && b.sql(`SELECT loaded_until = '`+third+`' FROM operator.views`) == "t"
+	rig.Eventually(t, "the windows before it are stored", func() bool {
+		return b.sql(`SELECT to_regclass('bp')`) != "" && b.sql(`SELECT loaded_until = '`+stalled+`' FROM operator.views`) == "t"
 	})
 	rig.Eventually(t, "the Subscriptions exist", b.server.AsDeclared)
 	b.server.OK("DELETE", "Subscription/"+b.managed("sidecar-cr-events").Get("id").Str, "")

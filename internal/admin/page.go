@@ -22,7 +22,9 @@ func parsePage() *template.Template {
 		"otherQueues": otherQueues, "charts": charts,
 		"first": func(n int, problems []report.Problem) []report.Problem { return problems[:min(n, len(problems))] },
 		"queueBox": func(s status.Status, name string) map[string]any {
-			return map[string]any{"Name": name, "Main": findQueue(s, name), "Poison": findQueue(s, name+input.PoisonSuffix), "Bad": s.Troubled(name) || s.Troubled(name+input.PoisonSuffix)}
+			main, poison := findQueue(s, name), findQueue(s, name+input.PoisonSuffix)
+			bad := main != nil && s.Troubled(main.Subject()) || poison != nil && s.Troubled(poison.Subject())
+			return map[string]any{"Name": name, "Main": main, "Poison": poison, "Bad": bad}
 		},
 	}).Parse(pageHTML))
 }

@@ -10,8 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"strconv"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -19,13 +17,8 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
 )
 
-const (
-	// windowSize is about how many resources a window holds: enough that finding its end costs little, and few enough
-	// that the workers finish together.
-	windowSize = 4000
-	// spareWorkers keep the server's slots full while others are storing their pages.
-	spareWorkers = 2
-)
+// spareWorkers keep the server's slots full while others are storing their pages.
+const spareWorkers = 2
 
 // Feed reads one type.
 type Feed struct {
@@ -52,50 +45,15 @@ var ErrUnfinished = errors.New("the time for reading is up")
 // Beginning is before any resource was written.
 func Beginning() time.Time { return time.Unix(0, 0) }
 
-// window is the times from from up to, and not including, to.
-type window struct{ from, to time.Time }
-
-func (w window) bounds() []string {
-	return []string{"ge" + fhir.Instant(w.from), "lt" + fhir.Instant(w.to)}
-}
-
 // Clock returns the server's time.
 func (f Feed) Clock(ctx context.Context) (time.Time, error) {
-	page, err := f.probe(ctx, []string{"ge" + fhir.Instant(Beginning())}, 0)
+	page, err := f.probe(ctx, window{Beginning(), Beginning().Add(time.Second)}, 0)
 	return page.Clock.Truncate(time.Millisecond), err
 }
 
 // Count returns how many resources last changed between two times, or a negative number.
 func (f Feed) Count(ctx context.Context, from, to time.Time) (int, error) {
 	return f.FHIR.Once().Count(ctx, fhir.Query{Type: f.Type, Params: url.Values{"_lastUpdated": window{from, to}.bounds(), "_summary": {"count"}}})
-}
-
-// probe finds the time of the resource at an offset.
-func (f Feed) probe(ctx context.Context, bounds []string, offset int) (fhir.Page, error) {
-	params := url.Values{"_lastUpdated": bounds, "_sort": {"_lastUpdated"}, "_count": {"1"}, "_elements": {"id"}}
-	if !f.Microsoft {
-		params.Set("_offset", strconv.Itoa(offset))
-	}
-	return f.FHIR.First(ctx, fhir.Query{Type: f.Type, Params: params})
-}
-
-// cut returns where the first window of a span ends. Resources that share a time are never parted.
-func (f Feed) cut(ctx context.Context, span window) (time.Time, error) {
-	page, err := f.probe(ctx, span.bounds(), windowSize)
-	if err != nil || len(page.Entries) == 0 {
-		return span.to, err
-	}
-	end := page.Entries[0].Updated.Truncate(time.Millisecond)
-	if f.Microsoft { // It has no offsets, so the probe found the first resource.
-		end = end.Add(max(time.Hour, span.to.Sub(end)/16)).Truncate(time.Millisecond)
-	}
-	switch {
-	case end.After(span.to):
-		return span.to, nil
-	case !end.After(span.from):
-		return span.from.Add(time.Millisecond), nil
-	}
-	return end, nil
 }
 
 // each reads the windows of a span in parallel.
@@ -105,9 +63,13 @@ func (f Feed) each(parent context.Context, span window, sink Sink, read func(Fee
 	span.from = span.from.Truncate(time.Millisecond)
 	done := frontier{at: span.from, ahead: map[int64]time.Time{}, reached: sink.Reached}
 	var stopped error
+	reach := firstReach
+	if span.from.Equal(Beginning()) {
+		reach = span.to.Sub(span.from) // Most types fit one window, and this finds that out at once.
+	}
 	for span.from.Before(span.to) && stopped == nil {
 		w := window{from: span.from}
-		if w.to, stopped = f.cut(ctx, span); stopped != nil {
+		if w.to, reach, stopped = f.cut(ctx, span, reach); stopped != nil {
 			break
 		}
 		workers.Go(func() error {
@@ -138,27 +100,4 @@ func (f Feed) shrinking(read func(Feed) error) error {
 		}
 		f.PageSize = max(2, f.PageSize/4)
 	}
-}
-
-// frontier follows the unbroken run of finished windows.
-type frontier struct {
-	mu      sync.Mutex
-	at      time.Time
-	ahead   map[int64]time.Time
-	reached func(context.Context, time.Time) error
-}
-
-func (f *frontier) add(ctx context.Context, w window) error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	before := f.at
-	f.ahead[w.from.UnixMilli()] = w.to
-	for to, ok := f.ahead[f.at.UnixMilli()]; ok; to, ok = f.ahead[f.at.UnixMilli()] {
-		delete(f.ahead, f.at.UnixMilli())
-		f.at = to
-	}
-	if f.reached == nil || !f.at.After(before) {
-		return nil
-	}
-	return f.reached(ctx, f.at)
 }

@@ -1,7 +1,6 @@
 package fhir
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -12,7 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -61,15 +60,13 @@ type Client struct {
 type shared struct {
 	Options
 	limiter      *limiter
-	buffers      sync.Pool
+	lastLong     atomic.Int64
 	capabilities capabilityCache
 }
 
 // New makes a client. It sends nothing.
 func New(options Options) *Client {
-	s := &shared{Options: options, limiter: newLimiter(options.Concurrency)}
-	s.buffers.New = func() any { return new(bytes.Buffer) }
-	return &Client{shared: s, attempts: defaultAttempts}
+	return &Client{shared: &shared{Options: options, limiter: newLimiter(options.Concurrency)}, attempts: defaultAttempts}
 }
 
 // NewHTTP makes an HTTP client that asks for gzip and follows no redirect. Nil roots are the system's.
@@ -222,14 +219,25 @@ func (c *Client) exchange(ctx context.Context, req request, token string) (reply
 		return reply{}, err
 	}
 	defer resp.Body.Close()
-	buffer := c.buffers.Get().(*bytes.Buffer)
-	buffer.Reset()
-	if _, err = buffer.ReadFrom(io.LimitReader(resp.Body, MaxReply+1)); err != nil {
+	body, err := c.readBody(resp.Body)
+	if err != nil {
 		return reply{}, err
 	}
-	if buffer.Len() > MaxReply {
-		return reply{}, ErrTooLarge
+	return reply{resp.StatusCode, resp.Header, strings.TrimPrefix(body, "\ufeff")}, nil
+}
+
+// readBody expects a long reply to be about as long as the last, so that a sweep allocates each page once.
+func (c *Client) readBody(r io.Reader) (string, error) {
+	const short = 16 << 10
+	var body strings.Builder
+	_, err := io.CopyBuffer(&body, io.LimitReader(r, short), make([]byte, 4<<10))
+	if err != nil || body.Len() < short {
+		return body.String(), err
 	}
-	defer c.buffers.Put(buffer)
-	return reply{resp.StatusCode, resp.Header, strings.TrimPrefix(buffer.String(), "\ufeff")}, nil
+	body.Grow(int(c.lastLong.Load() * 9 / 8))
+	if _, err = io.Copy(&body, io.LimitReader(r, MaxReply+1-short)); body.Len() > MaxReply {
+		return "", ErrTooLarge
+	}
+	c.lastLong.Store(int64(body.Len()))
+	return body.String(), err
 }

@@ -101,7 +101,11 @@ func (j *job) load(ctx context.Context, f feed.Feed, targets []target) error {
 		from = slices.MinFunc([]time.Time{from, progress.LoadedUntil}, time.Time.Compare)
 		to = slices.MaxFunc([]time.Time{to, progress.Checkpoint}, time.Time.Compare)
 	}
-	meter, stop := j.meter(ctx, "loading "+f.Type, func(ctx context.Context) (int, error) { return f.Count(ctx, from, to) })
+	count := func(ctx context.Context) (int, error) { return f.Count(ctx, from, to) }
+	if !f.Until.IsZero() {
+		count = nil // Counting what is left again for each slice would cost a large server more than it tells.
+	}
+	meter, stop := j.meter(ctx, "loading "+f.Type, count)
 	defer stop()
 	if err := f.Current(ctx, from, to, j.sink(targets, meter, func(t time.Time) Progress { return Progress{LoadedUntil: t} })); err != nil {
 		return err

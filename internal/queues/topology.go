@@ -75,7 +75,7 @@ func (a *Account) RunOnce(ctx context.Context, t Topology, dryRun bool) report.R
 			continue
 		}
 		if run.Queues = append(run.Queues, q); created[i] {
-			run.Changes = append(run.Changes, report.Change{Action: report.Create, Subject: "queue " + q.Name})
+			run.Changes = append(run.Changes, report.Change{Action: report.Create, Subject: q.Subject()})
 		}
 		switch age := report.Seconds(q.OldestSeconds); {
 		case q.Poison && q.Depth > 0:
@@ -83,9 +83,9 @@ func (a *Account) RunOnce(ctx context.Context, t Topology, dryRun bool) report.R
 			if !q.Expires.IsZero() {
 				detail += fmt.Sprintf(", and the first will be lost in %s", report.Span(time.Until(q.Expires)))
 			}
-			run.Flag(report.Poisoned, q.Name, detail, "operator queues redrive "+q.Name)
+			run.Flag(report.Poisoned, q.Subject(), detail, "operator queues redrive "+q.Name)
 		case !q.Poison && age > t.StallAfter:
-			run.Flag(report.Stalled, q.Name, "its oldest message has waited "+report.Span(age)+": the application that reads it may be down", "operator queues peek "+q.Name)
+			run.Flag(report.Stalled, q.Subject(), "its oldest message has waited "+report.Span(age)+": the application that reads it may be down", "operator queues peek "+q.Name)
 		}
 	}
 	return run.Finish(cmp.Or(errs...))

@@ -84,6 +84,9 @@ type Queue struct {
 	Expires       time.Time `json:"expires,omitzero"`
 }
 
+// Subject is what changes and problems call the queue. Its bare name is often a Subscription's too.
+func (q Queue) Subject() string { return "queue " + q.Name }
+
 // Sighting is one look at whether a Subscription was delivering.
 type Sighting struct {
 	Name, ID   string

@@ -143,7 +143,7 @@ func (s *Status) addRun(job Job, run report.Run, paused bool) {
 	}
 	for _, q := range run.Queues {
 		if !q.Exists {
-			s.flag(report.Missing, q.Name, "the queue does not exist", "operator queues ensure")
+			s.flag(report.Missing, q.Subject(), "it does not exist", "operator queues ensure")
 		}
 	}
 	switch since := s.Time.Sub(job.LastSuccess); {
