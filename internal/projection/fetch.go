@@ -20,51 +20,49 @@ const FetchBatch = 100
 // so each id that it lacks is read directly. Unread holds the cause for each id that could not be read.
 func (h *Handler) Fetch(ctx context.Context, resourceType string, ids []string) (entries []fhir.Entry, unread map[string]error) {
 	var mu sync.Mutex
-	unread, found := map[string]error{}, map[string]bool{}
-	var searches, reads errgroup.Group
-	searches.SetLimit(h.FHIR.Concurrency)
-	reads.SetLimit(h.FHIR.Concurrency)
-	for batch := range slices.Chunk(ids, FetchBatch) {
-		if len(batch) == 1 {
-			continue
+	unread, settled := map[string]error{}, map[string]bool{}
+	settle := func(id string, entry fhir.Entry, err error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if settled[id] = true; err != nil {
+			unread[id] = err
+		} else {
+			entries = append(entries, entry)
 		}
-		searches.Go(func() error {
-			hits, err := h.search(ctx, resourceType, batch)
-			mu.Lock()
-			defer mu.Unlock()
-			for _, hit := range hits {
-				if slices.Contains(batch, hit.ID) {
-					entries, found[hit.ID] = append(entries, hit), true
-				}
-			}
-			// A server that is down or overloaded is not asked for each of them in turn.
-			for _, id := range batch {
-				if !found[id] && fhir.Unavailable(err) {
-					unread[id], found[id] = err, true
-				}
-			}
-			return nil
-		})
 	}
-	_ = searches.Wait()
-	for _, id := range ids {
-		if found[id] {
-			continue
+	batches := slices.DeleteFunc(slices.Collect(slices.Chunk(ids, FetchBatch)), func(batch []string) bool { return len(batch) == 1 })
+	inParallel(h.FHIR.Concurrency, batches, func(batch []string) {
+		hits, err := h.search(ctx, resourceType, batch)
+		for _, id := range batch {
+			if i := slices.IndexFunc(hits, func(hit fhir.Entry) bool { return hit.ID == id }); i >= 0 {
+				settle(id, hits[i], nil)
+			} else if fhir.Unavailable(err) { // A server that is down or overloaded is not asked for each of them in turn.
+				settle(id, fhir.Entry{}, err)
+			}
 		}
-		reads.Go(func() error {
-			entry, err := h.FHIR.Read(ctx, resourceType, id)
-			mu.Lock()
-			defer mu.Unlock()
-			if err != nil {
-				unread[id] = err
-			} else {
-				entries = append(entries, entry)
-			}
-			return nil
-		})
-	}
-	_ = reads.Wait()
+	})
+	inParallel(h.FHIR.Concurrency, slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return settled[id] }), func(id string) {
+		entry, err := h.FHIR.Read(ctx, resourceType, id)
+		settle(id, entry, err)
+	})
 	return entries, unread
+}
+
+// inParallel does the last item itself, so that a lone hint is not handed from one goroutine to another.
+func inParallel[T any](limit int, items []T, do func(T)) {
+	var others errgroup.Group
+	others.SetLimit(limit)
+	for i, item := range items {
+		if i == len(items)-1 {
+			do(item)
+			break
+		}
+		others.Go(func() error {
+			do(item)
+			return nil
+		})
+	}
+	_ = others.Wait()
 }
 
 func (h *Handler) search(ctx context.Context, resourceType string, ids []string) (hits []fhir.Entry, err error) {

@@ -5,13 +5,14 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
+	"os"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/tidwall/gjson"
 
 	"github.com/fhiroperator/fhir-operator/dev/rig"
+	"github.com/fhiroperator/fhir-operator/dev/stack"
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
 )
 
@@ -45,18 +46,18 @@ func (b *bench) ceiling(history bool, windowSize int) func() {
 // perEvent is the design that the operator is measured against: for each event, a look at the stored version, one read
 // and one guarded upsert, with eight workers.
 type perEvent struct {
-	*bench
+	t       rig.T
+	hapi    rig.FHIR
 	pool    *pgxpool.Pool
 	workers chan struct{}
 }
 
-func (b *bench) newPerEvent() perEvent {
-	url := rig.NewDatabase(b.t, b.postgres)
-	rig.SQL(b.t, url, `CREATE TABLE readings (id text PRIMARY KEY, version bigint NOT NULL, patient text, effective text, systolic numeric, diastolic numeric, at timestamptz DEFAULT now())`)
-	pool, err := pgxpool.New(context.Background(), url+"&pool_max_conns=8")
-	rig.Must(b.t, err)
-	b.t.Cleanup(pool.Close)
-	return perEvent{b, pool, make(chan struct{}, 8)}
+func newPerEvent(t rig.T, hapiURL, database string) perEvent {
+	rig.SQL(t, database, `CREATE TABLE readings (id text PRIMARY KEY, version bigint NOT NULL, patient text, effective text, systolic numeric, diastolic numeric, at timestamptz DEFAULT now())`)
+	pool, err := pgxpool.New(context.Background(), database+"&pool_max_conns=8")
+	rig.Must(t, err)
+	t.Cleanup(pool.Close)
+	return perEvent{t, rig.FHIR{T: t, URL: hapiURL}, pool, make(chan struct{}, 8)}
 }
 
 func (p perEvent) handle(id string, version int64) {
@@ -76,14 +77,20 @@ func (p perEvent) handle(id string, version int64) {
 	rig.Must(p.t, err)
 }
 
-// listen puts it behind HTTP.
-func (p perEvent) listen() rig.FHIR {
-	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body)
-		p.handle(gjson.GetBytes(body, "data.resourceFhirId").Str, gjson.GetBytes(body, "data.resourceVersionId").Int())
-	}))
-	p.t.Cleanup(server.Close)
-	return rig.FHIR{T: p.t, URL: server.URL}
+func (p perEvent) ServeHTTP(_ http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	p.handle(gjson.GetBytes(body, "data.resourceFhirId").Str, gjson.GetBytes(body, "data.resourceVersionId").Int())
+}
+
+// startPerEvent puts it behind HTTP in a process of its own, as the operator is.
+func (b *bench) startPerEvent() rig.FHIR {
+	self, err := os.Executable()
+	rig.Must(b.t, err)
+	address := fmt.Sprint("127.0.0.1:", stack.FreePort())
+	rig.Operator{T: b.t, Binary: self}.Start(address, b.HAPIURL, rig.NewDatabase(b.t, b.postgres))
+	client := rig.FHIR{T: b.t, URL: "http://" + address}
+	rig.Eventually(b.t, "the baseline listens", func() bool { return client.Do("GET", "", "").Status == http.StatusOK })
+	return client
 }
 
 // bareRenewal lists the plans and their Subscriptions, calls each plan, and lists the Subscriptions again.

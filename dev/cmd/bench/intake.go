@@ -24,7 +24,7 @@ func (b *bench) hints() {
 	o, database := b.listener()
 	p := o.Serve()
 	defer p.Terminate()
-	operator, design := p.Intake(), b.newPerEvent().listen()
+	operator, design := p.Intake(), b.startPerEvent()
 	burst := func(to rig.FHIR, ids []string) float64 {
 		return perSecond(len(ids), func() {
 			rig.Parallel(128, len(ids), func(i int) { to.OK("POST", "events", rig.Event("Created", ids[i], 1)) })

@@ -26,14 +26,19 @@ type bench struct {
 	hapi   rig.FHIR
 	views  string
 	copies int
+	// The rates at 200,000 resources, for the larger size to be compared with.
+	loadRate, catchUpRate float64
 }
 
 func main() {
-	only := flag.String("only", "view,instant,renew-memory,erase,load,hints,queue,commands,renew", "the parts to run; add large for 2,000,000 resources on HAPI")
+	only := flag.String("only", "view,instant,renew-memory,erase,load,hints,queue,commands,renew", "the parts to run; add large, after load, for 2,000,000 resources on HAPI")
 	flag.Parse()
 	http.DefaultTransport.(*http.Transport).MaxIdleConnsPerHost = 100
 	http.DefaultTransport.(*http.Transport).MaxIdleConns = 0
 	rig.Main(func(t rig.T) {
+		if flag.NArg() == 3 { // startPerEvent has started this process.
+			rig.Must(t, http.ListenAndServe(flag.Arg(0), newPerEvent(t, flag.Arg(1), flag.Arg(2))))
+		}
 		b := &bench{t: t, operator: rig.Built(t)}
 		var err error
 		b.postgres, err = stack.StartPostgres(true)

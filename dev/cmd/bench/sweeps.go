@@ -1,11 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -19,53 +21,62 @@ func (b *bench) sweeper() (o rig.Operator, database string) {
 	return b.operator.With("FHIR_URL="+b.HAPIURL, "MANIFESTS="+b.views, "DATABASE_URL="+database), database
 }
 
-// firstLoad alternates with the ceiling, and reports the round whose ratio is the median.
-func (b *bench) firstLoad(rounds int) (o rig.Operator, database string, loadRate, ceilingRate float64) {
+// firstLoad alternates with the ceiling three times, and reports the round whose ratio is the median.
+func (b *bench) firstLoad() (o rig.Operator, database string) {
 	n, download := b.copies*perCopy, b.ceiling(false, 8000)
 	type round struct {
 		load, ceiling float64
 		memory        string
 	}
-	results, ratios := map[float64]round{}, []float64{}
-	for range rounds {
-		r := round{ceiling: perSecond(n, download)}
+	rounds := make([]round, 3)
+	for i := range rounds {
 		o, database = b.sweeper()
-		r.load, r.memory = measure(o, n, "sweep")
-		b.expect(database, "SELECT count(*) FROM bp", b.copies*pressuresPerCopy)
-		results[r.load/r.ceiling], ratios = r, append(ratios, r.load/r.ceiling)
+		rounds[i].ceiling = perSecond(n, download)
+		rounds[i].load, rounds[i].memory = b.sweep(o, database)
 	}
-	r := results[percentile(ratios, 50)]
-	compare(fmt.Sprintf("First load, %d", n), r.load, r.ceiling, "ceiling", r.memory)
-	return o, database, r.load, r.ceiling
+	slices.SortFunc(rounds, func(a, b round) int { return cmp.Compare(a.load/a.ceiling, b.load/b.ceiling) })
+	b.loadRate = rounds[1].load
+	compare(fmt.Sprintf("First load, %d", n), b.loadRate, rounds[1].ceiling, "ceiling", rounds[1].memory)
+	return o, database
 }
 
-func (b *bench) catchUp(o rig.Operator, database string) {
+func (b *bench) sweep(o rig.Operator, database string, args ...string) (perSecond float64, memory string) {
+	perSecond, memory = measure(o, b.copies*perCopy, append([]string{"sweep"}, args...)...)
+	b.expect(database, "SELECT count(*) FROM bp", b.copies*pressuresPerCopy)
+	return perSecond, memory
+}
+
+// sweepHistory empties the views, and fills them again from _history.
+func (b *bench) sweepHistory(o rig.Operator, database string) (perSecond float64, memory string) {
 	for _, table := range rig.SQL(b.t, database, `SELECT 'operator.versions_' || id || ', ' || name FROM operator.views`) {
 		rig.SQL(b.t, database, "TRUNCATE "+table)
 	}
-	n := b.copies*perCopy + extraVersions
-	ceiling := perSecond(n, b.ceiling(true, 8000))
-	operator, memory := measure(o, n, "sweep", "--since", "2000-01-01")
-	b.expect(database, "SELECT count(*) FROM bp", b.copies*pressuresPerCopy)
+	return b.sweep(o, database, "--since", "2000-01-01")
+}
+
+func (b *bench) catchUp(o rig.Operator, database string) {
+	ceiling := perSecond(b.copies*perCopy, b.ceiling(true, 8000))
+	operator, memory := b.sweepHistory(o, database)
+	b.catchUpRate = operator
 	compare(fmt.Sprintf("Catch-up by `_history`, %d", b.copies*perCopy), operator, ceiling, "ceiling", memory)
 }
 
 func (b *bench) load() {
 	b.startHAPI(20)
-	for range 10 { // The JVM is slow until it has compiled these paths.
+	for range 6 { // The JVM is slow until it has compiled these paths.
 		b.ceiling(false, 8000)()
 		b.ceiling(true, 8000)()
 	}
-	o, database, _, _ := b.firstLoad(3)
+	o, database := b.firstLoad()
 	b.catchUp(o, database)
 
 	b.startHAPI(200)
 	n := b.copies * perCopy
-	o, database, load, _ := b.firstLoad(3)
-	compare("The same first load", load, perSecond(n, b.ceiling(false, 1000)), "ceiling with windows of 1,000", "")
-	design, ids := b.newPerEvent(), pressures(0, 30_000)
+	o, database = b.firstLoad()
+	compare("The same first load", b.loadRate, perSecond(n, b.ceiling(false, 1000)), "ceiling with windows of 1,000", "")
+	design, ids := newPerEvent(b.t, b.HAPIURL, rig.NewDatabase(b.t, b.postgres)), pressures(0, 30_000)
 	rig.Parallel(8, 20_000, func(i int) { design.handle(ids[i], 1) })
-	compare("The same first load", load, perSecond(10_000, func() { rig.Parallel(8, 10_000, func(i int) { design.handle(ids[20_000+i], 1) }) }), "per event", "")
+	compare("The same first load", b.loadRate, perSecond(10_000, func() { rig.Parallel(8, 10_000, func(i int) { design.handle(ids[20_000+i], 1) }) }), "per event", "")
 
 	ceiling := perSecond(n, b.ceiling(false, 8000))
 	verify, memory := measure(o, n, "verify")
@@ -77,10 +88,11 @@ func (b *bench) load() {
 
 func (b *bench) large() {
 	b.startHAPI(2000)
-	o, database, _, _ := b.firstLoad(1)
-	verify, memory := measure(o, b.copies*perCopy, "verify")
-	row("`verify`, 2000000", rate(verify)+memory, "", "")
-	b.catchUp(o, database)
+	o, database := b.sweeper()
+	load, memory := b.sweep(o, database)
+	compare("First load, 2000000", load, b.loadRate, "itself at 200000", memory)
+	catchUp, memory := b.sweepHistory(o, database)
+	compare("Catch-up by `_history`, 2000000", catchUp, b.catchUpRate, "itself at 200000", memory)
 }
 
 // bystander reads one resource every 20 ms, as Projo's own traffic would, first alone and then during a load.
