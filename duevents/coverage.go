@@ -27,8 +27,12 @@ func (r *Renewer) assess(plan *plan, now, clock time.Time) (problem report.Probl
 		return report.Problem{}, subs[0].end
 	case obstructed && obstacle.elsewhere:
 		return describe(report.Uncovered, "operator status", "%s does not deliver to %s: check renew.queue", obstacle.ref(), r.Queue), time.Time{}
+	case obstructed && obstacle.expired(now):
+		return describe(report.Uncovered, "operator renew --subscribe --force", "%s was switched off before its end, so only a person may restart the reminders", obstacle.ref()), time.Time{}
 	case obstructed:
 		return describe(report.Uncovered, "operator status", "%s is %s: to restart the reminders, set its status to requested on the server", obstacle.ref(), obstacle.status), time.Time{}
+	case !plan.bare(now):
+		return describe(report.Uncovered, "operator renew", "its Subscription is past its end, and may or may not still deliver"), time.Time{}
 	case len(plan.subs) > 0:
 		return describe(report.Uncovered, "operator renew --subscribe", "%s expired at %s", plan.subs[0].ref(), report.Time(plan.subs[0].end)), time.Time{}
 	case plan.tagged:

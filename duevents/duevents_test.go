@@ -172,6 +172,38 @@ func TestWhatIsNeverSubscribed(t *testing.T) {
 	})
 }
 
+func TestAStopOutlastsTheEnd(t *testing.T) {
+	inWorld(t, firearrow.Switches{}, 1, func(w world) {
+		w.FHIR.Put(rig.Edit(rig.DueEvents("1", time.Now().Add(day)), "status", "off"))
+		time.Sleep(2 * day)
+		w.expect(subscribe, "!uncovered:1")
+		w.expect(duevents.Request{Subscribe: true, Force: true, Plans: []string{"1"}}, "subscribe:1")
+	})
+}
+
+func TestOneThatIsActivePastItsEndIsRenewedAndNeverDoubled(t *testing.T) {
+	inWorld(t, firearrow.Switches{}, 1, func(w world) {
+		w.FHIR.Put(rig.Edit(rig.DueEvents("1", time.Now()), "end", "1999-12-01"))
+		w.StandIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: 422, Contains: "$renew", Times: 1})
+		w.expect(subscribe, "!not-held:1 renew:1")
+		w.expect(subscribe, "renew:1")
+	})
+}
+
+func TestAWindowShorterThanADayNeverLapses(t *testing.T) {
+	inWorld(t, firearrow.Switches{}, 1, func(w world) {
+		w.renewer.Window = 12 * time.Hour
+		w.expect(subscribe, "subscribe:1")
+		for range 48 {
+			time.Sleep(time.Hour)
+			w.StandIn.Expire()
+			if run, _ := w.pass(plain); run.Coverage.Covered != 1 {
+				w.Fatalf("%+v", run)
+			}
+		}
+	})
+}
+
 func TestSubscriptionsThatCannotBeSeen(t *testing.T) {
 	inWorld(t, firearrow.Switches{}, 3, func(w world) {
 		w.expect(subscribe, "subscribe:3")
@@ -182,6 +214,7 @@ func TestSubscriptionsThatCannotBeSeen(t *testing.T) {
 		w.FHIR.Put(rig.CarePlan("4", "active"))
 		w.FHIR.Put(rig.CarePlan("5", "active"))
 		w.expect(subscribe, "!uncovered:5 error:1 subscribe:1")
+		w.expect(subscribe, "!claimed:1 !uncovered:4 renew:1")
 	})
 }
 

@@ -33,11 +33,14 @@ func (p *pass) due(plan *plan, now time.Time) (end time.Time, due bool) {
 		return end, false
 	}
 	if subs := plan.delivering(now); len(subs) > 0 {
-		return subs[0].end, !subs[0].end.IsZero() && subs[0].end.Before(p.tick.Add(p.Window))
+		// Half the window is for a schedule whose ticks are further apart than the window is long.
+		end = subs[0].end
+		return end, !end.IsZero() && (end.Before(p.tick.Add(p.Window)) || end.Before(now.Add(p.Window/2)))
 	}
 	// One that is past its end but still switched on is still delivering, so renewing it starts nothing.
 	if i := slices.IndexFunc(plan.subs, subscription.switchedOn); i >= 0 {
-		return plan.subs[i].end, plan.bare(now)
+		_, obstructed := plan.obstacle(now)
+		return plan.subs[i].end, !obstructed
 	}
 	// The operator's role may not be shown a Subscription that exists.
 	return end, plan.tagged && !slices.ContainsFunc(plan.subs, func(s subscription) bool { return !s.elsewhere || s.status != subscriptions.Active })
@@ -101,10 +104,10 @@ func (p *pass) callAll(ctx context.Context, renewals []renewal, end time.Time) e
 		if last != nil {
 			done++
 			progress(done)
-			if failures++; last.err == nil || fhir.Rejected(last.err) || fhir.Status(last.err) == http.StatusInternalServerError {
+			if failures++; last.err == nil || fhir.Rejected(last.err) && !p.lacksOperation(ctx, last.err) || fhir.Status(last.err) == http.StatusInternalServerError {
 				failures = 0
 			}
-			if failures >= outageRun || fhir.UnknownOperation(last.err) {
+			if failures >= outageRun {
 				return nil, last.err
 			}
 		}
@@ -113,17 +116,20 @@ func (p *pass) callAll(ctx context.Context, renewals []renewal, end time.Time) e
 		}
 		return &renewals[next-1], nil
 	}
-	workers, ctx := errgroup.WithContext(ctx)
+	workers, working := errgroup.WithContext(ctx)
 	for range p.FHIR.Concurrency {
 		workers.Go(func() error {
 			r, err := take(nil)
-			for ; r != nil && ctx.Err() == nil; r, err = take(r) {
+			for ; r != nil && working.Err() == nil; r, err = take(r) {
 				r.made, r.err = true, p.FHIR.Call(ctx, r.plan.ref(), fhir.OpRenew, parameters, fhir.Intent{Reason: p.Reason, Change: r.change(end)})
 			}
 			return err
 		})
 	}
-	return workers.Wait()
+	if err := workers.Wait(); err != nil || slices.ContainsFunc(renewals, func(r renewal) bool { return !p.lacksOperation(ctx, r.err) }) {
+		return err
+	}
+	return renewals[0].err
 }
 
 // readBack judges a renewal by the plan's Subscription, whatever the call answered.
@@ -138,7 +144,7 @@ func (p *pass) readBack(r renewal, asked time.Time) {
 			p.calls[r.plan.id] = call{retry: now.Add(granted.Sub(now) / 2)}
 		}
 	case r.before.IsZero() && (r.err == nil || fhir.Rejected(r.err)):
-		p.calls[r.plan.id] = call{missing: fhir.Gone(r.err) || fhir.Conflict(r.err) || fhir.Status(r.err) == http.StatusUnprocessableEntity}
+		p.calls[r.plan.id] = call{missing: fhir.Gone(r.err) || fhir.Status(r.err) == http.StatusUnprocessableEntity}
 	case r.err != nil:
 		p.note(r.plan, report.NotHeld, "the renewal failed: "+r.err.Error(), "operator renew "+r.plan.ref())
 	default:

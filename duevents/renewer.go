@@ -27,6 +27,8 @@ type Renewer struct {
 	// calls remembers this tick's renewals that the Subscriptions cannot show, so that they are not made every hour.
 	calls map[string]call
 	tick  time.Time
+	// unfound is the plan whose subscribe left no Subscription that can be found. While it has none, no other is subscribed.
+	unfound string
 }
 
 // call is a renewal that did not leave a Subscription with the end that was asked for.
@@ -74,7 +76,7 @@ func (r *Renewer) RunOnce(ctx context.Context, req Request) report.Run {
 	if err == nil && supported {
 		err = p.work(ctx)
 	}
-	if err == nil && !supported || fhir.UnknownOperation(err) {
+	if err == nil && !supported || p.lacksOperation(ctx, err) {
 		p.reportUnsupported()
 		return p.run.Finish(nil)
 	}
@@ -103,6 +105,15 @@ func (p *pass) supported(ctx context.Context) (bool, error) {
 	}
 	capabilities, err := p.FHIR.Capabilities(ctx)
 	return capabilities.HasDueEvents() || p.Subscribe && len(p.plans) > 0 && !p.DryRun, err
+}
+
+// lacksOperation tells a server that has no such operation from one that has, and does not support it for one plan.
+func (p *pass) lacksOperation(ctx context.Context, err error) bool {
+	if !fhir.UnknownOperation(err) {
+		return false
+	}
+	capabilities, _ := p.FHIR.Capabilities(ctx) // It was read, and kept, before the first call.
+	return !capabilities.HasDueEvents()
 }
 
 func (r *Renewer) progress(step string, total int) func(done int) {

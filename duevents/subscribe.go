@@ -35,9 +35,9 @@ func (p *pass) subscribe(ctx context.Context) error {
 	var bare []*plan
 	var covered []string
 	for _, plan := range p.plans {
-		if !plan.bare(now) {
+		if len(plan.delivering(now)) > 0 {
 			covered = append(covered, plan.id)
-		} else if now.Sub(plan.updated) >= p.Settled || p.Settled == 0 {
+		} else if p.eligible(plan) && (now.Sub(plan.updated) >= p.Settled || p.Settled == 0) {
 			bare = append(bare, plan)
 		}
 	}
@@ -46,7 +46,12 @@ func (p *pass) subscribe(ctx context.Context) error {
 			return fmt.Errorf("subscribing needs the database: %w", err)
 		}
 	}
-	if len(bare) == 0 {
+	if plan := p.byID[p.unfound]; plan != nil && len(plan.delivering(now)) == 0 {
+		p.note(plan, report.Claimed, "it was subscribed and no Subscription appeared, so no other plan is subscribed: check renew.parameters, "+
+			"and make sure that it has none before you force it", "operator renew --subscribe --force "+plan.ref())
+		return nil
+	}
+	if p.unfound = ""; len(bare) == 0 {
 		return nil
 	}
 	// Those without the tag go first: reading one back shows that this role sees per-plan Subscriptions.
@@ -90,6 +95,12 @@ func (p *pass) subscribe(ctx context.Context) error {
 	return nil
 }
 
+// eligible is true of a plan that is bare. A person may also force one whose Subscriptions are all past their end.
+func (p *pass) eligible(plan *plan) bool {
+	now := p.Now()
+	return plan.bare(now) || p.Force && !slices.ContainsFunc(plan.subs, func(s subscription) bool { return !s.expired(now) })
+}
+
 // mayBeHidden is true when all that is known fits a Subscription that exists and is not shown to this role.
 func (p *pass) mayBeHidden(plan *plan) bool {
 	return plan.tagged && !p.seesSubscriptions && !p.calls[plan.id].missing && !p.Force
@@ -124,13 +135,14 @@ func (p *pass) subscribeOne(ctx context.Context, plan *plan, call func() error) 
 	}
 	callErr := call()
 	if fhir.NotRun(callErr) {
-		if err := p.unclaim(steady, plan); err != nil || fhir.UnknownOperation(callErr) || !fhir.Rejected(callErr) {
+		if err := p.unclaim(steady, plan); err != nil || p.lacksOperation(ctx, callErr) || !fhir.Rejected(callErr) {
 			return false, errors.Join(callErr, err)
 		}
 		p.note(plan, report.Uncovered, "the server refused to subscribe it: "+callErr.Error(), "operator status "+plan.ref())
 		return false, nil
 	}
 	if err := p.awaitSubscription(steady, plan); err != nil {
+		p.unfound = plan.id
 		return false, errors.Join(err, callErr)
 	}
 	if p.Claims != nil {
@@ -174,7 +186,7 @@ func (p *pass) stillBare(ctx context.Context, plan *plan) (bool, error) {
 		err = p.readSubscriptions(ctx, p.survey, p.clock.Add(-recent))
 	}
 	now, active := parsePlan(entry)
-	return active && now.version == plan.version && now.tagged == plan.tagged && plan.bare(p.Now()) && len(p.untraceable) == 0, err
+	return active && now.version == plan.version && now.tagged == plan.tagged && p.eligible(plan) && len(p.untraceable) == 0, err
 }
 
 // awaitSubscription reads until the plan shows a Subscription on the right queue.

@@ -40,6 +40,13 @@ func (s subscription) live() subscriptions.Live {
 
 func (s subscription) expired(now time.Time) bool { return !s.end.IsZero() && !s.end.After(now) }
 
+// lapsed is true of one that ran out by itself. One that was switched off before its end was stopped on purpose, and
+// stays so when that end has passed.
+func (s subscription) lapsed(now time.Time) bool {
+	stopped := s.status == subscriptions.Off && s.updated.Before(s.end.Add(-time.Minute))
+	return s.expired(now) && !stopped
+}
+
 func (s subscription) switchedOn() bool {
 	return !s.elsewhere && (s.status == subscriptions.Active || s.status == subscriptions.Requested)
 }
@@ -56,17 +63,17 @@ func (p *plan) delivering(now time.Time) []subscription {
 	return subs
 }
 
-// obstacle returns a Subscription that is not working and has not expired. A person must decide about such a one.
+// obstacle returns a Subscription that is not working and has not lapsed. A person must decide about such a one.
 func (p *plan) obstacle(now time.Time) (subscription, bool) {
-	if i := slices.IndexFunc(p.subs, func(s subscription) bool { return !s.switchedOn() && !s.expired(now) }); i >= 0 {
+	if i := slices.IndexFunc(p.subs, func(s subscription) bool { return !s.switchedOn() && !s.lapsed(now) }); i >= 0 {
 		return p.subs[i], true
 	}
 	return subscription{}, false
 }
 
-// bare reports whether the plan has no Subscription, or only expired ones.
+// bare reports whether the plan has no Subscription, or only ones that have lapsed and deliver nothing.
 func (p *plan) bare(now time.Time) bool {
-	return !slices.ContainsFunc(p.subs, func(s subscription) bool { return !s.expired(now) })
+	return !slices.ContainsFunc(p.subs, func(s subscription) bool { return !s.lapsed(now) || s.switchedOn() })
 }
 
 // survey is one reading of the active plans and their Subscriptions.

@@ -45,6 +45,7 @@ func (l *loader) queue(at *yaml.Node, name string) string {
 }
 
 func (l *loader) subscription(n *yaml.Node) {
+	mistakesBefore, queuesBefore := len(l.Errors), len(l.set.Queues)
 	fields := l.Fields(n, "a Subscription", subscriptionKeys...)
 	at := func(key string) *yaml.Node { return cmp.Or(fields[key], n) }
 	d := subscriptions.Declared{
@@ -93,6 +94,9 @@ func (l *loader) subscription(n *yaml.Node) {
 		}
 	}
 	l.set.Subscriptions = append(l.set.Subscriptions, d)
+	if len(l.Errors) == mistakesBefore {
+		l.sound.Subscriptions, l.sound.Queues = append(l.sound.Subscriptions, d), append(l.sound.Queues, l.set.Queues[queuesBefore:]...)
+	}
 }
 
 func (l *loader) channel(n *yaml.Node, readSecrets bool) subscriptions.Channel {

@@ -62,7 +62,8 @@ type Secrets func(owner string) bool
 // NoSecrets suits a command that neither compares nor writes a channel.
 func NoSecrets(string) bool { return false }
 
-// Parse checks and compiles the folder. Its error is an input.Errors.
+// Parse checks and compiles the folder. Its error is an input.Errors, and comes with a Set of only the
+// Subscriptions that have no mistake, and their queues, for commands that must work in an emergency.
 func (folder Folder) Parse(secrets Secrets) (Set, error) {
 	l := loader{secrets: secrets, set: Set{ViewFiles: map[string][]byte{}}}
 	var mistakes input.Errors
@@ -84,17 +85,20 @@ func (folder Folder) Parse(secrets Secrets) (Set, error) {
 		mistakes = append(mistakes, input.Error{File: filepath.Dir(folder[0].Name), Message: "the folder declares nothing"})
 	}
 	if len(mistakes) > 0 {
-		return Set{}, mistakes
+		l.set = l.sound
 	}
 	slices.Sort(l.set.Queues)
 	l.set.Queues = slices.Compact(l.set.Queues)
+	if len(mistakes) > 0 {
+		return l.set, mistakes
+	}
 	return l.set, nil
 }
 
 type loader struct {
 	*input.File
-	secrets Secrets
-	set     Set
+	secrets    Secrets
+	set, sound Set
 }
 
 func isView(document *yaml.Node) bool {

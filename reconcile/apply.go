@@ -63,9 +63,14 @@ func (p *pass) preview(ctx context.Context, d subscriptions.Declared, steps []su
 
 // apply stops at the first step that finds the server changed, since the rest were planned on the same reading.
 func (p *pass) apply(ctx context.Context, d subscriptions.Declared, steps []subscriptions.Step, a *attempt) {
+	uncorrected := false
 	for _, step := range steps {
 		if !p.vet(ctx, d, &step.Change, a) {
+			uncorrected = true
 			continue
+		}
+		if uncorrected && subscriptions.SameCriteria(step.Target.Criteria, d.Criteria) {
+			continue // Until the first copy is right, this duplicate is the one that works.
 		}
 		done, err := p.write(ctx, d, step)
 		if fhir.Conflict(err) || fhir.Gone(err) && step.Change.Action != report.Create {

@@ -37,17 +37,25 @@ func Missed(ctx context.Context, client *fhir.Client, d subscriptions.Declared, 
 	return refs, err
 }
 
+// Working returns a declaration's Subscription if it has one copy, active and as declared, and otherwise the zero value.
+func (r *Reconciler) Working(ctx context.Context, d subscriptions.Declared) (subscriptions.Live, error) {
+	observed, err := r.observe(ctx, Request{Declared: []subscriptions.Declared{d}})
+	if err != nil || len(observed[0].Copies) != 1 || !subscriptions.Make(d, observed[0], subscriptions.Options{}).State.Delivering {
+		return subscriptions.Live{}, err
+	}
+	return observed[0].Copies[0], nil
+}
+
 // Resend has the server deliver resources again, to this Subscription only. It passes over any that no longer match,
 // or that have changed since the gap and so have been delivered. It returns those that it sent.
 func (r *Reconciler) Resend(ctx context.Context, d subscriptions.Declared, gap report.Gap, refs []string, reason string) (sent []string, err error) {
 	for batch := range slices.Chunk(refs, resendBatch) {
 		// HAPI accepts a trigger for a Subscription that is off, and sends nothing.
-		observed, err := r.observe(ctx, Request{Declared: []subscriptions.Declared{d}})
+		live, err := r.Working(ctx, d)
 		if err != nil {
 			return sent, err
 		}
-		state := subscriptions.Make(d, observed[0], subscriptions.Options{}).State
-		if !state.Delivering || state.Copies != 1 {
+		if live.ID == "" {
 			return sent, errors.New("the Subscription is not one active copy as declared: first run operator reconcile " + d.Name)
 		}
 		ids := make([]string, len(batch))
@@ -64,7 +72,7 @@ func (r *Reconciler) Resend(ctx context.Context, d subscriptions.Declared, gap r
 		for i := range batch {
 			parameters[i] = models.ParametersParameter{Name: "resourceId", ValueUri: &batch[i]}
 		}
-		target := "Subscription/" + state.ID
+		target := live.Ref()
 		intent := fhir.Intent{Reason: reason, Change: report.Change{Action: report.Resend, Subject: d.Name, Resource: target, Notes: batch}}
 		if err := r.FHIR.Call(ctx, target, fhir.OpTrigger, parameters, intent); err != nil {
 			return sent, fmt.Errorf("%s may or may not have been sent: %w", strings.Join(batch, " "), err)

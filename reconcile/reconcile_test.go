@@ -104,6 +104,16 @@ func TestAChannelThatNeverActivatesIsReported(t *testing.T) {
 	})
 }
 
+func TestTheOnlyWorkingCopyIsKeptUntilTheFirstIsRight(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.FHIR.AwaitActive(w.FHIR.Create(rig.Subscription("t", "Task?status=draft", "tasks")))
+		w.FHIR.AwaitActive(w.FHIR.Create(rig.Subscription("t", "Task?status=ready", "tasks")))
+		w.StandIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: 403, Contains: "Task?", Times: 1})
+		w.pass(0, report.Refused)
+		w.pass(2, "")
+	})
+}
+
 func TestACopyIsNotTouchedWhileItActivates(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.Server.Activation = 10 * time.Second

@@ -95,6 +95,12 @@ func compareCriteria(before, after string) (changed []report.Field, effect strin
 	return changed, "the criteria shift: some deliveries may stop and others start"
 }
 
+// SameCriteria reports whether two criteria differ only in order and encoding.
+func SameCriteria(a, b string) bool {
+	changed, _ := compareCriteria(a, b)
+	return len(changed) == 0
+}
+
 // implies reports whether whatever meets all the strict values of a parameter also meets all the loose ones.
 func implies(name string, strict, loose []string) bool {
 	for _, l := range loose {

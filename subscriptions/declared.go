@@ -98,6 +98,10 @@ func (c Channel) mask(endpoint string) string {
 	switch {
 	case c.SecretEndpoint && endpoint != "":
 		return "***"
+	case endpoint != c.Endpoint && strings.HasPrefix(endpoint, "http"):
+		// No declaration says which part of it is secret.
+		parts := strings.SplitN(strings.TrimSuffix(public, "?"), "/", 4)
+		return strings.Join(parts[:min(3, len(parts))], "/") + "/***"
 	case cut:
 		return public + "***"
 	}

@@ -37,9 +37,8 @@ type Live struct {
 // ParseLive reads a Subscription. What a safe write depends on must be there.
 func ParseLive(resource string) (Live, error) {
 	var s struct {
-		ResourceType, ID, Status, Criteria string
-		End                                time.Time
-		Meta                               struct {
+		ResourceType, ID, Status, Criteria, End string
+		Meta                                    struct {
 			VersionID   string
 			LastUpdated time.Time
 			Tag         []Tag
@@ -61,13 +60,23 @@ func ParseLive(resource string) (Live, error) {
 	}
 	live := Live{
 		ID: s.ID, Version: s.Meta.VersionID, Updated: s.Meta.LastUpdated, Tags: s.Meta.Tag,
-		Status: s.Status, Criteria: s.Criteria, End: s.End, JSON: resource,
+		Status: s.Status, Criteria: s.Criteria, End: parseEnd(s.End), JSON: resource,
 		Channel: Channel{Type: s.Channel.Type, Endpoint: s.Channel.Endpoint, Payload: s.Channel.Payload, Headers: s.Channel.Header},
 	}
 	for _, e := range s.Channel.Extension {
 		live.Channel.Deletes = live.Channel.Deletes || e.URL == deletesExtension && e.ValueBoolean
 	}
 	return live, nil
+}
+
+// parseEnd also takes the instants without a zone or a time that HAPI lets through, as UTC.
+func parseEnd(text string) (end time.Time) {
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04Z07:00", "2006-01-02T15:04", time.DateOnly, "2006-01", "2006"} {
+		if end, _ = time.Parse(layout, text); text == "" || !end.IsZero() {
+			break
+		}
+	}
+	return end
 }
 
 // Ref is the Subscription's Type/id.

@@ -76,8 +76,11 @@ func Make(d Declared, observed Observed, options Options) Plan {
 		p.remove(p.Copies, "it is declared absent")
 	default:
 		p.Waiting = slices.ContainsFunc(p.Copies, p.activating)
-		p.keep(p.Copies[0])
-		p.remove(p.Copies[1:], "it duplicates "+p.Copies[0].Ref())
+		// A duplicate may be the only copy that has a kept secret.
+		if resolved, ok := p.resolved(p.Copies[0].Channel); ok {
+			p.keep(resolved, p.Copies[0])
+			p.remove(p.Copies[1:], "it duplicates "+p.Copies[0].Ref())
+		}
 	}
 	return p.Plan
 }
@@ -174,11 +177,7 @@ func (l Live) IsForOnePlan() bool {
 	return c.Type == "Task" && len(c.Plans(func(string) bool { return false })) > 0
 }
 
-func (p *planner) keep(first Live) {
-	d, ok := p.resolved(first.Channel)
-	if !ok {
-		return
-	}
+func (p *planner) keep(d Declared, first Live) {
 	e := correct(d, first, p.Now, func(field string) bool {
 		if slices.Contains(p.Contested, field) {
 			p.flag(report.Contested, p.command(""), "another writer keeps putting %s back, so it is left alone for now", field)

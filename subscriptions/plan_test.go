@@ -119,7 +119,7 @@ func TestSecretsAreMaskedAndKept(t *testing.T) {
 	d := declared
 	d.Channel = Channel{Type: "rest-hook", Endpoint: "https://new/hook?code=SECRET", Headers: []string{"Authorization: " + Keep, "X-Key: SECRET"}}
 	before := live("1", Active, "channel.endpoint", "https://user:SECRET@old/hook", "channel.header", []string{"Authorization: Bearer SECRET", "SECRET"})
-	plan := Make(d, Observed{Copies: []Live{before, live("2", Errored, "channel.endpoint", "https://x?k=SECRET")}, Now: now}, Options{})
+	plan := Make(d, Observed{Copies: []Live{before, live("2", Errored, "channel.endpoint", "https://x/SECRET?k=SECRET")}, Now: now}, Options{})
 	if shown := fmt.Sprint(plan.Steps[0].Change, plan.Steps[1].Change, plan.State); strings.Contains(shown, "SECRET") {
 		t.Errorf("a secret is shown: %s", shown)
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -22,8 +23,10 @@ type missedResult struct {
 	// Gap is nil when none is recorded.
 	Gap         *report.Gap  `json:"gap"`
 	EarlierGaps []report.Gap `json:"earlierGaps,omitempty"`
-	Resources   []string     `json:"resources"`
-	Resent      []string     `json:"resent,omitempty"`
+	// WorkingSince is set when a span with no end runs on past the Subscription's last repair.
+	WorkingSince time.Time `json:"workingSince,omitzero"`
+	Resources    []string  `json:"resources"`
+	Resent       []string  `json:"resent,omitempty"`
 }
 
 func (a *app) missedCommand() *cobra.Command {
@@ -68,6 +71,10 @@ func (a *app) missed(ctx context.Context, name string, chosen []string, gap repo
 		return nil, err
 	}
 	result := &missedResult{Name: name, Gap: &gap, Resources: []string{}}
+	working, err := a.reconciler(client).Working(ctx, req.Declared[0])
+	if err != nil {
+		return nil, err
+	}
 	if gap.Since.IsZero() {
 		if a.db == nil {
 			return nil, errors.New("without a database no gap is recorded: give --since")
@@ -80,7 +87,11 @@ func (a *app) missed(ctx context.Context, name string, chosen []string, gap repo
 			result.Gap = nil
 			return result, nil
 		}
-		gap.Since, gap.Until, result.EarlierGaps = recorded[0].Since, cmp.Or(gap.Until, recorded[0].Until), recorded[1:]
+		// A gap that no pass has closed yet ended when the Subscription was last written.
+		gap.Since, gap.Until, result.EarlierGaps = recorded[0].Since, cmp.Or(gap.Until, recorded[0].Until, working.Updated), recorded[1:]
+	}
+	if gap.Until.IsZero() && working.Updated.After(gap.Since) {
+		result.WorkingSince = working.Updated
 	}
 	if !gap.Until.IsZero() && gap.Until.Before(gap.Since) {
 		return nil, errors.New("--until is before the start of the gap")
@@ -139,6 +150,9 @@ func (p *page) missed(r *missedResult, resend, yes bool) {
 		p.line("Resent %d. They arrive in some seconds. Running this again would send them again.", len(r.Resent))
 	case len(r.Resources) > 0:
 		p.line("Some may already have arrived, early in the gap or by Projo's fast path, and their patients would get them twice.")
+		if !r.WorkingSince.IsZero() {
+			p.line("Those that changed after it was last repaired HAVE arrived. To leave them out, add --until %s", fhir.Instant(r.WorkingSince))
+		}
 		p.line("To send them, or the ids that you add, repeat this command with %s.", map[bool]string{true: "--yes", false: "--resend --yes"}[resend])
 	}
 }

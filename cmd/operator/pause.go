@@ -45,7 +45,7 @@ func (a *app) pauseCommand() *cobra.Command {
 
 func (a *app) pause(ctx context.Context, name, reason string, duration time.Duration) error {
 	if !slices.Contains(report.Jobs(), name) {
-		set, err := a.manifests(manifests.NoSecrets)
+		set, _, err := a.soundManifests(manifests.NoSecrets)
 		if err != nil {
 			return err
 		}

@@ -14,7 +14,6 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/postgres"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/internal/status"
-	"github.com/fhiroperator/fhir-operator/manifests"
 	"github.com/fhiroperator/fhir-operator/reconcile"
 )
 
@@ -63,12 +62,10 @@ func (a *app) status(ctx context.Context) error {
 	if err := a.openDatabase(); err != nil {
 		return err
 	}
-	client, set, err := a.connect(readOnly, a.ownSecrets)
-	if err != nil {
-		return err
-	}
+	set, mistakes, errSet := a.soundManifests(a.ownSecrets)
+	client, errClient := a.client(readOnly)
 	account, err := a.account()
-	if err != nil {
+	if err := cmp.Or(errSet, errClient, err); err != nil {
 		return err
 	}
 	client = client.Once() // Someone is waiting, and a failure is an answer too.
@@ -99,7 +96,7 @@ func (a *app) status(ctx context.Context) error {
 			return nil, errPauses
 		}
 		return postgres.Jobs{DB: a.db}.Jobs(ctx)
-	}).Read(ctx, fresh)
+	}).Read(ctx, fresh, mistakes...)
 	s.History = nil
 	return cmp.Or(a.print(s, func(p *page) { p.status(s, a.db != nil) }), verdict(report.Run{Problems: s.Problems}))
 }
@@ -158,7 +155,7 @@ func (a *app) explainPlan(ctx context.Context, plan string) error {
 	if err != nil {
 		return err
 	}
-	client, _, err := a.connect(readOnly, manifests.NoSecrets)
+	client, err := a.client(readOnly)
 	if err != nil {
 		return err
 	}

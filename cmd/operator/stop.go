@@ -22,8 +22,9 @@ func (a *app) stopCommand() *cobra.Command {
 			if err := a.openDatabase(); err != nil {
 				return err
 			}
-			client, set, err := a.connect(writable, manifests.NoSecrets)
-			if err != nil {
+			set, _, errSet := a.soundManifests(manifests.NoSecrets)
+			client, err := a.client(writable)
+			if err := cmp.Or(errSet, err); err != nil {
 				return err
 			}
 			req, err := a.request(ctx, client, set, names...)

@@ -16,10 +16,12 @@ import (
 	"github.com/fhiroperator/fhir-operator/duevents"
 	"github.com/fhiroperator/fhir-operator/internal/audit"
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
+	"github.com/fhiroperator/fhir-operator/internal/input"
 	"github.com/fhiroperator/fhir-operator/internal/mirror"
 	"github.com/fhiroperator/fhir-operator/internal/postgres"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 	"github.com/fhiroperator/fhir-operator/internal/queues"
+	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/manifests"
 	"github.com/fhiroperator/fhir-operator/reconcile"
 )
@@ -88,6 +90,15 @@ func (a *app) manifests(secrets manifests.Secrets) (manifests.Set, error) {
 		err = queues.CheckOwn(a.cfg.Queues.Intake, set.Queues)
 	}
 	return set, err
+}
+
+// soundManifests lets on-call work while a manifest is bad: it returns what has no mistake, and the rest as a problem.
+func (a *app) soundManifests(secrets manifests.Secrets) (manifests.Set, []report.Problem, error) {
+	set, err := a.manifests(secrets)
+	if mistakes, ok := errors.AsType[input.Errors](err); ok && len(set.Subscriptions) > 0 {
+		return set, []report.Problem{{Kind: report.BadManifest, Subject: "manifests", Detail: mistakes.Error(), Next: "operator validate"}}, nil
+	}
+	return set, nil, err
 }
 
 // connect is how a command that needs the FHIR server starts.

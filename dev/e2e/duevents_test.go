@@ -4,14 +4,12 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/fhiroperator/fhir-operator/dev/firearrow"
 	"github.com/fhiroperator/fhir-operator/dev/rig"
-	"github.com/fhiroperator/fhir-operator/duevents"
-	"github.com/fhiroperator/fhir-operator/internal/fhir"
-	"github.com/fhiroperator/fhir-operator/internal/input"
 )
 
 const day = 24 * time.Hour
@@ -52,44 +50,33 @@ func TestNoSwitchAndNoCrashGivesAPlanTwoSubscriptions(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			b := onHAPI(t)
 			b.standIn.Switch(switches)
-			o, clamped := b.operator, 0
+			o := b.operator
 			for _, id := range []string{"c1", "c12", "c123"} {
 				b.server.Put(rig.CarePlan(id, "active"))
 			}
 			b.equal(o.JSON(1, "renew").Get("problems.#").Int(), int64(3))
 			if switches.EndName != "" {
 				b.contains(o.Run(2, "renew", "--subscribe").Log(), `no parameter "end"`, "until")
-				o, clamped = o.With("RENEW_PARAMETERS_END=until"), 1
+				o = o.With("RENEW_PARAMETERS_END=until")
 			}
 			b.killedAt(o, "/$subscribe", "renew", "--subscribe")
 			b.awaitNoneRequested()
-			o.Run(clamped, "renew", "--subscribe")
+			o.Start("renew", "--subscribe").Wait() // It exits with 1 if it has found the window clamped.
 			b.equal(b.server.DueEventCounts(), map[string]int{"c1": 1, "c12": 1, "c123": 1})
 			b.equal(o.JSON(0, "reconcile").Get("changes.#").Int(), int64(4))
 
 			b.awaitNoneRequested()
-			renewer := b.renewerAhead(40*day, switches)
-			b.standIn.Expire()
-			if run := renewer.RunOnce(t.Context(), duevents.Request{}); len(run.Problems) != 3-len(b.server.DueEventCounts()) || run.Error != "" {
-				t.Fatalf("after 40 days, an uncovered plan is not reported: %+v", run)
+			for _, s := range b.server.Search("Subscription?criteria=Task") { // As after 40 days down.
+				b.server.Put(rig.Edit(s.Raw, "end", time.Now().Add(-10*day)))
 			}
-			b.equal(renewer.RunOnce(t.Context(), duevents.Request{Subscribe: true}).Coverage.Covered, 3)
+			b.standIn.Expire()
+			renewal := o.Start("renew")
+			renewal.Wait()
+			b.equal(strings.Count(renewal.Stdout(), "(uncovered)"), 3-len(b.server.DueEventCounts()))
+			b.sql(`UPDATE operator.claims SET settled_at = settled_at - interval '40 days'`)
+			b.equal(o.JSON(0, "renew", "--subscribe").Get("coverage.covered").Int(), int64(3))
 			b.equal(b.server.DueEventCounts(), map[string]int{"c1": 1, "c12": 1, "c123": 1})
 		})
-	}
-}
-
-// renewerAhead moves the stand-in's clock on, and returns the operator's renewer on the same clock.
-func (b bed) renewerAhead(d time.Duration, switches firearrow.Switches) *duevents.Renewer {
-	ahead.Store(int64(d))
-	names := duevents.ParameterNames{ChannelType: "channelType", Endpoint: "endpoint", Payload: "payload", End: "end"}
-	if switches.EndName != "" {
-		names.End = switches.EndName
-	}
-	return &duevents.Renewer{
-		FHIR:     fhir.New(fhir.Options{URL: services.URL, HTTP: fhir.NewHTTP(nil), Credential: fhir.StaticToken(input.NewSecret(b.standIn.Token)), Concurrency: 4, Timeout: time.Minute}),
-		LastTick: func(t time.Time) time.Time { return t.Truncate(day) },
-		Now:      standInNow, Window: 30 * day, Queue: "fhir-events", Deadline: time.Minute, Names: names,
 	}
 }
 

@@ -8,9 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azqueue/v2"
 	"github.com/google/go-cmp/cmp"
@@ -24,11 +22,7 @@ import (
 var (
 	services *stack.Stack
 	binary   string
-	// ahead moves the stand-in's clock on.
-	ahead atomic.Int64
 )
-
-func standInNow() time.Time { return time.Now().Add(time.Duration(ahead.Load())) }
 
 func TestMain(m *testing.M) {
 	flag.Parse()
@@ -45,9 +39,6 @@ func TestMain(m *testing.M) {
 	}
 	if err != nil {
 		log.Panic(err)
-	}
-	if services != nil {
-		services.StandIn.Now = standInNow
 	}
 	m.Run()
 }
@@ -89,7 +80,6 @@ func inMemory(t *testing.T) (bed, *rig.InMemory) {
 }
 
 func (b bed) empty() {
-	ahead.Store(0)
 	b.standIn.Reset(firearrow.Switches{})
 	// Deleting takes them out of HAPI's matcher, which an expunge does not.
 	rig.Eventually(b, "none is activating", func() bool { return len(b.server.Search("Subscription?status=requested&type=message,rest-hook")) == 0 })

@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"sync/atomic"
 	"time"
 
 	"github.com/fhiroperator/fhir-operator/dev/firearrow"
@@ -23,25 +22,17 @@ type InMemory struct {
 	URL string
 	// HTTP reaches the stand-in under any URL, without a socket.
 	HTTP *http.Client
-
-	ahead atomic.Int64
 }
 
 // NewInMemory makes an empty one.
 func NewInMemory(t T) *InMemory {
 	m := &InMemory{Server: memfhir.New(), URL: "http://standin.invalid/fhir"}
 	m.FHIR = FHIR{T: t, URL: "http://memfhir.invalid/fhir", HTTP: &http.Client{Transport: direct{m.Server}}}
-	m.StandIn = &firearrow.Server{Upstream: m.FHIR.URL, Transport: m.FHIR.HTTP.Transport, Now: m.Now}
-	m.Server.Now, m.HTTP = m.Now, &http.Client{Transport: direct{m.StandIn}}
+	m.StandIn = &firearrow.Server{Upstream: m.FHIR.URL, Transport: m.FHIR.HTTP.Transport, Now: time.Now}
+	m.HTTP = &http.Client{Transport: direct{m.StandIn}}
 	m.StandIn.Reset(firearrow.Switches{})
 	return m
 }
-
-// Now is the server's time.
-func (m *InMemory) Now() time.Time { return time.Now().Add(time.Duration(m.ahead.Load())) }
-
-// Advance moves the server's clock on.
-func (m *InMemory) Advance(d time.Duration) { m.ahead.Add(int64(d)) }
 
 // Listen serves the stand-in on a loopback port.
 func (m *InMemory) Listen() *InMemory {
