@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"strings"
 	"syscall"
 
@@ -23,6 +24,10 @@ var errFound = errors.New("found something")
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
+	// A sweep's live heap is a few megabytes, which would have the collector run every few pages. This is never touched,
+	// so it takes no memory, and only spaces the collections out.
+	ballast := make([]byte, 8<<20)
+	defer runtime.KeepAlive(ballast)
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	err := a.rootCommand().ExecuteContext(ctx)
 	a.close()

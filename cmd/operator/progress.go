@@ -41,7 +41,7 @@ func (a *app) progress() func(step string, done, total int) {
 			a.log.Info(step, zap.Int("done", done), zap.Int("total", max(total, 0)))
 		case interactive && now.Sub(began) > barAfter:
 			if total >= 0 {
-				total = max(total, done)
+				total = max(total, done+1)
 			}
 			if bar == nil || total >= 0 && bar.GetMax() != total {
 				bar = progressbar.NewOptions(total, progressbar.OptionSetWriter(a.stderr), progressbar.OptionSetDescription(step), progressbar.OptionShowCount(),

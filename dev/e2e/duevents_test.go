@@ -66,10 +66,13 @@ func TestNoSwitchAndNoCrashGivesAPlanTwoSubscriptions(t *testing.T) {
 			b.equal(o.JSON(0, "reconcile").Get("changes.#").Int(), int64(4))
 
 			b.awaitNoneRequested()
-			for _, s := range b.server.Search("Subscription?criteria=Task") { // As after 40 days down.
-				b.server.Put(rig.Edit(s.Raw, "end", time.Now().Add(-10*day)))
-			}
-			b.standIn.Expire()
+			rig.Eventually(t, "all have expired, as after 40 days down", func() bool {
+				for _, s := range b.server.Search("Subscription?criteria=Task&status=active") {
+					b.server.Do("PUT", "Subscription/"+s.Get("id").Str, rig.Edit(s.Raw, "end", time.Now().Add(-10*day)))
+				}
+				b.standIn.Expire()
+				return len(b.server.DueEventCounts()) == 0
+			})
 			renewal := o.Start("renew")
 			renewal.Wait()
 			b.equal(strings.Count(renewal.Stdout(), "(uncovered)"), 3-len(b.server.DueEventCounts()))

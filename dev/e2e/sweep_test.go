@@ -201,6 +201,36 @@ func TestOtherHistoryDialects(t *testing.T) {
 	}
 }
 
+func TestDeletesAreFoundWhenHistoryComesBack(t *testing.T) {
+	b, m := inMemory(t)
+	o := b.operator.With("SWEEP_OVERLAP=0s")
+	spread(m, 10)
+	o.Run(0, "sweep")
+	b.server.OK("DELETE", "Observation/o1", "")
+	b.standIn.Switch(firearrow.Switches{NoHistory: true})
+	o.Run(0, "sweep")
+	b.standIn.Switch(firearrow.Switches{})
+	o.Run(0, "sweep")
+	b.viewEqualsServer()
+
+	b.sql(`UPDATE operator.views SET checkpoint = now() + interval '1 year'`) // As after the server's clock was put back.
+	b.server.OK("DELETE", "Observation/o2", "")
+	o.Run(0, "sweep")
+	b.viewEqualsServer()
+}
+
+func TestABulkDeleteNeedsNoDeepOffset(t *testing.T) {
+	b, m := inMemory(t)
+	spread(m, 30_000)
+	b.operator.Run(0, "sweep")
+	for i := range 30_000 {
+		m.Server.Load("Observation", "o"+strconv.Itoa(i), "", time.Now().Add(-time.Minute+time.Duration(i)*time.Millisecond))
+	}
+	b.standIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: 500, Contains: "_offset=12000"})
+	b.operator.Run(0, "sweep")
+	b.equal(b.sql("SELECT count(*) FROM bp"), "0")
+}
+
 func TestPagesShrinkForLargeResources(t *testing.T) {
 	b, _ := inMemory(t)
 	for i := range 40 {

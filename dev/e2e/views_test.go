@@ -108,7 +108,22 @@ func TestViewsOfOneTypeShareADownload(t *testing.T) {
 	b.contains(b.operator.Run(1, "sweep").Stdout(), "again (undeclared)")
 	b.sql(`DROP VIEW again_projection; DROP TABLE again; CREATE TABLE theirs ()`)
 	b.operator.Run(0, "sweep")
-	b.contains(b.operator.Run(2, "sweep", "--manifests", rig.Folder(t, "b.yaml", strings.Replace(b.bp(), "name: bp", "name: theirs", 1))).Log(), "the operator did not make it")
+	b.server.OK("DELETE", "Observation/o1", "")
+	b.contains(b.operator.Run(2, "sweep", "--manifests", rig.Folder(t, "a.yaml", b.bp(), "b.yaml", strings.Replace(b.bp(), "name: bp", "name: theirs", 1))).Log(), "the operator did not make it")
+	b.viewEqualsServer()
+}
+
+func TestErasureTakesNoMoreAndNoLessThanItSays(t *testing.T) {
+	b, _ := inMemory(t)
+	b.server.Put(rig.BP("misfiled", "p1", "final", 120, 80))
+	b.operator.Run(0, "sweep", "--manifests", rig.Folder(t, "old.yaml", strings.Replace(b.bp(), "name: bp", "name: old", 1)))
+	b.server.Put(rig.BP("misfiled", "p2", "final", 120, 80))
+	b.operator.Run(1, "sweep")
+	b.operator.Run(0, "erase", "Patient/p1", "--yes")
+	b.equal(b.sql("SELECT count(*), (SELECT patient_id FROM bp) FROM old"), "0|p2")
+
+	b.sql(`ALTER TABLE bp RENAME TO renamed`)
+	b.contains(b.operator.Run(2, "erase", "Patient/p2", "--yes").Log(), "cannot be cleared")
 }
 
 func TestAChangedViewIsSwappedInWhole(t *testing.T) {

@@ -13,16 +13,24 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
 )
 
-// spareWorkers keep the server's slots full while others are storing their pages.
-const spareWorkers = 2
+// NewWorkers makes the bound on windows being read, and so on pages in memory, for feeds to share. It is two above the
+// client's concurrency, to keep the server's slots full while others are storing their pages.
+func NewWorkers(client *fhir.Client) *semaphore.Weighted {
+	return semaphore.NewWeighted(int64(client.Concurrency + 2))
+}
+
+// clockLookback is how far back a read starts when it was to start in the server's future, as after its clock was put back.
+const clockLookback = time.Hour
 
 // Feed reads one type.
 type Feed struct {
 	FHIR     *fhir.Client
+	Workers  *semaphore.Weighted
 	Type     string
 	PageSize int
 	// Microsoft selects that server's dialect: opaque paging, and _before in place of _at.
@@ -59,7 +67,6 @@ func (f Feed) Count(ctx context.Context, from, to time.Time) (int, error) {
 // each reads the windows of a span in parallel.
 func (f Feed) each(parent context.Context, span window, sink Sink, read func(Feed, context.Context, window, Sink) error) error {
 	workers, ctx := errgroup.WithContext(parent)
-	workers.SetLimit(f.FHIR.Concurrency + spareWorkers)
 	span.from = span.from.Truncate(time.Millisecond)
 	done := frontier{at: span.from, ahead: map[int64]time.Time{}, reached: sink.Reached}
 	var stopped error
@@ -72,7 +79,11 @@ func (f Feed) each(parent context.Context, span window, sink Sink, read func(Fee
 		if w.to, reach, stopped = f.cut(ctx, span, reach); stopped != nil {
 			break
 		}
+		if stopped = f.Workers.Acquire(ctx, 1); stopped != nil {
+			break
+		}
 		workers.Go(func() error {
+			defer f.Workers.Release(1)
 			if err := f.shrinking(func(f Feed) error { return read(f, ctx, w, sink) }); err != nil {
 				return err
 			}

@@ -21,6 +21,18 @@ func (f Feed) Current(ctx context.Context, from, to time.Time, sink Sink) error 
 	return f.each(ctx, window{from, to}, sink, Feed.searchWindow)
 }
 
+// Updated reads the resources that have changed since a time, for a server that refuses _history.
+func (f Feed) Updated(ctx context.Context, since time.Time, sink Sink) error {
+	now, err := f.Clock(ctx)
+	if err != nil {
+		return err
+	}
+	if now.Before(since) {
+		since = now.Add(-clockLookback)
+	}
+	return f.Current(ctx, since, now, sink)
+}
+
 func (f Feed) searchWindow(ctx context.Context, w window, sink Sink) error {
 	if !f.Microsoft {
 		return f.searchByKey(ctx, w, sink)

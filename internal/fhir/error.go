@@ -13,6 +13,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/fhiroperator/fhir-operator/internal/input"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 )
 
@@ -88,7 +89,7 @@ func (e *Error) judge(req request, rep reply, err error, token string) bool {
 	}
 	succeeded := rep.status >= 200 && rep.status < 300
 	resourceType := gjson.Get(rep.body, "resourceType").Str
-	valid := gjson.Valid(rep.body)
+	valid := input.ValidJSON(rep.body)
 	var issues string
 	var failed bool
 	if valid && resourceType == "OperationOutcome" {

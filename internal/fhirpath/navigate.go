@@ -95,6 +95,17 @@ func subset(input Expression, t *Type, choose func(env *Env, focus, items []Valu
 	return Expression{Type: t, eval: over(input.eval), withExtras: over(input.withExtras)}
 }
 
+// ForIteration returns the expression for use where each item becomes the focus of others, which may ask for a
+// primitive's id or extensions.
+func (e Expression) ForIteration() Expression {
+	if withExtras := e.withExtras; withExtras != nil && (e.Type == nil || e.Type.Primitive()) {
+		e.eval = func(env *Env, focus []Value) []Value {
+			return env.filter(withExtras(env, focus), func(item []Value) bool { return item[0].node != nil || item[0].extras == nil })
+		}
+	}
+	return e
+}
+
 func index(input, position Expression) Expression {
 	return subset(input, input.Type, func(env *Env, focus, items []Value) []Value {
 		v, ok := env.single(position.eval(env, focus), "an index")
@@ -112,9 +123,10 @@ func index(input, position Expression) Expression {
 	})
 }
 
+// ofType takes each primitive type as independent, as FHIR asks: a code is not selected as a string.
 func ofType(input Expression, t *Type) Expression {
 	return subset(input, t, func(env *Env, _, items []Value) []Value {
-		return env.filter(items, func(item []Value) bool { return item[0].typ.Is(t.Name) })
+		return env.filter(items, func(item []Value) bool { return item[0].typ == t || !t.Primitive() && item[0].typ.Is(t.Name) })
 	})
 }
 

@@ -218,6 +218,10 @@ func (env *Env) concat(a, b Value) []Value {
 	return env.one(Value{typ: stringType, text: slices.Concat(a.Text(), b.Text())})
 }
 
+func fitsArithmetic(op string, t *Type) bool {
+	return t == nil || t.class.numeric() || op == "+" && t.class == classString
+}
+
 func arithmeticType(op string, a, b *Type) *Type {
 	switch {
 	case op == "/":

@@ -90,13 +90,18 @@ func (p *parser) expression(loosest int) Expression {
 	defer func() { p.depth-- }()
 	left := p.signed()
 	for precedence(p.next.text) >= loosest {
-		switch op := p.take().text; op {
+		operator := p.take()
+		switch op := operator.text; op {
 		case "is":
 			left = isType(left, p.typeName())
 		case "as":
 			left = ofType(left, p.typeName())
 		default:
-			left = binary(op, left, p.expression(precedence(op)+1))
+			right := p.expression(precedence(op) + 1)
+			if precedence(op) >= precedence("+") && op != "&" && (!fitsArithmetic(op, left.Type) || !fitsArithmetic(op, right.Type)) {
+				return p.fail(operator, "%s needs numbers: arithmetic on dates and quantities is not supported", op)
+			}
+			left = binary(op, left, right)
 		}
 	}
 	return left
@@ -139,8 +144,12 @@ func (p *parser) term() Expression {
 	case t.text == "{":
 		p.expect("}")
 		return nothing()
-	case t.kind == tokenName && IsResource(t.text):
-		return ofType(p.this(), TypeNamed(t.text))
+	case t.kind == tokenName && model()[t.text].Is("Resource"):
+		selected := ofType(p.this(), TypeNamed(t.text))
+		if p.scope.Focus.Is(t.text) {
+			selected.Type = p.scope.Focus
+		}
+		return selected
 	}
 	return p.invocation(p.this(), t)
 }
@@ -245,7 +254,7 @@ func (p *parser) invocation(input Expression, t token) Expression {
 	}
 	if f.perItem {
 		defer func(outer *Type) { p.scope.Focus = outer }(p.scope.Focus)
-		p.scope.Focus = input.Type
+		p.scope.Focus, input = input.Type, input.ForIteration()
 	}
 	var args []Expression
 	for more := p.next.text != ")"; more; more = p.accept(",") {

@@ -5,6 +5,9 @@ import (
 	"encoding/json"
 	"regexp"
 	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
 )
 
 var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
@@ -20,4 +23,13 @@ func yamlFromJSON(text []byte) []byte {
 		_ = json.Unmarshal(quoted, &s) // The whole text is valid.
 		return []byte(strconv.Quote(s))
 	})
+}
+
+// ValidJSON checks JSON quickly. The quick check recurses, so text with enough brackets to exhaust a stack gets the slower
+// one, which refuses more than 10,000 levels.
+func ValidJSON(text string) bool {
+	if strings.Count(text, "[")+strings.Count(text, "{") > 100_000 {
+		return json.Valid([]byte(text))
+	}
+	return gjson.Valid(text)
 }

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
+	"github.com/fhiroperator/fhir-operator/internal/input"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 	"github.com/fhiroperator/fhir-operator/internal/view"
 )
@@ -38,7 +39,7 @@ func (l *Listener) events(_ http.ResponseWriter, _ *http.Request, body string) (
 		l.Count("events", outcomeRejected)
 		l.Log.Warn("dropped a malformed event", zap.String("reason", reason))
 	}
-	if !gjson.Valid(body) {
+	if !input.ValidJSON(body) {
 		reject("the body is not JSON")
 		return answer, nil
 	}

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/fhiroperator/fhir-operator/internal/feed"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 	"github.com/fhiroperator/fhir-operator/internal/report"
@@ -21,6 +23,7 @@ type Store interface {
 	// Dialect returns the dialect stored for the server. If there is none, it stores what detect returns.
 	Dialect(ctx context.Context, detect func() (string, error)) (string, error)
 	Advance(ctx context.Context, ids []int, progress Progress) error
+	// NoteHistory remembers the checkpoints at which _history was first refused, or forgets them.
 	NoteHistory(ctx context.Context, ids []int, refused bool) error
 	// Swap makes a building definition live. If objects of the users' stand in the way, it names them instead.
 	Swap(ctx context.Context, target projection.Target) (blockers []string, err error)
@@ -43,8 +46,8 @@ type Mirror struct {
 	// Progress, if set, is told how far a step has come. A negative total is unknown.
 	Progress func(step string, done, total int)
 
-	// noHistoryUntil spares a server that has refused _history the same question on every pass.
-	noHistoryUntil map[string]time.Time
+	// historyRefused holds, by type, when the server last refused _history, to spare it the same question on every pass.
+	historyRefused sync.Map
 }
 
 // job is the state of one sweep or verify.
@@ -54,11 +57,14 @@ type job struct {
 
 	mu      sync.Mutex
 	tallies map[string]*report.Tally
+	// done counts the entries read. total is negative until it is known.
+	done, total int
 }
 
-// eachType calls work for each resource type. One that fails does not stop the others.
-func (j *job) eachType(ctx context.Context, s Snapshot, work func(feed.Feed, []target) error) (err error) {
+// eachType calls work for the resource types side by side. One that fails does not stop the others.
+func (j *job) eachType(ctx context.Context, s Snapshot, work func(context.Context, feed.Feed, []target) error) (err error) {
 	j.run.Problems, j.tallies = append(j.run.Problems, s.problems...), map[string]*report.Tally{}
+	j.total = -1
 	for _, t := range s.targets {
 		j.tallies[t.View.Name] = &report.Tally{View: t.View.Name}
 	}
@@ -68,13 +74,26 @@ func (j *job) eachType(ctx context.Context, s Snapshot, work func(feed.Feed, []t
 			return err
 		}
 	}
-	groups := s.byType()
-	for _, resourceType := range slices.Sorted(maps.Keys(groups)) {
-		f := feed.Feed{FHIR: j.Handler.FHIR, Type: resourceType, PageSize: j.PageSize, Microsoft: dialect == "microsoft"}
-		if failure := work(f, groups[resourceType]); failure != nil {
-			err = errors.Join(err, fmt.Errorf("%s: %w", resourceType, failure))
-		}
+	for _, name := range slices.Sorted(maps.Keys(s.failed)) {
+		err = errors.Join(err, s.failed[name])
 	}
+	groups, workers := s.byType(), feed.NewWorkers(j.Handler.FHIR)
+	types := slices.Sorted(maps.Keys(groups))
+	failures := make([]error, len(types))
+	var running errgroup.Group
+	running.SetLimit(j.Handler.FHIR.Concurrency)
+	for i, resourceType := range types {
+		running.Go(func() error {
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			f := feed.Feed{FHIR: j.Handler.FHIR, Workers: workers, Type: resourceType, PageSize: j.PageSize, Microsoft: dialect == "microsoft"}
+			if err := work(ctx, f, groups[resourceType]); err != nil {
+				failures[i] = fmt.Errorf("%s: %w", resourceType, err)
+			}
+			return nil
+		})
+	}
+	err = errors.Join(err, running.Wait(), errors.Join(failures...))
 	for _, name := range slices.Sorted(maps.Keys(j.tallies)) {
 		j.run.Tallies = append(j.run.Tallies, *j.tallies[name])
 	}
@@ -110,6 +129,9 @@ func (j *job) count(targets []target, read int, writes []projection.Write) {
 	for _, t := range targets {
 		j.tallies[t.View.Name].Read += read
 	}
+	if j.done += read; j.Progress != nil && read > 0 {
+		j.Progress(j.run.Job, j.done, j.total)
+	}
 	for _, write := range writes {
 		tally := j.tallies[write.Target.View.Name]
 		switch {
@@ -126,31 +148,38 @@ func (j *job) count(targets []target, read int, writes []projection.Write) {
 	}
 }
 
-// meter reports the progress of one step. Its total comes from a count that runs beside the step and may fail.
-func (j *job) meter(ctx context.Context, step string, count func(context.Context) (int, error)) (add func(n int), stop func()) {
+// expect adds to the total that progress is shown against, from a count that runs beside the work and may fail.
+func (j *job) expect(ctx context.Context, f feed.Feed, from, to time.Time) {
 	if j.Progress == nil {
-		return func(int) {}, func() {}
+		return
 	}
-	ctx, stop = context.WithCancel(ctx)
-	var mu sync.Mutex
-	var once sync.Once
-	done, total := 0, -1
-	return func(n int) {
-		mu.Lock()
-		defer mu.Unlock()
-		if done += n; count != nil && done > 5*j.PageSize {
-			once.Do(func() {
-				go func() {
-					if n, err := count(ctx); err == nil {
-						mu.Lock()
-						defer mu.Unlock()
-						total = n
-					}
-				}()
-			})
+	go func() {
+		select {
+		case <-time.After(2 * time.Second): // What ends sooner is not worth a request.
+		case <-ctx.Done():
+			return
 		}
-		j.Progress(step, done, total)
-	}, stop
+		if n, err := f.Count(ctx, from, to); err == nil {
+			j.mu.Lock()
+			defer j.mu.Unlock()
+			j.total = max(j.total, 0) + n
+		}
+	}()
+}
+
+// flag adds a problem, unless the run has one of that kind about that view.
+func (j *job) flag(kind report.Kind, view, detail, next string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if !slices.ContainsFunc(j.run.Problems, func(p report.Problem) bool { return p.Kind == kind && p.Subject == view }) {
+		j.run.Flag(kind, view, detail, next)
+	}
+}
+
+func (j *job) changed(action report.Action, view string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.run.Changes = append(j.run.Changes, report.Change{Action: action, Subject: view})
 }
 
 func ids(targets []target) []int {

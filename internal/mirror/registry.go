@@ -34,6 +34,8 @@ type Definition struct {
 	Name, Hash, State string
 	JSON              []byte
 	Progress
+	// HistoryFrom is the checkpoint at which the server began to refuse _history, if it does.
+	HistoryFrom time.Time
 	// Unclaimed is how long ago a replica last declared it.
 	Unclaimed    time.Duration
 	TableMissing bool
@@ -71,6 +73,8 @@ type target struct {
 type Snapshot struct {
 	targets  []target
 	problems []report.Problem
+	// failed holds, by name, the views whose tables could not be made or dropped.
+	failed map[string]error
 }
 
 // Registry matches the declared views with the stored definitions. It is safe for concurrent use.
@@ -85,19 +89,19 @@ type Registry struct {
 
 // Sync creates the definitions that are new. With rebuild, it goes back to an older one without waiting.
 func (r *Registry) Sync(ctx context.Context, views []*view.View, rebuild bool) (Snapshot, error) {
+	failed := map[string]error{}
 	for range len(views)*3 + 10 {
 		definitions, err := r.definitions(ctx)
 		if err != nil {
 			return Snapshot{}, err
 		}
-		if step := r.nextStep(definitions, views, rebuild); step != nil {
-			if err := step(ctx); err != nil {
-				return Snapshot{}, err
-			}
+		if name, step := r.nextStep(definitions, views, rebuild, failed); step != nil {
+			failed[name] = step(ctx) // One view that fails holds up no other.
 			continue
 		}
 		snapshot, claimed, err := match(definitions, views)
-		if err == nil {
+		snapshot.problems = slices.DeleteFunc(snapshot.problems, func(p report.Problem) bool { return failed[p.Subject] != nil })
+		if snapshot.failed = failed; err == nil {
 			err = r.Catalog.Claim(ctx, claimed)
 		}
 		if err == nil {
@@ -160,13 +164,13 @@ func (r *Registry) Targets(ctx context.Context, views []*view.View, resourceType
 	return targets, nil
 }
 
-// nextStep returns the first change that the store needs, or nil.
-func (r *Registry) nextStep(definitions []Definition, views []*view.View, rebuild bool) func(context.Context) error {
+// nextStep returns the first change that the store needs, if any, and the view that it is for.
+func (r *Registry) nextStep(definitions []Definition, views []*view.View, rebuild bool, failed map[string]error) (string, func(context.Context) error) {
 	abandoned := func(d Definition) bool { return rebuild || d.Unclaimed > abandonedAfter }
 	for _, d := range definitions {
 		declared := slices.ContainsFunc(views, func(v *view.View) bool { return v.Name == d.Name && v.Hash() == d.Hash })
-		if d.State != Retired && d.TableMissing || d.State == Building && !declared && abandoned(d) {
-			return func(ctx context.Context) error { return r.Catalog.Retire(ctx, d.ID) }
+		if failed[d.Name] == nil && (d.State != Retired && d.TableMissing || d.State == Building && !declared && abandoned(d)) {
+			return d.Name, func(ctx context.Context) error { return r.Catalog.Retire(ctx, d.ID) }
 		}
 	}
 	for _, v := range views {
@@ -183,11 +187,11 @@ func (r *Registry) nextStep(definitions []Definition, views []*view.View, rebuil
 				current, wasRetired = current || d.State != Retired, wasRetired || d.State == Retired
 			}
 		}
-		if !current && (newest.ID == 0 || !wasRetired || abandoned(newest)) {
-			return func(ctx context.Context) error { return r.Catalog.Create(ctx, v, newest.ID) }
+		if failed[v.Name] == nil && !current && (newest.ID == 0 || !wasRetired || abandoned(newest)) {
+			return v.Name, func(ctx context.Context) error { return r.Catalog.Create(ctx, v, newest.ID) }
 		}
 	}
-	return nil
+	return "", nil
 }
 
 // match picks the definitions to write: each declared one, and the live one that it is being built to replace.

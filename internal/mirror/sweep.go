@@ -30,9 +30,11 @@ func (m *Mirror) Sweep(ctx context.Context, req SweepRequest) report.Run {
 	j := job{Mirror: m, run: report.Start(report.JobSweep, false)}
 	snapshot, err := m.Registry.Sync(ctx, req.Views, req.Rebuild)
 	if err == nil {
-		err = j.eachType(ctx, snapshot, func(f feed.Feed, targets []target) error {
+		err = j.eachType(ctx, snapshot, func(ctx context.Context, f feed.Feed, targets []target) error {
 			err := j.sweep(ctx, f, targets, req)
 			if errors.Is(err, feed.ErrUnfinished) {
+				j.mu.Lock()
+				defer j.mu.Unlock()
 				j.run.Unfinished, err = true, nil
 			}
 			return err
@@ -68,12 +70,11 @@ func (j *job) sweep(ctx context.Context, f feed.Feed, targets []target, req Swee
 }
 
 // sink stores pages in the targets, and their progress as it is reached.
-func (j *job) sink(targets []target, meter func(int), progress func(time.Time) Progress) feed.Sink {
+func (j *job) sink(targets []target, progress func(time.Time) Progress) feed.Sink {
 	return feed.Sink{
 		Page: func(ctx context.Context, entries []fhir.Entry) error {
 			writes, err := j.Handler.Apply(ctx, plain(targets), entries)
 			j.count(targets, len(entries), writes)
-			meter(len(entries))
 			return err
 		},
 		Reached: func(ctx context.Context, t time.Time) error { return j.Store.Advance(ctx, ids(targets), progress(t)) },
@@ -101,17 +102,14 @@ func (j *job) load(ctx context.Context, f feed.Feed, targets []target) error {
 		from = slices.MinFunc([]time.Time{from, progress.LoadedUntil}, time.Time.Compare)
 		to = slices.MaxFunc([]time.Time{to, progress.Checkpoint}, time.Time.Compare)
 	}
-	count := func(ctx context.Context) (int, error) { return f.Count(ctx, from, to) }
-	if !f.Until.IsZero() {
-		count = nil // Counting what is left again for each slice would cost a large server more than it tells.
+	if f.Until.IsZero() { // Counting what is left again for each slice would cost a large server more than it tells.
+		j.expect(ctx, f, from, to)
 	}
-	meter, stop := j.meter(ctx, "loading "+f.Type, count)
-	defer stop()
-	if err := f.Current(ctx, from, to, j.sink(targets, meter, func(t time.Time) Progress { return Progress{LoadedUntil: t} })); err != nil {
+	if err := f.Current(ctx, from, to, j.sink(targets, func(t time.Time) Progress { return Progress{LoadedUntil: t} })); err != nil {
 		return err
 	}
 	for _, t := range targets {
-		j.run.Changes = append(j.run.Changes, report.Change{Action: report.Load, Subject: t.View.Name})
+		j.changed(report.Load, t.View.Name)
 	}
 	return j.Store.Advance(ctx, ids(targets), Progress{Loaded: true})
 }
@@ -125,32 +123,40 @@ func (j *job) catchUp(ctx context.Context, f feed.Feed, targets []target, asked 
 	if !asked.IsZero() && asked.Before(since) {
 		since = asked
 	}
-	meter, stop := j.meter(ctx, "sweeping "+f.Type, nil)
-	defer stop()
-	sink := j.sink(targets, meter, func(t time.Time) Progress { return Progress{Checkpoint: t} })
+	sink := j.sink(targets, func(t time.Time) Progress { return Progress{Checkpoint: t} })
 
-	if time.Now().After(j.noHistoryUntil[f.Type]) {
-		err := f.Changes(ctx, since, sink)
+	refused, known := j.historyRefused.Load(f.Type)
+	ask := !known || time.Since(refused.(time.Time)) > time.Hour
+	if ask {
+		err := f.Changes(ctx, historyStart(targets, since, j.Overlap), sink)
 		if err == nil {
 			return j.Store.NoteHistory(ctx, ids(targets), false)
 		}
 		if !errors.Is(err, feed.ErrNoHistory) {
 			return err
 		}
+		if err := j.Store.NoteHistory(ctx, ids(targets), true); err != nil {
+			return err
+		}
 	}
 	// A search shows no deletes, which leaves them to hints and to verify.
-	now, err := f.Clock(ctx)
-	if err == nil {
-		err = f.Current(ctx, since, now, sink)
+	err := f.Updated(ctx, since, sink)
+	if err == nil && ask {
+		j.historyRefused.Store(f.Type, time.Now())
 	}
-	if err != nil || time.Now().Before(j.noHistoryUntil[f.Type]) {
-		return err
+	return err
+}
+
+// historyStart goes back over the time in which _history was refused, to find its deletes. Verify has covered what is
+// more than two days back.
+func historyStart(targets []target, since time.Time, overlap time.Duration) time.Time {
+	earliest := since.Add(-48 * time.Hour)
+	for _, t := range targets {
+		if from := t.Definition.HistoryFrom; !from.IsZero() && from.Add(-overlap).Before(since) {
+			since = slices.MaxFunc([]time.Time{from.Add(-overlap), earliest}, time.Time.Compare)
+		}
 	}
-	if j.noHistoryUntil == nil {
-		j.noHistoryUntil = map[string]time.Time{}
-	}
-	j.noHistoryUntil[f.Type] = time.Now().Add(time.Hour)
-	return j.Store.NoteHistory(ctx, ids(targets), true)
+	return since
 }
 
 func (j *job) swap(ctx context.Context, t target) error {
@@ -159,11 +165,11 @@ func (j *job) swap(ctx context.Context, t target) error {
 	case err != nil:
 		return err
 	case len(blockers) > 0:
-		j.run.Flag(report.Blocked, t.View.Name, "the rebuilt view is ready, and the old one is kept current, but the swap waits for: "+
+		j.flag(report.Blocked, t.View.Name, "the rebuilt view is ready, and the old one is kept current, but the swap waits for: "+
 			strings.Join(blockers, "; ")+". Drop each, sweep, and create it again", "operator sweep")
 	default:
 		j.Registry.Forget()
-		j.run.Changes = append(j.run.Changes, report.Change{Action: report.Swap, Subject: t.View.Name})
+		j.changed(report.Swap, t.View.Name)
 	}
 	return nil
 }

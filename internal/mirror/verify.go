@@ -34,10 +34,10 @@ func (m *Mirror) Verify(ctx context.Context, req VerifyRequest) report.Run {
 	j := job{Mirror: m, run: report.Start(report.JobVerify, req.DryRun)}
 	snapshot, err := m.Registry.Look(ctx, req.Views)
 	if err == nil {
-		err = j.eachType(ctx, snapshot, func(f feed.Feed, targets []target) error {
+		err = j.eachType(ctx, snapshot, func(ctx context.Context, f feed.Feed, targets []target) error {
 			targets = slices.DeleteFunc(targets, func(t target) bool {
 				if !t.Definition.Loaded {
-					j.run.Flag(report.Lagging, t.View.Name, "it is still loading, so it was not verified", "operator sweep")
+					j.flag(report.Lagging, t.View.Name, "it is still loading, so it was not verified", "operator sweep")
 				}
 				return !t.Definition.Loaded
 			})
@@ -78,8 +78,7 @@ func (v *verification) verify(ctx context.Context, targets []target) error {
 	if err != nil {
 		return err
 	}
-	meter, stop := v.meter(ctx, "verifying "+v.Type, func(ctx context.Context) (int, error) { return v.Count(ctx, feed.Beginning(), now) })
-	defer stop()
+	v.expect(ctx, v.Feed, feed.Beginning(), now)
 	err = v.Current(ctx, feed.Beginning(), now, feed.Sink{Page: func(ctx context.Context, entries []fhir.Entry) error {
 		erased, err := v.compare(ctx, targets, entries)
 		for _, entry := range entries {
@@ -88,7 +87,6 @@ func (v *verification) verify(ctx context.Context, targets []target) error {
 			}
 		}
 		v.count(targets, len(entries), nil)
-		meter(len(entries))
 		return err
 	}})
 	for _, t := range targets {
@@ -127,15 +125,11 @@ func (v *verification) addRepaired(t target, n int) {
 
 // flagUnread reports resources that the server will not show. A refusal is not proof that they are gone.
 func (v *verification) flagUnread(t target, unread map[string]error) error {
-	v.mu.Lock()
-	defer v.mu.Unlock()
 	for id, err := range unread {
 		if fhir.Unavailable(err) {
 			return err
 		}
-		if !slices.ContainsFunc(v.run.Problems, func(p report.Problem) bool { return p.Kind == report.Unreadable && p.Subject == t.View.Name }) {
-			v.run.Flag(report.Unreadable, t.View.Name, fmt.Sprintf("%s/%s, and perhaps others, could not be read, and so are kept: %v", v.Type, id, err), "operator doctor")
-		}
+		v.flag(report.Unreadable, t.View.Name, fmt.Sprintf("%s/%s, and perhaps others, could not be read, and so are kept: %v", v.Type, id, err), "operator doctor")
 	}
 	return nil
 }
@@ -173,7 +167,7 @@ func (v *verification) removeUnlisted(ctx context.Context, t target) error {
 	})
 	switch {
 	case errors.Is(err, errMassRemoval):
-		v.run.Flag(report.MassRemoval, t.View.Name, fmt.Sprintf("at least %d of its %d resources are gone from the server, which is more than a tenth, "+
+		v.flag(report.MassRemoval, t.View.Name, fmt.Sprintf("at least %d of its %d resources are gone from the server, which is more than a tenth, "+
 			"so none was removed: make sure that this is the right server, with all its data", gone, stored), "operator verify --yes")
 		return nil
 	case err == nil && v.DryRun:

@@ -28,17 +28,17 @@ func (c Catalog) Bind(ctx context.Context, url string) (string, error) {
 func (c Catalog) Rebind(ctx context.Context, url string) error {
 	return c.exec(ctx, "rebind", `
 		WITH moved AS (UPDATE operator.server SET url = $1, dialect = NULL WHERE url <> $1 RETURNING 1)
-		UPDATE operator.views SET checkpoint = NULL, loaded_until = NULL, loaded = false WHERE EXISTS (SELECT FROM moved)`, url)
+		UPDATE operator.views SET checkpoint = NULL, loaded_until = NULL, loaded = false, history_from = NULL WHERE EXISTS (SELECT FROM moved)`, url)
 }
 
 // Definitions implements mirror.Catalog.
 func (c Catalog) Definitions(ctx context.Context) ([]mirror.Definition, error) {
 	return query(ctx, c.DB, "read the views", func(row pgx.CollectableRow) (d mirror.Definition, err error) {
 		var seconds float64
-		err = row.Scan(&d.ID, &d.Name, &d.Hash, &d.State, &d.JSON, moment{&d.Checkpoint}, moment{&d.LoadedUntil}, &d.Loaded, &seconds, &d.TableMissing)
+		err = row.Scan(&d.ID, &d.Name, &d.Hash, &d.State, &d.JSON, moment{&d.Checkpoint}, moment{&d.LoadedUntil}, &d.Loaded, moment{&d.HistoryFrom}, &seconds, &d.TableMissing)
 		d.Unclaimed = report.Seconds(seconds)
 		return d, err
-	}, `SELECT id, name, hash, state, definition, checkpoint, loaded_until, loaded, extract(epoch FROM now() - claimed_at)::float8, NOT `+ownsTable+`
+	}, `SELECT id, name, hash, state, definition, checkpoint, loaded_until, loaded, history_from, extract(epoch FROM now() - claimed_at)::float8, NOT `+ownsTable+`
 		FROM operator.views ORDER BY id`)
 }
 
@@ -93,7 +93,7 @@ func refuseTaken(ctx context.Context, tx pgx.Tx, o objects) error {
 
 // Retire implements mirror.Catalog.
 func (c Catalog) Retire(ctx context.Context, id int) error {
-	return c.changeViews(ctx, "retire a view", func(tx pgx.Tx) error {
+	return c.changeViews(ctx, "drop what is left of a view whose table or index is gone", func(tx pgx.Tx) error {
 		found, err := findObjects(ctx, tx, `id = $1 AND (state = 'building' OR NOT `+ownsTable+`)`, id)
 		if err != nil || len(found) == 0 {
 			return err

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -71,34 +72,33 @@ func (e erasure) clear(ctx context.Context, tx pgx.Tx, remove bool) ([]projectio
 	if _, err := tx.Exec(ctx, `SET LOCAL enable_seqscan = off; SET LOCAL jit = off`); err != nil {
 		return nil, err
 	}
-	definitions, err := findObjects(ctx, tx, `true`)
-	if err != nil {
+	altered, err := findObjects(ctx, tx, `NOT `+ownsTable+` AND coalesce(to_regclass(format('%I.%I', table_schema, table_name)),
+		to_regclass(format('%I.%I', table_schema, table_name || '_projection'))) IS NOT NULL`)
+	if len(altered) > 0 {
+		err = fmt.Errorf("%s or its index %s has been renamed or replaced, so it cannot be cleared: undo that, or drop it", altered[0].Table(), altered[0].Index())
+	}
+	definitions, errAll := findObjects(ctx, tx, `true`)
+	withTable, errWith := findObjects(ctx, tx, ownsTable)
+	if err := cmp.Or(err, errAll, errWith); err != nil {
 		return nil, err
 	}
+	outdated := map[int][]string{}
 	for _, o := range definitions {
-		ids, err := collect(ctx, tx, pgx.RowTo[string], `SELECT resource_id FROM `+o.Versions()+` WHERE patients && $1`, e.patients)
-		if e.ids[o.Resource] = append(e.ids[o.Resource], ids...); err != nil {
+		if outdated[o.id], err = e.addReferring(ctx, tx, o, definitions); err != nil {
 			return nil, err
 		}
 	}
-	withTable, err := findObjects(ctx, tx, ownsTable)
-	if err != nil {
-		return nil, err
-	}
-	affect := func(table string, ids []string) (int, error) {
-		verb := "SELECT"
-		if remove {
-			verb = "DELETE"
-		}
-		tag, err := tx.Exec(ctx, fmt.Sprintf(`%s FROM %s WHERE resource_id = ANY ($1)`, verb, table), ids)
-		return int(tag.RowsAffected()), err
-	}
 	tables := []projection.Cleared{}
 	for _, o := range definitions {
+		affect := func(table string) (int, error) {
+			verb := map[bool]string{true: "DELETE", false: "SELECT"}[remove]
+			tag, err := tx.Exec(ctx, fmt.Sprintf(`%s FROM %s WHERE resource_id = ANY ($1)`, verb, table), slices.Concat(e.ids[o.Resource], outdated[o.id]))
+			return int(tag.RowsAffected()), err
+		}
 		cleared := projection.Cleared{Table: o.schema + "." + o.table}
-		cleared.Resources, err = affect(o.Versions(), e.ids[o.Resource])
+		cleared.Resources, err = affect(o.Versions())
 		if err == nil && slices.ContainsFunc(withTable, func(other objects) bool { return other.id == o.id }) {
-			cleared.Rows, err = affect(o.Table(), e.ids[o.Resource])
+			cleared.Rows, err = affect(o.Table())
 		}
 		if err != nil {
 			return nil, err
@@ -106,4 +106,20 @@ func (e erasure) clear(ctx context.Context, tx pgx.Tx, remove bool) ([]projectio
 		tables = append(tables, cleared)
 	}
 	return tables, nil
+}
+
+// addReferring adds the resources that refer to the Patients in one definition. Those that another definition holds in a
+// later version are left to that one to judge, since they may now be someone else's, and are returned instead.
+func (e erasure) addReferring(ctx context.Context, tx pgx.Tx, o objects, definitions []objects) (outdated []string, err error) {
+	later := "false"
+	for _, other := range definitions {
+		if other.Resource == o.Resource && other.id != o.id {
+			later += " OR EXISTS (SELECT FROM " + other.Versions() + " WHERE resource_id = v.resource_id AND last_updated > v.last_updated AND NOT deleted)"
+		}
+	}
+	var current []string
+	err = tx.QueryRow(ctx, fmt.Sprintf(`SELECT array_agg(resource_id) FILTER (WHERE NOT later), array_agg(resource_id) FILTER (WHERE later)
+		FROM (SELECT resource_id, %s AS later FROM %s v WHERE patients && $1) referring`, later, o.Versions()), e.patients).Scan(&current, &outdated)
+	e.ids[o.Resource] = append(e.ids[o.Resource], current...)
+	return outdated, err
 }

@@ -41,7 +41,8 @@ func (m Mirror) Advance(ctx context.Context, ids []int, p mirror.Progress) error
 
 // NoteHistory implements mirror.Store.
 func (m Mirror) NoteHistory(ctx context.Context, ids []int, refused bool) error {
-	return m.exec(ctx, "store the checkpoint", `UPDATE operator.views SET no_history = $2 WHERE no_history <> $2 AND `+inOrder, ids, refused)
+	return m.exec(ctx, "store the checkpoint", `
+		UPDATE operator.views SET history_from = CASE WHEN $2 THEN checkpoint END WHERE (history_from IS NOT NULL) <> $2 AND `+inOrder, ids, refused)
 }
 
 // Views implements mirror.Store. It reads only indexes that stay small, however large the views are.
@@ -51,7 +52,7 @@ func (m Mirror) Views(ctx context.Context) ([]report.View, error) {
 		ids = append(ids, 0)
 		err = row.Scan(&ids[len(ids)-1], &v.Name, &v.Resource, &v.Live, &v.Loaded, moment{&v.Checkpoint}, &v.LagSeconds, &v.NoHistory)
 		return v, err
-	}, `SELECT id, name, resource_type, state = 'live', loaded, checkpoint, greatest(0, extract(epoch FROM now() - checkpoint))::float8, no_history
+	}, `SELECT id, name, resource_type, state = 'live', loaded, checkpoint, greatest(0, extract(epoch FROM now() - checkpoint))::float8, history_from IS NOT NULL
 		FROM operator.views WHERE state <> 'retired' ORDER BY name, id`)
 	for i := range views {
 		if err == nil {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 )
@@ -57,7 +58,14 @@ func (p Projection) call(ctx context.Context, function func(id int) string, batc
 		}
 	}
 	pipeline.Queue(`COMMIT`)
-	if err := p.pool.SendBatch(ctx, pipeline).Close(); err != nil {
+	err := p.pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
+		err := conn.SendBatch(ctx, pipeline).Close()
+		if sqlState(err) != "" {
+			_, _ = conn.Exec(ctx, `ROLLBACK`) // Without it, or if it fails, the pool discards the connection.
+		}
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
 	return verdicts, nil

@@ -56,7 +56,7 @@ func (h *Handler) Apply(ctx context.Context, targets []Target, entries []fhir.En
 	}
 	repairs, unread, err := h.Repair(ctx, targets, suspects, false)
 	for _, cause := range unread {
-		if !fhir.Rejected(cause) { // One that this role may not read is for verify to report.
+		if fhir.Unavailable(cause) { // One that fails for a reason of its own is left to verify, and blocks no other.
 			err = cause
 		}
 	}

@@ -150,11 +150,11 @@ func (c *compiler) selection(n *yaml.Node, focus *fhirpath.Type) (*selection, ob
 			if path.Tag != "!!str" {
 				c.errorf(path, "%s needs a path, written as a string", key)
 			}
-			s.each, definition[key] = append(s.each, c.path(path, key, focus)), c.String(path, key)
+			s.each, definition[key] = append(s.each, c.path(path, key, focus).ForIteration()), c.String(path, key)
 		}
 	}
 	for _, path := range c.List(fields["repeat"], "repeat") {
-		s.each = append(s.each, c.path(path, "repeat", focus))
+		s.each = append(s.each, c.path(path, "repeat", focus).ForIteration())
 		definition.add("repeat", c.String(path, "repeat"))
 	}
 	if len(definition) > 1 {

@@ -18,7 +18,8 @@ CREATE TABLE operator.views (
     checkpoint    timestamptz,
     loaded_until  timestamptz,
     loaded        boolean NOT NULL DEFAULT false,
-    no_history    boolean NOT NULL DEFAULT false,
+    -- The checkpoint at which the server began to refuse _history, if it does.
+    history_from  timestamptz,
     claimed_at    timestamptz NOT NULL DEFAULT now()
 );
 CREATE UNIQUE INDEX ON operator.views (name, state) WHERE state <> 'retired';
