@@ -5,7 +5,7 @@ LINT     = .dev/bin/golangci-lint
 HAPI     = dev/hapi/target/built
 AZURITE  = .dev/azurite/node_modules/azurite/package.json
 
-.PHONY: build demo test lint setup programs stack stack-down bench soak chaos fuzz kube dist clean
+.PHONY: build demo test tests lint setup programs stack stack-down bench soak chaos fuzz kube dist clean
 
 build:
 	$(BUILD) -o bin/operator ./cmd/operator
@@ -13,8 +13,12 @@ build:
 demo: setup build
 	@go run ./dev/cmd/demo
 
-test: setup lint
+# The tests spend much of their time waiting for servers, so the lint runs beside them.
+test: programs
 	@dev/setup.sh pgbouncer:pgbouncer promtool:prometheus chromium:chromium
+	@$(MAKE) --no-print-directory -j2 tests lint
+
+tests: setup
 	go test -count=1 -timeout 20m ./...
 
 lint: $(LINT)

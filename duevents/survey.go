@@ -131,7 +131,9 @@ func (r *Renewer) survey(ctx context.Context, only []string) (*survey, error) {
 func (r *Renewer) readSubscriptions(ctx context.Context, s *survey, since time.Time) error {
 	type traced struct {
 		subscription
-		plans []string
+		// plan is nil if the one that it names is not active.
+		plan     *plan
+		namesOne bool
 	}
 	began, q, progress := time.Now(), fhir.Query{Type: "Subscription", Params: url.Values{"criteria": {"Task"}}, Plain: true}, r.progress("listing Subscriptions", -1)
 	if !since.IsZero() {
@@ -145,10 +147,13 @@ func (r *Renewer) readSubscriptions(ctx context.Context, s *survey, since time.T
 		if err != nil || c.Type != "Task" {
 			return traced{subscription: subscription{elsewhere: true}}, err
 		}
-		return traced{
-			subscription{l.ID, l.Version, l.Status, l.Updated, l.End, l.Channel.Endpoint != endpoint},
-			c.Plans(func(id string) bool { return s.byID[id] != nil }),
-		}, nil
+		// Nothing that is kept may share memory with the page.
+		plans := c.Plans(func(id string) bool { return s.byID[id] != nil })
+		t := traced{subscription{e.ID, strings.Clone(l.Version), strings.Clone(l.Status), l.Updated, l.End, l.Channel.Endpoint != endpoint}, nil, len(plans) == 1}
+		if t.namesOne {
+			t.plan = s.byID[plans[0]]
+		}
+		return t, nil
 	}, progress)
 	if err != nil {
 		return fmt.Errorf("list due-event Subscriptions: %w", err)
@@ -160,14 +165,14 @@ func (r *Renewer) readSubscriptions(ctx context.Context, s *survey, since time.T
 		}
 	}
 	for _, t := range found {
-		if len(t.plans) != 1 {
+		if !t.namesOne {
 			if !t.elsewhere && !t.expired(r.Now()) && !slices.Contains(s.untraceable, t.ref()) {
 				s.untraceable = append(s.untraceable, t.ref())
 			}
 			continue
 		}
 		s.seesSubscriptions = s.seesSubscriptions || !t.elsewhere
-		if p := s.byID[t.plans[0]]; p != nil {
+		if p := t.plan; p != nil {
 			p.subs = append(slices.DeleteFunc(p.subs, func(old subscription) bool { return old.id == t.id }), t.subscription)
 		}
 	}

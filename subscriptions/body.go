@@ -2,11 +2,11 @@ package subscriptions
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
 	"time"
 
 	models "github.com/samply/golang-fhir-models/fhir-models/fhir"
+	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 
 	"github.com/fhiroperator/fhir-operator/internal/report"
@@ -92,8 +92,9 @@ func correct(d Declared, live Live, now time.Time, held func(field string) bool)
 		e.change(report.Field{Name: "channel.header", Before: maskHeaders(have.Headers), After: maskHeaders(want.Headers)}, "channel.header", headers)
 	}
 	if want.Deletes && !have.Deletes && !held("channel.deletes") {
-		e.set(fmt.Sprintf("channel.extension.#(url==%q).valueBoolean", deletesExtension), true)
-		if edited, _ := ParseLive(e.json); !edited.Channel.Deletes {
+		if path := "channel.extension." + deletesPath; gjson.Get(e.json, path).Exists() {
+			e.set(path, true)
+		} else {
 			e.set("channel.extension.-1", models.Extension{Url: deletesExtension, ValueBoolean: new(true)})
 		}
 		e.fields = append(e.fields, report.Field{Name: "channel.deletes", After: "true"})

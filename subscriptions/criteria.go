@@ -40,9 +40,11 @@ func TypeOf(criteria string) string {
 	return resourceType
 }
 
+var separators = strings.NewReplacer(`\\`, `\\`, `\,`, `\,`, ",", "\x00")
+
 // alternatives splits a value at the commas that are not escaped.
 func alternatives(value string) []string {
-	parts := strings.Split(strings.NewReplacer(`\\`, `\\`, `\,`, `\,`, ",", "\x00").Replace(value), "\x00")
+	parts := strings.Split(separators.Replace(value), "\x00")
 	slices.Sort(parts)
 	return slices.Compact(parts)
 }

@@ -2,12 +2,12 @@ package subscriptions
 
 import (
 	"cmp"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/tidwall/gjson"
 )
 
 // The statuses of a Subscription.
@@ -18,7 +18,11 @@ const (
 	Off       = "off"
 )
 
-const deletesExtension = "http://hapifhir.io/fhir/StructureDefinition/subscription-send-delete-messages"
+const (
+	deletesExtension = "http://hapifhir.io/fhir/StructureDefinition/subscription-send-delete-messages"
+	// deletesPath finds its value among a channel's extensions.
+	deletesPath = `#(url=="` + deletesExtension + `").valueBoolean`
+)
 
 // Live is a Subscription as the server has it.
 type Live struct {
@@ -34,39 +38,54 @@ type Live struct {
 	JSON string
 }
 
-// ParseLive reads a Subscription. What a safe write depends on must be there.
+// ParseLive reads a Subscription from valid JSON, with which the result shares memory. What a safe write depends on must be there.
 func ParseLive(resource string) (Live, error) {
-	var s struct {
-		ResourceType, ID, Status, Criteria, End string
-		Meta                                    struct {
-			VersionID   string
-			LastUpdated time.Time
-			Tag         []Tag
-		}
-		Channel struct {
-			Type, Endpoint, Payload string
-			Header                  []string
-			Extension               []struct {
-				URL          string
-				ValueBoolean bool
+	live, resourceType := Live{JSON: resource}, ""
+	for key, value := range gjson.Parse(resource).ForEach {
+		switch key.Str {
+		case "resourceType":
+			resourceType = value.Str
+		case "id":
+			live.ID = value.Str
+		case "status":
+			live.Status = value.Str
+		case "criteria":
+			live.Criteria = value.Str
+		case "end":
+			live.End = parseEnd(value.Str)
+		case "channel":
+			live.Channel = parseChannel(value)
+		case "meta":
+			live.Version, live.Updated = value.Get("versionId").Str, value.Get("lastUpdated").Time()
+			for _, tag := range value.Get("tag").Array() {
+				live.Tags = append(live.Tags, Tag{tag.Get("system").Str, tag.Get("code").Str})
 			}
 		}
 	}
-	if json.Unmarshal([]byte(resource), &s) != nil || s.ResourceType != "Subscription" {
-		return Live{}, errors.New("the server sent something that is not a valid Subscription")
-	}
-	if s.ID == "" || s.Meta.VersionID == "" || !slices.Contains([]string{Requested, Active, Errored, Off}, s.Status) {
-		return Live{}, fmt.Errorf("the server sent Subscription/%s without an id, a version or a known status", s.ID)
-	}
-	live := Live{
-		ID: s.ID, Version: s.Meta.VersionID, Updated: s.Meta.LastUpdated, Tags: s.Meta.Tag,
-		Status: s.Status, Criteria: s.Criteria, End: parseEnd(s.End), JSON: resource,
-		Channel: Channel{Type: s.Channel.Type, Endpoint: s.Channel.Endpoint, Payload: s.Channel.Payload, Headers: s.Channel.Header},
-	}
-	for _, e := range s.Channel.Extension {
-		live.Channel.Deletes = live.Channel.Deletes || e.URL == deletesExtension && e.ValueBoolean
+	if resourceType != "Subscription" || live.ID == "" || live.Version == "" || !slices.Contains([]string{Requested, Active, Errored, Off}, live.Status) {
+		return Live{}, fmt.Errorf("the server sent Subscription/%s without an id, a version or a known status", live.ID)
 	}
 	return live, nil
+}
+
+func parseChannel(channel gjson.Result) (c Channel) {
+	for key, value := range channel.ForEach {
+		switch key.Str {
+		case "type":
+			c.Type = value.Str
+		case "endpoint":
+			c.Endpoint = value.Str
+		case "payload":
+			c.Payload = value.Str
+		case "header":
+			for _, header := range value.Array() {
+				c.Headers = append(c.Headers, header.Str)
+			}
+		case "extension":
+			c.Deletes = value.Get(deletesPath).Bool()
+		}
+	}
+	return c
 }
 
 // parseEnd also takes the instants without a zone or a time that HAPI lets through, as UTC.

@@ -230,7 +230,7 @@ func (c *Client) exchange(ctx context.Context, req request, token string) (reply
 func (c *Client) readBody(r io.Reader) (string, error) {
 	const short = 16 << 10
 	var body strings.Builder
-	_, err := io.CopyBuffer(&body, io.LimitReader(r, short), make([]byte, 4<<10))
+	_, err := io.CopyBuffer(&body, io.LimitReader(r, short), make([]byte, 1<<10))
 	if err != nil || body.Len() < short {
 		return body.String(), err
 	}

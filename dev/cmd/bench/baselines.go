@@ -82,12 +82,16 @@ func (p perEvent) ServeHTTP(_ http.ResponseWriter, r *http.Request) {
 	p.handle(gjson.GetBytes(body, "data.resourceFhirId").Str, gjson.GetBytes(body, "data.resourceVersionId").Int())
 }
 
-// startPerEvent puts it behind HTTP in a process of its own, as the operator is.
-func (b *bench) startPerEvent() rig.FHIR {
-	self, err := os.Executable()
+func (b *bench) self() rig.Operator {
+	binary, err := os.Executable()
 	rig.Must(b.t, err)
+	return rig.Operator{T: b.t, Binary: binary}
+}
+
+// startPerEvent puts that design behind HTTP.
+func (b *bench) startPerEvent() rig.FHIR {
 	address := fmt.Sprint("127.0.0.1:", stack.FreePort())
-	rig.Operator{T: b.t, Binary: self}.Start(address, b.HAPIURL, rig.NewDatabase(b.t, b.postgres))
+	b.self().Start("per-event", address, b.HAPIURL, rig.NewDatabase(b.t, b.postgres))
 	client := rig.FHIR{T: b.t, URL: "http://" + address}
 	rig.Eventually(b.t, "the baseline listens", func() bool { return client.Do("GET", "", "").Status == http.StatusOK })
 	return client

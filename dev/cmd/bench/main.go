@@ -36,8 +36,12 @@ func main() {
 	http.DefaultTransport.(*http.Transport).MaxIdleConnsPerHost = 100
 	http.DefaultTransport.(*http.Transport).MaxIdleConns = 0
 	rig.Main(func(t rig.T) {
-		if flag.NArg() == 3 { // startPerEvent has started this process.
-			rig.Must(t, http.ListenAndServe(flag.Arg(0), newPerEvent(t, flag.Arg(1), flag.Arg(2))))
+		switch flag.Arg(0) { // A baseline runs in a process of its own, as the operator does.
+		case "per-event":
+			rig.Must(t, http.ListenAndServe(flag.Arg(1), newPerEvent(t, flag.Arg(2), flag.Arg(3))))
+		case "bare-renewal":
+			bareRenewal(rig.FHIR{T: t, URL: flag.Arg(1), Token: flag.Arg(2)}, flag.Arg(3))
+			return
 		}
 		b := &bench{t: t, operator: rig.Built(t)}
 		var err error

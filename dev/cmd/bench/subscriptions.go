@@ -25,7 +25,9 @@ func (b *bench) renewals(where string, n, rounds int, server rig.FHIR) {
 	var bare, operator float64
 	var memory string
 	for days := 10; days < 10+rounds*4; days += 4 {
-		bare = perSecond(n, func() { bareRenewal(server, report.Time(time.Now().AddDate(0, 0, days))) })
+		bare = perSecond(n, func() {
+			b.self().Run(0, "bare-renewal", server.URL, server.Token, report.Time(time.Now().AddDate(0, 0, days)))
+		})
 		operator, memory = measure(o.With(fmt.Sprintf("RENEW_WINDOW=%dd", days+2)), n, "renew")
 	}
 	compare(fmt.Sprintf("`renew`, %d plans %s", n, where), operator, bare, "bare loop", memory)
