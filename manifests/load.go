@@ -106,13 +106,10 @@ func isView(document *yaml.Node) bool {
 	return fields["resourceType"] != nil || fields["resource"] != nil || fields["select"] != nil
 }
 
-const (
-	maxIdentifier = 63
-	// projectionSuffix names the SQL view that adds the bookkeeping columns to a view's table.
-	projectionSuffix = "_projection"
-)
+const maxIdentifier = 63
 
-var reservedColumns = strings.Fields("resource_type resource_id version deleted retracted processed_at tableoid xmin cmin xmax cmax ctid")
+// reservedColumns are the operator's own, and PostgreSQL's.
+var reservedColumns = append(view.Bookkeeping(), "tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 
 // view adds a view, if its names can be those of a table and its columns.
 func (l *loader) view(document *yaml.Node, text string) {
@@ -122,11 +119,11 @@ func (l *loader) view(document *yaml.Node, text string) {
 		l.Errorf(document, "a ViewDefinition needs a file of its own")
 	case v.Name == "":
 		l.Errorf(document, "a view needs a name, which becomes the name of its table")
-	case len(v.Name+projectionSuffix) > maxIdentifier:
-		l.Errorf(document, "view %s: with %s added, the name is longer than PostgreSQL's limit of %d bytes", v.Name, projectionSuffix, maxIdentifier)
+	case len(v.Name+view.ProjectionSuffix) > maxIdentifier:
+		l.Errorf(document, "view %s: with %s added, the name is longer than PostgreSQL's limit of %d bytes", v.Name, view.ProjectionSuffix, maxIdentifier)
 	}
 	for _, other := range l.set.Views {
-		if v.Name == other.Name || v.Name == other.Name+projectionSuffix || other.Name == v.Name+projectionSuffix {
+		if v.Name == other.Name || v.Name == other.Name+view.ProjectionSuffix || other.Name == v.Name+view.ProjectionSuffix {
 			l.Errorf(document, "view %s: the name is taken by the view %s", v.Name, other.Name)
 		}
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/input"
 	"github.com/fhiroperator/fhir-operator/internal/mirror"
 	"github.com/fhiroperator/fhir-operator/internal/report"
-	"github.com/fhiroperator/fhir-operator/manifests"
 )
 
 func (a *app) sweepCommand() *cobra.Command {
@@ -22,15 +21,11 @@ func (a *app) sweepCommand() *cobra.Command {
 		Example: "  operator sweep\n  operator sweep --since 2d",
 		Args:    cobra.NoArgs,
 		RunE: a.configured(func(ctx context.Context, _ []string) error {
-			if err := a.needDatabase(); err != nil {
+			m, views, err := a.connectViews()
+			if req.Views = views; err != nil {
 				return err
 			}
-			client, set, err := a.connect(readOnly, manifests.NoSecrets)
-			if err != nil {
-				return err
-			}
-			req.Views = set.Views
-			run := a.force(ctx, report.JobSweep, true, func() report.Run { return a.mirror(client).Sweep(ctx, req) })
+			run := a.force(ctx, report.JobSweep, true, func() report.Run { return m.Sweep(ctx, req) })
 			return a.finish(run, func(p *page) { p.tallies(run.Tallies) })
 		}),
 	}

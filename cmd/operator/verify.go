@@ -9,7 +9,6 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/mirror"
 	"github.com/fhiroperator/fhir-operator/internal/postgres"
 	"github.com/fhiroperator/fhir-operator/internal/report"
-	"github.com/fhiroperator/fhir-operator/manifests"
 )
 
 func (a *app) verifyCommand() *cobra.Command {
@@ -21,15 +20,10 @@ func (a *app) verifyCommand() *cobra.Command {
 		Example: "  operator verify --dry-run\n  operator verify --rebind --fhir-url https://new.example.org/fhir",
 		Args:    cobra.NoArgs,
 		RunE: a.configured(func(ctx context.Context, _ []string) error {
-			if err := a.needDatabase(); err != nil {
+			m, views, err := a.connectViews()
+			if req.Views = views; err != nil {
 				return err
 			}
-			client, set, err := a.connect(readOnly, manifests.NoSecrets)
-			if err != nil {
-				return err
-			}
-			req.Views = set.Views
-			m := a.mirror(client)
 			var run report.Run
 			if req.DryRun {
 				run = m.Verify(ctx, req)

@@ -22,6 +22,7 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 	"github.com/fhiroperator/fhir-operator/internal/queues"
 	"github.com/fhiroperator/fhir-operator/internal/report"
+	"github.com/fhiroperator/fhir-operator/internal/view"
 	"github.com/fhiroperator/fhir-operator/manifests"
 	"github.com/fhiroperator/fhir-operator/reconcile"
 )
@@ -109,6 +110,18 @@ func (a *app) connect(readOnly bool, secrets manifests.Secrets) (*fhir.Client, m
 	}
 	client, err := a.client(readOnly)
 	return client, set, err
+}
+
+// connectViews is how a command that works on the views starts.
+func (a *app) connectViews() (*mirror.Mirror, []*view.View, error) {
+	if err := a.needDatabase(); err != nil {
+		return nil, nil, err
+	}
+	client, set, err := a.connect(readOnly, manifests.NoSecrets)
+	if err != nil {
+		return nil, nil, err
+	}
+	return a.mirror(client), set.Views, nil
 }
 
 // request says which Subscriptions to reconcile. Only Fire Arrow can feed the operator's own queue.

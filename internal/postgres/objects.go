@@ -35,7 +35,7 @@ func (o objects) Compare() string  { return compareFunction(o.id) }
 func (o objects) Index() string    { return fmt.Sprintf("operator_rows_%d", o.id) }
 func (o objects) Table() string    { return pgx.Identifier{o.schema, o.table}.Sanitize() }
 func (o objects) Projection() string {
-	return pgx.Identifier{o.schema, o.table + "_projection"}.Sanitize()
+	return pgx.Identifier{o.schema, o.table + view.ProjectionSuffix}.Sanitize()
 }
 
 // Columns lists the view's columns, each under an alias if one is given.

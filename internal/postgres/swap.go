@@ -10,6 +10,7 @@ import (
 
 	"github.com/fhiroperator/fhir-operator/internal/mirror"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
+	"github.com/fhiroperator/fhir-operator/internal/view"
 )
 
 const lockNotAvailable = "55P03"
@@ -83,7 +84,7 @@ func dropLive(ctx context.Context, tx pgx.Tx, old, next objects) (blockers, gran
 	if dependents(); err != nil || len(blockers) > 0 {
 		return blockers, nil, err
 	}
-	columns := strings.Fields("resource_type resource_id version deleted retracted processed_at")
+	columns := view.Bookkeeping()
 	for _, c := range next.columns {
 		columns = append(columns, c.Name)
 	}

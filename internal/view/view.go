@@ -11,6 +11,14 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/fhirpath"
 )
 
+// ProjectionSuffix names the SQL view that adds the Bookkeeping columns to a view's table.
+const ProjectionSuffix = "_projection"
+
+// Bookkeeping lists the columns that a stored view has besides its own.
+func Bookkeeping() []string {
+	return []string{"resource_type", "resource_id", "version", "deleted", "retracted", "processed_at"}
+}
+
 // View is a compiled ViewDefinition. It is safe for concurrent use.
 type View struct {
 	Name     string
