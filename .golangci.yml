@@ -5,6 +5,9 @@ linters:
     errcheck:
       # A buffered writer keeps its first error for Flush.
       exclude-functions: [(*bufio.Writer).Write, (*bufio.Writer).WriteByte, (*bufio.Writer).WriteString]
+    misspell:
+      # Tests misspell these on purpose.
+      ignore-rules: [identifer, nto]
   exclusions:
     presets: [std-error-handling]
 issues:

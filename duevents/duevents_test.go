@@ -232,8 +232,8 @@ func TestALostReplyAndABadPlan(t *testing.T) {
 
 func TestDedupeKeepsTheOneThatEndsLast(t *testing.T) {
 	inWorld(t, firearrow.Switches{}, 1, func(w world) {
-		for id, days := range map[string]time.Duration{"a": 31, "b": 33, "c": 32} {
-			w.FHIR.Put(rig.Edit(rig.DueEvents("1", time.Now().Add(days*day)), "id", id))
+		for id, days := range map[string]int{"a": 31, "b": 33, "c": 32} {
+			w.FHIR.Put(rig.Edit(rig.DueEvents("1", time.Now().AddDate(0, 0, days)), "id", id))
 		}
 		w.expect(plain, "!doubled:1")
 		w.expect(duevents.Request{Dedupe: true, DryRun: true}, "!doubled:1")

@@ -110,13 +110,13 @@ func (p *pass) mayBeHidden(plan *plan) bool {
 func (p *pass) historyShowsSubscriptions(ctx context.Context) bool {
 	q := fhir.Query{Type: "Subscription", History: true, Params: url.Values{"_count": {fmt.Sprint(fhir.PageSize)}, "_since": {fhir.Instant(time.Unix(0, 0))}}}
 	pages := 0
-	for page := range p.FHIR.Pages(ctx, q) { // A history that cannot be read shows nothing.
+	for page, err := range p.FHIR.Pages(ctx, q) {
 		for _, entry := range page.Entries {
 			if live, err := subscriptions.ParseLive(entry.JSON); err == nil && live.IsForOnePlan() {
 				return true
 			}
 		}
-		if pages++; pages == historyPages {
+		if pages++; err != nil || pages == historyPages { // A history that cannot be read shows nothing.
 			break
 		}
 	}

@@ -11,7 +11,10 @@ const (
 	queuePrefix = "channel:fire-arrow-azure-queue:"
 	// Keep ends a declared endpoint or header whose secret part stays as the server has it.
 	Keep = "${keep}"
-	// SchedulingSystem and SchedulingCode make the tag that Fire Arrow puts on a subscribed CarePlan.
+)
+
+// The tag that Fire Arrow puts on a subscribed CarePlan.
+const (
 	SchedulingSystem = "https://firearrow.io/fhir/careplan-scheduling"
 	SchedulingCode   = "scheduled"
 )

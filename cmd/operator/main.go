@@ -27,10 +27,10 @@ func main() {
 	// A sweep's live heap is a few megabytes, which would have the collector run every few pages. This is never touched,
 	// so it takes no memory, and only spaces the collections out.
 	ballast := make([]byte, 8<<20)
-	defer runtime.KeepAlive(ballast)
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	err := a.rootCommand().ExecuteContext(ctx)
 	a.close()
+	runtime.KeepAlive(ballast)
 	switch {
 	case err == nil:
 	case errors.Is(err, errFound):

@@ -80,10 +80,10 @@ func heading(change report.Change) string {
 // details describes a change by field, and its criteria by parameter.
 func details(change report.Change) (lines []string) {
 	transition := func(f report.Field) string {
-		switch {
-		case change.Action == report.Delete:
+		switch change.Action {
+		case report.Delete:
 			return f.Name + ": " + f.Before
-		case change.Action == report.Create:
+		case report.Create:
 			return f.Name + ": " + f.After
 		}
 		return f.Name + ": " + cmp.Or(f.Before, "(none)") + " -> " + cmp.Or(f.After, "(none)")

@@ -34,8 +34,9 @@ func TestMain(m *testing.M) {
 		err = install.Run()
 	}
 	if err == nil && !testing.Short() {
-		services, err = stack.Start(false)
-		defer services.Close()
+		if services, err = stack.Start(); err == nil {
+			defer services.Close()
+		}
 	}
 	if err != nil {
 		log.Panic(err)

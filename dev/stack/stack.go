@@ -27,27 +27,28 @@ type Stack struct {
 	proxy *http.Server
 }
 
-// Start returns when everything answers. The stack must be closed, also after an error.
-func Start(durable bool) (*Stack, error) {
+// Start returns when everything answers.
+func Start() (*Stack, error) {
 	s := new(Stack)
 	root, err := Root()
 	if err != nil {
-		return s, err
+		return nil, err
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return s, err
+		return nil, err
 	}
 	var starts errgroup.Group
 	starts.Go(func() error { return s.startHAPI(root, "http://"+listener.Addr().String()+"/messages") })
 	starts.Go(func() (err error) {
-		if s.Postgres, err = StartPostgres(durable); err == nil {
+		if s.Postgres, err = StartPostgres(false); err == nil {
 			s.Azurite, err = StartAzurite()
 		}
 		return err
 	})
 	if err := starts.Wait(); err != nil {
-		return s, errors.Join(err, listener.Close())
+		s.Close()
+		return nil, errors.Join(err, listener.Close())
 	}
 	s.StandIn = &firearrow.Server{Upstream: s.HAPIURL, Transport: &http.Transport{MaxIdleConnsPerHost: 64}, Token: "fa_" + rand.Text(), Enqueue: s.Azurite.Enqueue, Now: time.Now}
 	s.StandIn.Reset(firearrow.Switches{})

@@ -59,9 +59,9 @@ func seed(n int) string {
 func (b *bench) startHAPI(copies int) {
 	if b.Stack == nil {
 		var err error
-		b.Stack, err = stack.Start(false)
-		b.t.Cleanup(b.Close)
+		b.Stack, err = stack.Start()
 		rig.Must(b.t, err)
+		b.t.Cleanup(b.Close)
 		b.hapi, b.copies = rig.FHIR{T: b.t, URL: b.HAPIURL}, 1
 		b.views = rig.Folder(b.t, "bp.yaml", rig.ProjectFile(b.t, "manifests/base/declarations/bp.yaml"), "labs.yaml", labs,
 			"messages.yaml", rig.ProjectFile(b.t, "manifests/examples/messages.yaml"), "tasks.yaml", rig.ProjectFile(b.t, "manifests/examples/tasks.yaml"))

@@ -22,9 +22,9 @@ type demo struct {
 func main() {
 	rig.Main(func(t rig.T) {
 		fmt.Println("Starting PostgreSQL, HAPI FHIR, Azurite and the Fire Arrow stand-in, which takes about 30 s.")
-		s, err := stack.Start(false)
-		t.Cleanup(s.Close)
+		s, err := stack.Start()
 		rig.Must(t, err)
+		t.Cleanup(s.Close)
 		d := demo{t, s, rig.FHIR{T: t, URL: s.URL, Token: s.StandIn.Token}, rig.Built(t, s.Env("postgres")...).With("INTERVAL=1s", "ACTOR=demo")}
 		daemon := d.operator.Serve()
 		d.subscriptions()

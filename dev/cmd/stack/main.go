@@ -32,20 +32,20 @@ func main() {
 	}
 }
 
-// tell sends a word to the running stack, and returns its answer once it has acted.
-func tell(word string) (string, error) {
+// tell sends a word to the running stack, and returns once it has acted.
+func tell(word string) error {
 	conn, err := net.Dial("unix", socket)
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer conn.Close()
 	fmt.Fprintln(conn, word)
-	answer, err := io.ReadAll(conn)
-	return string(answer), err
+	_, err = io.ReadAll(conn)
+	return err
 }
 
 func up() error {
-	if _, err := tell("ping"); err != nil {
+	if err := tell("ping"); err != nil {
 		if err := spawn(); err != nil {
 			return err
 		}
@@ -73,7 +73,7 @@ func spawn() error {
 }
 
 func down() error {
-	if _, err := tell("down"); err != nil {
+	if err := tell("down"); err != nil {
 		fmt.Println("The stack is not running.")
 	}
 	return nil
@@ -82,10 +82,10 @@ func down() error {
 func serve() error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
-	s, err := stack.Start(false)
-	defer s.Close()
+	s, err := stack.Start()
 	var listener net.Listener
 	if err == nil {
+		defer s.Close()
 		listener, err = publish(s)
 	}
 	if err != nil {
