@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 
@@ -60,6 +61,11 @@ func (l *loader) subscription(n *yaml.Node) {
 	}
 	if d.Tag.Code == "" || strings.ContainsAny(d.Tag.String(), ",\\$\r\n") || strings.Contains(d.Tag.Code, "|") {
 		l.Errorf(at("tag"), "%s: tag must be code or system|code, with no comma and no empty code", d.Name)
+	}
+	for key, value := range map[string]string{"tag": d.Tag.String(), "criteria": d.Criteria} {
+		if strings.ContainsFunc(value, func(r rune) bool { return r > unicode.MaxASCII && !unicode.IsPrint(r) }) {
+			l.Errorf(at(key), "%s: %s has a character that cannot be seen, and would match nothing: %+q", d.Name, key, value)
+		}
 	}
 	for _, other := range l.set.Subscriptions {
 		if other.Name == d.Name {

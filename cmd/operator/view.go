@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
+	"github.com/fhiroperator/fhir-operator/internal/fhirpath"
 	"github.com/fhiroperator/fhir-operator/internal/input"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/internal/view"
@@ -103,6 +104,9 @@ func (r *viewRun) read(name string, source io.Reader) error {
 			return fmt.Errorf("%s:%d: %w: NDJSON has one resource a line, as jq -c writes it", name, number, cmp.Or(err, errors.New("no resourceType")))
 		}
 		if string(resourceType) != r.Resource {
+			if !fhirpath.IsResource(string(resourceType)) {
+				return fmt.Errorf("%s:%d: the resourceType %.64q is not a FHIR R4 resource type", name, number, resourceType)
+			}
 			r.others++
 			continue
 		}

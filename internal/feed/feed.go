@@ -18,10 +18,10 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
 )
 
-// NewWorkers makes the bound on windows being read, and so on pages in memory, for feeds to share. It is two above the
+// NewWorkers makes the bound on windows being read, and so on pages in memory, for feeds to share. It is half again the
 // client's concurrency, to keep the server's slots full while others are storing their pages.
 func NewWorkers(client *fhir.Client) *semaphore.Weighted {
-	return semaphore.NewWeighted(int64(client.Concurrency + 2))
+	return semaphore.NewWeighted(int64(client.Concurrency * 3 / 2))
 }
 
 // clockLookback is how far back a read starts when it was to start in the server's future, as after its clock was put back.
@@ -75,11 +75,12 @@ func (f Feed) each(parent context.Context, span window, sink Sink, read func(Fee
 		reach = span.to.Sub(span.from) // Most types fit one window, and this finds that out at once.
 	}
 	for span.from.Before(span.to) && stopped == nil {
-		w := window{from: span.from}
-		if w.to, reach, stopped = f.cut(ctx, span, reach); stopped != nil {
+		if stopped = f.Workers.Acquire(ctx, 1); stopped != nil {
 			break
 		}
-		if stopped = f.Workers.Acquire(ctx, 1); stopped != nil {
+		w := window{from: span.from}
+		if w.to, reach, stopped = f.cut(ctx, span, reach); stopped != nil {
+			f.Workers.Release(1)
 			break
 		}
 		workers.Go(func() error {

@@ -68,13 +68,23 @@ func Parse(name string, text []byte) *File {
 		}
 		if err != nil {
 			f.Documents = nil
-			f.Errorf(nil, "%s", strings.TrimPrefix(err.Error(), "yaml: "))
+			f.Errorf(nil, "%s%s", strings.TrimPrefix(err.Error(), "yaml: "), likelyCause(text))
 			return f
 		}
 		if root := document.Content[0]; !isNull(root) {
 			f.Documents = append(f.Documents, root)
 		}
 	}
+}
+
+// likelyCause names what is hard to see in an editor, or was pasted along, and that the parser's errors do not name.
+func likelyCause(text []byte) string {
+	for pattern, cause := range map[string]string{"\n\t": "is indented with a tab, where YAML needs spaces", "\u00a0": "has a no-break space", "\n```": "is a Markdown fence"} {
+		if before, _, found := bytes.Cut(append([]byte("\n"), text...), []byte(pattern)); found {
+			return fmt.Sprintf(" (line %d %s)", bytes.Count(before, []byte("\n"))+strings.Count(pattern, "\n"), cause)
+		}
+	}
+	return ""
 }
 
 func expand(n *yaml.Node, depth int, budget *int) error {

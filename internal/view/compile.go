@@ -50,7 +50,7 @@ func CompileDocument(file *input.File, document *yaml.Node) *View {
 	}
 	// Metadata is free-form, but a near miss of a key that shapes the rows would silently change them.
 	for key, value := range fields {
-		if meant := strings.TrimSuffix(strings.ToLower(key), "s"); meant != key && slices.Contains([]string{"where", "select", "constant"}, meant) {
+		if meant := strings.TrimSuffix(strings.ToLower(strings.TrimSpace(key)), "s"); meant != key && slices.Contains([]string{"where", "select", "constant"}, meant) {
 			c.errorf(value, "unknown key %q: did you mean %q?", key, meant)
 		} else if slices.Contains([]string{"column", "forEach", "forEachOrNull", "repeat", "unionAll"}, key) {
 			c.errorf(value, "%s belongs inside an item of select", key)
