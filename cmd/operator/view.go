@@ -92,6 +92,16 @@ func (r *viewRun) readFile(path string) error {
 func (r *viewRun) read(name string, source io.Reader) error {
 	lines := bufio.NewScanner(input.Text(source))
 	lines.Buffer(make([]byte, 256<<10), fhir.MaxReply)
+	// Text comes in small pieces, and ScanLines would search a long line from its start for each.
+	searched := 0
+	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
+			searched = len(data)
+			return 0, nil, nil
+		}
+		searched = 0
+		return bufio.ScanLines(data, atEOF)
+	})
 	number := 0
 	for lines.Scan() && lines.Err() == nil {
 		line := bytes.TrimSpace(lines.Bytes())

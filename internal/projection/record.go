@@ -48,7 +48,7 @@ func evaluate(targets []Target, entries []fhir.Entry) ([]Batch, error) {
 		if !record.Deleted {
 			var err error
 			if resource, err = evaluator.Parse(entry.JSON); err != nil {
-				record.Failure = err.Error()
+				record.Failure = err.Error() // It has no rows, and so nothing of a Patient's to erase.
 			} else {
 				record.Retracted, record.Patients = retracted(resource), patients(resource)
 			}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/valyala/fastjson"
 
@@ -16,9 +17,14 @@ const (
 	maxRows        = 100_000
 	maxRowBytes    = 32 << 20
 	maxRepeatDepth = 300
+	// maxValues bounds the parser's memory, which is about 100 bytes a value. They are counted by their commas.
+	maxValues = 500_000
 )
 
-var errTooManyRows = fmt.Errorf("the resource yields more than the limit of %d rows or 32 MiB", maxRows)
+var (
+	errTooManyRows   = fmt.Errorf("the resource yields more than the limit of %d rows or 32 MiB", maxRows)
+	errTooManyValues = fmt.Errorf("the resource has more than the limit of %d values", maxValues)
+)
 
 // Evaluator turns resources into rows, reusing its memory. It is not safe for concurrent use.
 type Evaluator struct {
@@ -30,11 +36,17 @@ type Evaluator struct {
 
 // Parse reads a resource, which stays valid until the next Parse.
 func (e *Evaluator) Parse(resource string) (*fastjson.Value, error) {
+	if len(resource) > maxValues && strings.Count(resource, ",") > maxValues {
+		return nil, errTooManyValues
+	}
 	return parsed(e.parser.Parse(resource))
 }
 
 // ParseBytes is Parse for bytes.
 func (e *Evaluator) ParseBytes(resource []byte) (*fastjson.Value, error) {
+	if len(resource) > maxValues {
+		return e.Parse(string(resource))
+	}
 	return parsed(e.parser.ParseBytes(resource))
 }
 

@@ -152,6 +152,7 @@ func TestLimitsOfOneResource(t *testing.T) {
 	v, _ := compile(`[{forEach: name, column: [{name: a, path: use}]}, {forEach: name, column: [{name: b, path: use}]}, {forEach: name, column: [{name: c, path: use}]}]`)
 	for resource, want := range map[string]string{
 		fmt.Sprintf(`{"resourceType":"Patient","name":[%s{}]}`, strings.Repeat("{},", 5000)): "limit of 100000 rows",
+		`{"name":[` + strings.Repeat("0,", 600_000) + "0]}":                                  "limit of 500000 values",
 		`{"name":` + strings.Repeat("[", 100_000):                                            "nested at most 300",
 	} {
 		if _, err := run(v, resource); err == nil || !strings.Contains(err.Error(), want) {
