@@ -219,6 +219,19 @@ func TestDeletesAreFoundWhenHistoryComesBack(t *testing.T) {
 	b.viewEqualsServer()
 }
 
+func TestALoadFindsTheDeleteOfWhatAHintStoredBeforeIt(t *testing.T) {
+	b, m := inMemory(t)
+	spread(m, 3)
+	b.operator.Run(0, "pause", "sweep", "--reason", "test")
+	daemon := b.operator.WithIntake().Serve()
+	daemon.Intake().OK("POST", "events", rig.Event("Created", "o1", 1))
+	daemon.Terminate()
+	m.Server.Load("Observation", "o1", "", time.Now().Add(-time.Hour))
+	b.operator.Run(0, "resume", "sweep")
+	b.operator.Run(0, "sweep")
+	b.viewEqualsServer()
+}
+
 func TestABulkDeleteNeedsNoDeepOffset(t *testing.T) {
 	b, m := inMemory(t)
 	spread(m, 30_000)

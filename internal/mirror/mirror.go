@@ -22,6 +22,9 @@ import (
 type Store interface {
 	// Dialect returns the dialect stored for the server. If there is none, it stores what detect returns.
 	Dialect(ctx context.Context, detect func() (string, error)) (string, error)
+	// BeginLoad gives a definition its first checkpoint, unless it has one, and returns its progress. That is now, or the time
+	// of the oldest version that hints have already stored: a load cannot see that such a one has since been deleted.
+	BeginLoad(ctx context.Context, id int, now time.Time) (Progress, error)
 	Advance(ctx context.Context, ids []int, progress Progress) error
 	// NoteHistory remembers the checkpoints at which _history was first refused, or forgets them.
 	NoteHistory(ctx context.Context, ids []int, refused bool) error

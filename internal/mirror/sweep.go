@@ -81,7 +81,7 @@ func (j *job) sink(targets []target, progress func(time.Time) Progress) feed.Sin
 	}
 }
 
-// load reads every resource that last changed before the targets' checkpoints. History covers the time from there on.
+// load reads every current resource. History then covers the time from the checkpoint that was taken first.
 func (j *job) load(ctx context.Context, f feed.Feed, targets []target) error {
 	if len(targets) == 0 {
 		return nil
@@ -90,22 +90,19 @@ func (j *job) load(ctx context.Context, f feed.Feed, targets []target) error {
 	if err != nil {
 		return err
 	}
-	from, to := now, feed.Beginning()
-	for i := range targets {
-		progress := &targets[i].Definition.Progress
-		if progress.Checkpoint.IsZero() {
-			*progress = Progress{Checkpoint: now, LoadedUntil: feed.Beginning()}
-			if err := j.Store.Advance(ctx, []int{targets[i].ID}, *progress); err != nil {
-				return err
-			}
+	from := now
+	for i, t := range targets {
+		progress, err := j.Store.BeginLoad(ctx, t.ID, now)
+		if err != nil {
+			return err
 		}
+		targets[i].Definition.Progress = progress
 		from = slices.MinFunc([]time.Time{from, progress.LoadedUntil}, time.Time.Compare)
-		to = slices.MaxFunc([]time.Time{to, progress.Checkpoint}, time.Time.Compare)
 	}
 	if f.Until.IsZero() { // Counting what is left again for each slice would cost a large server more than it tells.
-		j.expect(ctx, f, from, to)
+		j.expect(ctx, f, from, now)
 	}
-	if err := f.Current(ctx, from, to, j.sink(targets, func(t time.Time) Progress { return Progress{LoadedUntil: t} })); err != nil {
+	if err := f.Current(ctx, from, now, j.sink(targets, func(t time.Time) Progress { return Progress{LoadedUntil: t} })); err != nil {
 		return err
 	}
 	for _, t := range targets {

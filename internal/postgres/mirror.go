@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -31,11 +32,19 @@ func (m Mirror) Dialect(ctx context.Context, detect func() (string, error)) (str
 	return dialect, m.exec(ctx, "store the dialect", `UPDATE operator.server SET dialect = $1`, dialect)
 }
 
-// Advance implements mirror.Store. Of two replicas that begin one load, the first sets the checkpoint.
+// BeginLoad implements mirror.Store.
+func (m Mirror) BeginLoad(ctx context.Context, id int, now time.Time) (p mirror.Progress, err error) {
+	err = m.pool.QueryRow(ctx, `
+		UPDATE operator.views SET loaded_until = coalesce(loaded_until, 'epoch'),
+			checkpoint = coalesce(checkpoint, least($2, (SELECT min(last_updated) FROM `+versionsTable(id)+` WHERE NOT deleted)))
+		WHERE id = $1 RETURNING checkpoint, loaded_until, loaded`, id, now).Scan(&p.Checkpoint, &p.LoadedUntil, &p.Loaded)
+	return p, wrap("store the checkpoint", err)
+}
+
+// Advance implements mirror.Store.
 func (m Mirror) Advance(ctx context.Context, ids []int, p mirror.Progress) error {
 	return m.exec(ctx, "store the checkpoint", `
-		UPDATE operator.views SET loaded_until = greatest(loaded_until, $3), loaded = loaded OR $4, claimed_at = now(),
-			checkpoint = CASE WHEN $3::timestamptz IS NULL THEN greatest(checkpoint, $2) ELSE coalesce(checkpoint, $2) END
+		UPDATE operator.views SET checkpoint = greatest(checkpoint, $2), loaded_until = greatest(loaded_until, $3), loaded = loaded OR $4, claimed_at = now()
 		WHERE `+inOrder, ids, nullable(p.Checkpoint), nullable(p.LoadedUntil), p.Loaded)
 }
 
