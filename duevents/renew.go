@@ -148,6 +148,6 @@ func (p *pass) readBack(r renewal, asked time.Time) {
 	case r.err != nil:
 		p.note(r.plan, report.NotHeld, "the renewal failed: "+r.err.Error(), "operator renew "+r.plan.ref())
 	default:
-		p.note(r.plan, report.NotHeld, "the server accepted the renewal, but the end did not move: check renew.parameters.end and renew.window", "operator doctor")
+		p.note(r.plan, report.NotHeld, "the server accepted the renewal, but the end is no later than it was: check renew.parameters.end and renew.window", "operator doctor")
 	}
 }

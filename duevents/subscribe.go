@@ -1,6 +1,7 @@
 package duevents
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -87,6 +88,7 @@ func (p *pass) subscribe(ctx context.Context) error {
 			if made, err := p.subscribeOne(ctx, plan, call); err != nil {
 				return fmt.Errorf("subscribe %s: %w", plan.ref(), err)
 			} else if made {
+				change.Fields = []report.Field{{Name: "end", After: report.Time(cmp.Or(plan.delivering(now)[0].end, end))}}
 				p.run.Changes = append(p.run.Changes, change)
 			}
 		}

@@ -68,7 +68,7 @@ func Make(d Declared, observed Observed, options Options) Plan {
 	case p.Shared != "":
 		p.flag(report.Conflict, "operator export", "one Subscription carries the tags of both %s and %s", d.Name, p.Shared)
 	case p.systemsDisagree():
-		p.flag(report.Conflict, "operator export", "%s carry the tag under different systems: declare it as system|code", refs(p.Copies))
+		p.flag(report.Conflict, "operator export", "%s carry the tag under different systems: if they are the same Subscription, delete all but one, and otherwise declare the tag as system|code", refs(p.Copies))
 	case off >= 0 && !p.Reactivate:
 		p.flag(report.Off, p.command("--reactivate"), "%s is off, so nothing is written for this tag", p.Copies[off].Ref())
 	case d.Absent:

@@ -37,7 +37,7 @@ func (a *app) statusCommand() *cobra.Command {
 func (a *app) statusSource(recorded func(context.Context) (map[string]report.Job, error)) status.Source {
 	passes := max(3*a.cfg.Interval, time.Minute)
 	nextVerify := a.cfg.Verify.Schedule.Next(time.Now())
-	limits := map[string]time.Duration{report.JobReconcile: passes, report.JobRenew: 3 * hourly, report.JobCriteria: 3 * hourly}
+	limits := map[string]time.Duration{report.JobReconcile: passes + 2*a.cfg.ActivationDeadline, report.JobRenew: 3 * hourly, report.JobCriteria: 3 * hourly}
 	src := status.Source{Recorded: recorded, Pauses: a.pauses.InForce, MaxLag: passes}
 	if a.db != nil {
 		limits[report.JobSweep], limits[report.JobVerify] = passes, 2*a.cfg.Verify.Schedule.Next(nextVerify).Sub(nextVerify)+time.Hour

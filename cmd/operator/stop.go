@@ -36,7 +36,7 @@ func (a *app) stopCommand() *cobra.Command {
 			return a.finish(run, func(p *page) {
 				p.table("", subscriptionRows(run.Subscriptions))
 				if verdict(run) == nil && run.Subscriptions[0].Status == subscriptions.Off {
-					p.line("What is already on its way, or in the queue, still arrives. To undo: operator reconcile %s --reactivate", names[0])
+					p.line("What is in the queue still arrives, and what is on its way may. To undo: operator reconcile %s --reactivate", names[0])
 				}
 			})
 		}),

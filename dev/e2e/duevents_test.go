@@ -93,6 +93,7 @@ func TestASubscribeWithAnUnknownOutcomeWaitsForAPerson(t *testing.T) {
 	b.standIn.Inject()
 	claimed := b.operator.JSON(1, "renew", "--subscribe").Get(`problems.#(kind=="claimed").subject`).Str
 	b.equal(len(b.server.DueEventCounts()), 1)
+	b.contains(b.operator.Run(1, "status").Stdout(), "next: operator renew --subscribe --force "+claimed)
 	b.operator.Run(0, "renew", "--subscribe", "--force", claimed)
 
 	b.awaitNoneRequested()

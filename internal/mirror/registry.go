@@ -222,7 +222,7 @@ func match(definitions []Definition, views []*view.View) (s Snapshot, claimed []
 			s.targets = append(s.targets, target{projection.Target{ID: d.ID, View: v}, d})
 		case declared < 0 && d.State == Live:
 			flag(report.Undeclared, d.Name, "the view is not in the manifests, so its table is kept and no longer updated: declare it again, or drop it",
-				fmt.Sprintf(`psql -c 'DROP VIEW "%s_projection"; DROP TABLE "%[1]s"'`, d.Name))
+				fmt.Sprintf(`psql "$OPERATOR_DATABASE_URL" -c 'DROP VIEW "%s_projection"; DROP TABLE "%[1]s"'`, d.Name))
 		}
 	}
 	return s, claimed, nil

@@ -83,7 +83,7 @@ func (a *Account) RunOnce(ctx context.Context, t Topology, dryRun bool) report.R
 			if !q.Expires.IsZero() {
 				detail += fmt.Sprintf(", and the first will be lost in %s", report.Span(time.Until(q.Expires)))
 			}
-			run.Flag(report.Poisoned, q.Subject(), detail, "operator queues redrive "+q.Name)
+			run.Flag(report.Poisoned, q.Subject(), detail+": mend the cause, and then redrive them", "operator queues peek "+q.Name)
 		case !q.Poison && age > t.StallAfter:
 			run.Flag(report.Stalled, q.Subject(), "its oldest message has waited "+report.Span(age)+": the application that reads it may be down", "operator queues peek "+q.Name)
 		}

@@ -85,7 +85,7 @@ func (src Source) Read(ctx context.Context, fresh []report.Run, problems ...repo
 	for _, job := range src.Jobs {
 		run := recorded[job.Key].Last
 		if i := slices.IndexFunc(fresh, func(r report.Run) bool { return r.Job == job.Name }); i >= 0 {
-			run = fresh[i]
+			run = withMemory(fresh[i], run)
 		}
 		job.LastSuccess, job.Error = recorded[job.Key].LastSuccess, run.Error
 		_, paused := pauses[job.Name]
@@ -100,6 +100,24 @@ func (src Source) Read(ctx context.Context, fresh []report.Run, problems ...repo
 	}
 	s.Healthy = len(s.Problems) == 0
 	return s
+}
+
+// withMemory adds to a dry run the problems that only a run that writes can find, where they may still hold.
+func withMemory(fresh, recorded report.Run) report.Run {
+	for _, p := range recorded.Problems {
+		same := slices.IndexFunc(fresh.Problems, func(q report.Problem) bool { return q.Subject == p.Subject })
+		drifted := slices.ContainsFunc(fresh.Changes, func(c report.Change) bool { return c.Subject == p.Subject })
+		switch {
+		case (p.Kind == report.Claimed || p.Kind == report.NotHeld) && same >= 0:
+			fresh.Problems[same] = p
+		case same >= 0:
+		case (p.Kind == report.Contested || p.Kind == report.NotHeld) && drifted,
+			p.Kind == report.Untraceable && fresh.Found(report.Uncovered),
+			p.Kind == report.Clamped, p.Kind == report.Unsupported:
+			fresh.Problems = append(fresh.Problems, p)
+		}
+	}
+	return fresh
 }
 
 func (s *Status) readRecords(ctx context.Context, records Records) error {
