@@ -16,10 +16,13 @@ import (
 )
 
 // pressures makes n small blood pressures, which HAPI indexes quickly.
-func pressures(n, systolic int) (resources []string) {
+func pressures(n, systolic int) []string { return pressuresNamed("o", n, systolic) }
+
+// pressuresNamed gives a test ids of its own, so that nothing that HAPI remembers of an earlier test can apply to them.
+func pressuresNamed(prefix string, n, systolic int) (resources []string) {
 	for i := range n {
-		resources = append(resources, fmt.Sprintf(`{"resourceType":"Observation","id":"o%03d","subject":{"reference":"Patient/p%d"},"component":[`+
-			`{"code":{"coding":[{"code":"8480-6"}]},"valueQuantity":{"value":%d}},{"code":{"coding":[{"code":"8462-4"}]},"valueQuantity":{"value":80}}]}`, i, i%10, systolic))
+		resources = append(resources, fmt.Sprintf(`{"resourceType":"Observation","id":"%s%03d","subject":{"reference":"Patient/p%d"},"component":[`+
+			`{"code":{"coding":[{"code":"8480-6"}]},"valueQuantity":{"value":%d}},{"code":{"coding":[{"code":"8462-4"}]},"valueQuantity":{"value":80}}]}`, prefix, i, i%10, systolic))
 	}
 	return resources
 }
@@ -98,27 +101,27 @@ func TestLateCommits(t *testing.T) {
 func TestVerifyFindsWhatNoVersionShows(t *testing.T) {
 	b := onHAPI(t)
 	o := b.operator.With("MANIFESTS=" + rig.Folder(t, "bp.yaml", b.bp(), "tags.yaml", "{name: tags, resource: Observation, select: [{forEach: meta.tag, column: [{name: code, path: code}]}]}"))
-	b.server.Transact(pressures(20, 120))
-	b.server.Transact(pressures(20, 121))
+	b.server.Transact(pressuresNamed("v", 20, 120))
+	b.server.Transact(pressuresNamed("v", 20, 121))
 	o.Run(0, "sweep")
 	const untouched = `SELECT max(xmin::text::bigint) FROM operator.versions_1`
 	before := b.sql(untouched)
 	o.Run(0, "verify")
 	b.equal(b.sql(untouched), before)
 
-	b.server.Expunge("Observation/o001")
-	b.server.Put(rig.BP("o001", "p2", "final", 99, 60))
+	b.server.Expunge("Observation/v001")
+	b.server.Put(rig.BP("v001", "p2", "final", 99, 60))
 	b.equal(o.JSON(0, "sweep").Get("views.0.repaired").Int(), int64(1))
 	b.viewEqualsServer()
 
-	b.server.AddTag("Observation/o002", "reviewed")
-	b.server.Expunge("Observation/o003")
-	b.sql(`UPDATE bp SET systolic = 1 WHERE resource_id = 'o004'; DELETE FROM bp WHERE resource_id = 'o005'; INSERT INTO bp (resource_id) VALUES ('stray')`)
+	b.server.AddTag("Observation/v002", "reviewed")
+	b.server.Expunge("Observation/v003")
+	b.sql(`UPDATE bp SET systolic = 1 WHERE resource_id = 'v004'; DELETE FROM bp WHERE resource_id = 'v005'; INSERT INTO bp (resource_id) VALUES ('stray')`)
 	o.Run(0, "sweep")
 	b.equal(o.JSON(1, "verify", "--dry-run").Get("views.#.repaired|@ugly").Raw, "[4,2]")
 	b.equal(o.JSON(0, "verify").Get("views.#.repaired|@ugly").Raw, "[4,2]")
 	b.viewEqualsServer()
-	b.equal(b.sql("SELECT * FROM tags"), "o002|reviewed")
+	b.equal(b.sql("SELECT * FROM tags"), "v002|reviewed")
 	o.Run(0, "verify", "--dry-run")
 }
 
@@ -130,10 +133,10 @@ func TestHAPIRestoredToAnEarlierDump(t *testing.T) {
 			t.Fatalf("%s: %v: %s", program, err, output)
 		}
 	}
-	b.server.Transact(pressures(10, 120))
+	b.server.Transact(pressuresNamed("r", 10, 120))
 	run("pg_dump", "-Fc", "-f", dump)
-	b.server.Transact(pressures(15, 130))
-	b.server.OK("DELETE", "Observation/o001", "")
+	b.server.Transact(pressuresNamed("r", 15, 130))
+	b.server.OK("DELETE", "Observation/r001", "")
 	b.operator.Run(0, "sweep")
 
 	services.HAPI.Kill()
@@ -145,7 +148,7 @@ func TestHAPIRestoredToAnEarlierDump(t *testing.T) {
 	rig.Eventually(t, "the operator recovers by itself", b.server.AsDeclared)
 	daemon.Terminate()
 
-	b.server.Put(rig.BP("o002", "p1", "final", 99, 60)) // A second, and different, version 2.
+	b.server.Put(rig.BP("r002", "p1", "final", 99, 60)) // A second, and different, version 2.
 	b.operator.Run(0, "verify")
 	b.viewEqualsServer()
 }

@@ -182,17 +182,17 @@ func TestErasureOutlastsEverything(t *testing.T) {
 	o := b.operator.With(views(""))
 	b.server.Put(`{"resourceType":"Patient","id":"p1"}`)
 	b.server.Expunge("Patient/p1")
-	b.server.Transact(pressures(30, 120))
+	b.server.Transact(pressuresNamed("e", 30, 120))
 	b.operator.Run(0, "sweep") // bp is then left out of the manifests, and must be cleared all the same.
 	daemon := o.WithIntake().With("INTERVAL=50ms").Serve()
 	rig.Eventually(t, "bare is loaded", func() bool { return b.sql(`SELECT count(*) FROM operator.views WHERE loaded`) == "2" })
-	b.server.Expunge("Observation/o001")
+	b.server.Expunge("Observation/e001")
 
 	var writers sync.WaitGroup
 	var stop atomic.Bool
 	var written atomic.Int64
 	intake := daemon.Intake()
-	for _, id := range []string{"o011", "o021", "new"} {
+	for _, id := range []string{"e011", "e021", "new"} {
 		writers.Go(func() {
 			for n := 200; !stop.Load(); n++ {
 				b.server.Do("PUT", "Observation/"+id, rig.BP(id, "p1", "final", n, 80))
@@ -205,7 +205,7 @@ func TestErasureOutlastsEverything(t *testing.T) {
 		target := written.Load() + 20
 		rig.Eventually(t, "the writers go on", func() bool { return written.Load() > target })
 	}
-	const left = `SELECT count(*), count(*) FILTER (WHERE resource_id IN ('o001', 'o011', 'o021', 'new')) FROM bare_projection`
+	const left = `SELECT count(*), count(*) FILTER (WHERE resource_id IN ('e001', 'e011', 'e021', 'new')) FROM bare_projection`
 	awaitWrites()
 	o.Run(0, "erase", "Patient/p1")
 	b.equal(b.sql(`SELECT count(*) FROM operator.erased`), "0")
