@@ -58,7 +58,7 @@ func TestResults(t *testing.T) {
 		"contained.name.given":                                     `"A" "C"`,
 		"contained.name.given.id":                                  `"g2"`,
 		"contained.ofType(Patient).name.given.join('\\u00e9\\'')":  `"Aé'C"`,
-		"note.text.join(',')":                                      `""`,
+		"note.text.join(',')":                                      ``,
 		"subject.getReferenceKey(Patient)":                         `"p1"`,
 		"subject.getReferenceKey('Group')":                         ``,
 		"performer.getReferenceKey()":                              `"d1"`,

@@ -123,10 +123,13 @@ func extension(in Expression, args []Expression) Expression {
 	})
 }
 
-// join gives an empty string for no items, as the SQL on FHIR tests expect.
+// join gives nothing for no items, which is null in a column.
 func join(in Expression, args []Expression) Expression {
 	return Expression{Type: stringType, eval: func(env *Env, focus []Value) []Value {
 		items := in.eval(env, focus)
+		if len(items) == 0 {
+			return nil
+		}
 		separator, _ := env.argument(args, focus)
 		parts := make([][]byte, len(items))
 		for i, item := range items {
