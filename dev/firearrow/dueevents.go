@@ -137,9 +137,16 @@ func (s *Server) Expire() {
 	for _, subscription := range expired {
 		target := "Subscription/" + gjson.Get(subscription, "id").Str
 		if off, _ := sjson.Set(subscription, "status", "off"); s.settings().ExpiryDeletes {
-			s.upstream(http.MethodDelete, target, "", nil)
+			if RacedOutbox(s.upstream(http.MethodDelete, target, "", nil).body) {
+				s.upstream(http.MethodDelete, target, "", nil)
+			}
 		} else {
 			s.upstream(http.MethodPut, target, off, nil)
 		}
 	}
 }
+
+// RacedOutbox reports whether HAPI refused a delete because of a race of its own. It queues a delete's notification by
+// updating the last write's row in its outbox, if that is still there, and fails when its poller takes the row at that
+// moment. The row is then gone, so a second try cannot meet it.
+func RacedOutbox(reply string) bool { return strings.Contains(reply, "HAPI-0826") }

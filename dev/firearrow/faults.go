@@ -1,7 +1,6 @@
 package firearrow
 
 import (
-	"compress/gzip"
 	"io"
 	"net/http"
 	"slices"
@@ -28,16 +27,23 @@ const (
 	Outcome = "outcome"
 	// NextLink gives a Bundle a next link to Fault.Link, or to itself.
 	NextLink = "next-link"
+	// Torn writes Fault.Resource after a search has sorted its page, and before it loads it.
+	Torn = "torn"
+	// StopsEarly drops the second half of a page, and its next link.
+	StopsEarly = "stops-early"
+	// Endless answers with an empty page that links to another.
+	Endless = "endless"
 )
 
 // Fault spoils the requests that have its method, if it names one, and its text in their path or query.
 type Fault struct {
 	Kind, Method, Contains string
 	// Times is how many requests it spoils. Zero is all.
-	Times  int
-	Status int
-	Delay  time.Duration
-	Link   string
+	Times    int
+	Status   int
+	Delay    time.Duration
+	Link     string
+	Resource string
 	// Diagnostics is added to those of a Status or an Outcome.
 	Diagnostics string
 	// Then, if set, is called once the request has run, before its reply is sent.
@@ -89,10 +95,40 @@ func (f Fault) before(r *http.Request, req Request) (reply, bool) {
 		return refuse(http.StatusOK, echo), true
 	case HTML:
 		return reply{http.StatusOK, http.Header{"Content-Type": {"text/html"}}, "<html>Sign in " + echo + "</html>"}, true
+	case Endless:
+		return endlessPage(r), true
 	case Delay:
 		f.wait(r)
+	case Torn:
+		r.Header.Set("X-Put-Before-Load", f.Resource)
+	case NextLink, StopsEarly:
+		r.Header.Set("Accept-Encoding", "identity") // The reply is edited.
 	}
 	return reply{}, false
+}
+
+func endlessPage(r *http.Request) reply {
+	params := r.URL.Query()
+	offset, _ := strconv.Atoi(params.Get("_offset"))
+	params.Set("_offset", strconv.Itoa(offset+200))
+	next := "http://" + r.Host + r.URL.Path + "?" + params.Encode()
+	body, _ := sjson.Set(`{"resourceType":"Bundle","type":"history","link":[{"relation":"next"}]}`, "link.0.url", next)
+	return answer(http.StatusOK, body)
+}
+
+func stopEarly(bundle string) string {
+	entries := gjson.Get(bundle, "entry").Array()
+	if len(entries) < 2 {
+		return bundle
+	}
+	var kept []string
+	for _, entry := range entries[:len(entries)/2] {
+		kept = append(kept, entry.Raw)
+	}
+	bundle, _ = sjson.SetRaw(bundle, "entry", "["+strings.Join(kept, ",")+"]")
+	bundle, _ = sjson.Delete(bundle, "link")
+	bundle, _ = sjson.Set(bundle, "total", len(kept))
+	return bundle
 }
 
 // write sends a reply, spoiled by the faults that come after a request has run.
@@ -107,12 +143,9 @@ func (f Fault) write(w http.ResponseWriter, r *http.Request, rep reply) {
 		panic(http.ErrAbortHandler)
 	case CutBody:
 		rep.body = rep.body[:len(rep.body)/2]
+	case StopsEarly:
+		rep.body = stopEarly(rep.body)
 	case NextLink:
-		if unzipped, err := gzip.NewReader(strings.NewReader(rep.body)); err == nil {
-			plain, _ := io.ReadAll(unzipped)
-			rep.body = string(plain)
-			w.Header().Del("Content-Encoding")
-		}
 		if f.Link == "" {
 			f.Link = "http://" + r.Host + r.URL.RequestURI()
 		}

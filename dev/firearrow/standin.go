@@ -42,8 +42,10 @@ type Switches struct {
 	// Message is the form of a queue message: "resource", "event", or by default HAPI's envelope.
 	Message string
 	Base64  bool
-	// NoHistory refuses _history.
-	NoHistory bool
+	// NoHistory refuses _history, and NoCounts refuses _summary=count.
+	NoHistory, NoCounts bool
+	// HideTag withholds the resources that carry the tag urn:test with this code. Counts still include them.
+	HideTag string
 	// Handshake is how long a Subscription that was written as requested stays so, and delivers nothing.
 	Handshake time.Duration
 }
@@ -128,6 +130,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	req := Request{Method: r.Method, Path: strings.Trim(path, "/"), Query: r.URL.RawQuery, Body: string(raw)}
 	fault := s.takeFault(req)
+	if code := s.settings().HideTag; code != "" {
+		r.Header.Set("X-Hide-Tag", code)
+	}
 	rep, intercepted := fault.before(r, req)
 	if !intercepted {
 		rep = s.serve(r, req)
@@ -166,6 +171,8 @@ func (s *Server) serve(r *http.Request, req Request) reply {
 		return answer(http.StatusOK, `{"resourceType":"Device","id":"operator"}`)
 	case parts[1] == "_history" && switches.NoHistory:
 		return refuse(http.StatusForbidden, "this role may not read history")
+	case strings.Contains(req.Query, "_summary=count") && switches.NoCounts:
+		return refuse(http.StatusForbidden, "this role may not count")
 	case switches.NoOperations:
 	case req.Path == "metadata":
 		return s.metadata(switches)

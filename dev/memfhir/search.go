@@ -109,9 +109,9 @@ func (s *Server) find(resourceType string, params url.Values, most int) (found [
 
 // savedSearch is a result that later pages, and repeats of the search, are served from.
 type savedSearch struct {
-	id, key string
-	at      time.Time
-	found   []*version
+	id, key, resourceType string
+	at                    time.Time
+	found                 []*version
 }
 
 func number(params url.Values, name string, fallback int) int {
@@ -130,19 +130,19 @@ func (s *Server) search(r request, resourceType string) reply {
 	if params.Has("_offset") {
 		offset := number(params, "_offset", 0)
 		found := s.find(resourceType, params, offset+count)
-		return s.offsetPage(r, "searchset", resourceType, found[min(offset, len(found)):], count)
+		return s.offsetPage(r, searchset, resourceType, found[min(offset, len(found)):], count)
 	}
 	key := resourceType + "?" + r.URL.RawQuery
 	i := slices.IndexFunc(s.searches, func(old *savedSearch) bool { return old.key == key && s.clock().Sub(old.at) < time.Minute })
 	if i < 0 || strings.Contains(r.Header.Get("Cache-Control"), "no-cache") {
 		s.lastID++
-		fresh := &savedSearch{strconv.Itoa(s.lastID), key, s.clock(), s.find(resourceType, params, -1)}
+		fresh := &savedSearch{strconv.Itoa(s.lastID), key, resourceType, s.clock(), s.find(resourceType, params, -1)}
 		s.searches, i = append([]*savedSearch{fresh}, s.searches[:min(len(s.searches), 200)]...), 0
 	}
 	if params.Get("_summary") == "count" {
 		count = 0
 	}
-	return s.searches[i].page(0, count)
+	return s.bundle(s.searches[i].page(r, 0, count))
 }
 
 func (s *Server) savedPage(r request) reply {
@@ -150,33 +150,20 @@ func (s *Server) savedPage(r request) reply {
 	for i, saved := range s.searches {
 		if saved.id == params.Get("_getpages") {
 			s.searches[0], s.searches[i] = saved, s.searches[0]
-			return saved.page(number(params, "_getpagesoffset", 0), number(params, "_count", 20))
+			return s.bundle(saved.page(r, number(params, "_getpagesoffset", 0), number(params, "_count", 20)))
 		}
 	}
 	return outcome(http.StatusGone, "processing", "the search has expired")
 }
 
-func (saved *savedSearch) page(offset, count int) reply {
-	end, next := min(offset+count, len(saved.found)), ""
+func (saved *savedSearch) page(r request, offset, count int) page {
+	end := min(offset+count, len(saved.found))
+	p := page{kind: searchset, resourceType: saved.resourceType, clock: saved.at, total: len(saved.found)}
+	p.self, p.entries = "/"+saved.key, r.visible(saved.found[offset:end])
 	if count > 0 && end < len(saved.found) {
-		next = fmt.Sprintf("?_getpages=%s&_getpagesoffset=%d&_count=%d", saved.id, end, count)
+		p.next = fmt.Sprintf("?_getpages=%s&_getpagesoffset=%d&_count=%d", saved.id, end, count)
 	}
-	return bundle("searchset", saved.at, fmt.Sprintf(`"total":%d,`, len(saved.found)), next, saved.found[offset:end], nil)
-}
-
-// offsetPage links to a next page whenever this one is full, as HAPI does.
-func (s *Server) offsetPage(r request, kind, resourceType string, page []*version, count int) reply {
-	params, next, name := r.URL.Query(), "", map[bool]string{true: "ct", false: "_offset"}[s.Microsoft]
-	if len(page) == count {
-		params.Set(name, strconv.Itoa(number(params, name, 0)+count))
-		next = strings.TrimPrefix(r.URL.Path, "/fhir") + "?" + params.Encode()
-	}
-	return bundle(kind, s.clock(), "", next, page, func(v *version) string {
-		if s.Microsoft {
-			return fmt.Sprintf(`{"resource":{"resourceType":%q,"id":%q,"meta":{"versionId":"%d"}},"request":{"method":"DELETE","url":"%[1]s/%[2]s"}}`, resourceType, v.id, v.number)
-		}
-		return fmt.Sprintf(`{"request":{"method":"DELETE","url":"%s/%s/_history/%d"},"response":{"etag":"W/\"%[3]d\""}}`, resourceType, v.id, v.number)
-	})
+	return p
 }
 
 func (s *Server) history(r request, resourceType string) reply {
@@ -193,36 +180,7 @@ func (s *Server) history(r request, resourceType string) reply {
 	}
 	log, count := s.table(resourceType).span(bounds), min(number(params, "_count", 20), maxPage)
 	end := max(0, len(log)-cmp.Or(number(params, "_offset", 0), number(params, "ct", 0)))
-	page := slices.Clone(log[max(0, end-count):end])
-	slices.Reverse(page)
-	return s.offsetPage(r, "history", resourceType, page, count)
-}
-
-func bundle(kind string, clock time.Time, total, next string, page []*version, deleted func(*version) string) reply {
-	var b strings.Builder
-	size := 512
-	for _, v := range page {
-		size += len(v.json) + len(`{"resource":},`)
-	}
-	b.Grow(size)
-	fmt.Fprintf(&b, `{"resourceType":"Bundle","meta":{"lastUpdated":%q},"type":%q,%s"link":[`, instant(clock), kind, total)
-	if next != "" {
-		// A server's links name it as it sees itself, which is not where a client reaches it.
-		fmt.Fprintf(&b, `{"relation":"next","url":"http://memfhir.invalid/fhir%s"}`, next)
-	}
-	b.WriteString(`],"entry":[`)
-	for i, v := range page {
-		if i > 0 {
-			b.WriteByte(',')
-		}
-		if v.json == "" {
-			b.WriteString(deleted(v))
-			continue
-		}
-		b.WriteString(`{"resource":`)
-		b.WriteString(v.json)
-		b.WriteByte('}')
-	}
-	b.WriteString("]}")
-	return reply{status: http.StatusOK, body: b.String()}
+	newestFirst := slices.Clone(log[max(0, end-count):end])
+	slices.Reverse(newestFirst)
+	return s.offsetPage(r, history, resourceType, newestFirst, count)
 }

@@ -1,7 +1,8 @@
 // Package memfhir is a small FHIR server in memory, for tests that need many runs or a clock that can be moved.
 //
-// It has HAPI's awkward habits on purpose: cached searches, offset paging, activation that overwrites, and commits that
-// appear behind later ones. The contract suite in dev/e2e runs against both, so it cannot drift into being kinder.
+// It has HAPI's awkward habits on purpose: cached searches, offset paging, torn and shortened pages, activation that
+// overwrites, and commits that appear behind later ones.
+// The contract suite in dev/e2e runs against both, so it cannot drift into being kinder.
 package memfhir
 
 import (
@@ -48,6 +49,8 @@ type version struct {
 	json    string
 	// superseded is set once there is a later version.
 	superseded bool
+	// damaged is a body that cannot be parsed, and bulk a delete by Microsoft's $bulk-delete.
+	damaged, bulk bool
 }
 
 type table struct {
@@ -172,7 +175,7 @@ func (s *Server) route(r request) reply {
 	case get && id == "_history":
 		return s.history(r, resourceType)
 	case get:
-		return s.read(resourceType, id)
+		return s.read(r, resourceType, id)
 	case r.Method == http.MethodDelete:
 		return s.delete(r, resourceType, id)
 	case gjson.Get(r.body, "resourceType").Str != resourceType:
@@ -183,10 +186,12 @@ func (s *Server) route(r request) reply {
 	return s.update(r, resourceType, id)
 }
 
-func (s *Server) read(resourceType, id string) reply {
+func (s *Server) read(r request, resourceType, id string) reply {
 	switch v := s.table(resourceType).current[id]; {
-	case v == nil:
+	case v == nil || r.hides(v):
 		return outcome(http.StatusNotFound, "processing", "%s/%s is not known", resourceType, id)
+	case v.damaged:
+		return s.damageReply(resourceType, v)
 	case v.json != "":
 		return reply{status: http.StatusOK, body: v.json}
 	default:
@@ -245,7 +250,7 @@ func (s *Server) operation(r request, resourceType, id, name string) reply {
 	case name != "$expunge" && name != "$meta-add" && name != "$trigger-subscription":
 		return outcome(http.StatusBadRequest, "not-supported", "the server does not know how to handle this operation")
 	case v == nil:
-		return s.read(resourceType, id)
+		return s.read(r, resourceType, id)
 	case name == "$expunge":
 		delete(t.current, id)
 		t.log = slices.DeleteFunc(t.log, func(v *version) bool { return v.id == id })

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/fhiroperator/fhir-operator/dev/firearrow"
 )
 
 // FHIR is a plain client, which plays the applications and whoever else writes to the server.
@@ -54,6 +56,9 @@ func (f FHIR) Do(method, path, body string, headers ...string) Reply {
 func (f FHIR) OK(method, path, body string, headers ...string) Reply {
 	f.T.Helper()
 	reply := f.Do(method, path, body, headers...)
+	if method == http.MethodDelete && firearrow.RacedOutbox(reply.Text) {
+		reply = f.Do(method, path, body, headers...)
+	}
 	if reply.Status < 200 || reply.Status > 299 {
 		f.T.Fatalf("%s %s: %d %.600s", method, path, reply.Status, reply.Text)
 	}

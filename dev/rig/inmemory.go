@@ -27,7 +27,7 @@ type InMemory struct {
 // NewInMemory makes an empty one.
 func NewInMemory(t T) *InMemory {
 	m := &InMemory{Server: memfhir.New(), URL: "http://standin.invalid/fhir"}
-	m.FHIR = FHIR{T: t, URL: "http://memfhir.invalid/fhir", HTTP: &http.Client{Transport: direct{m.Server}}}
+	m.FHIR = FHIR{T: t, URL: memfhir.Base, HTTP: &http.Client{Transport: direct{m.Server}}}
 	m.StandIn = &firearrow.Server{Upstream: m.FHIR.URL, Transport: m.FHIR.HTTP.Transport, Now: time.Now}
 	m.HTTP = &http.Client{Transport: direct{m.StandIn}}
 	m.StandIn.Reset(firearrow.Switches{})
@@ -65,5 +65,8 @@ func (d direct) RoundTrip(r *http.Request) (resp *http.Response, err error) {
 	r.Body = cmp.Or(r.Body, io.ReadCloser(http.NoBody))
 	recorder := httptest.NewRecorder()
 	d.ServeHTTP(recorder, r)
-	return recorder.Result(), r.Context().Err()
+	if err := r.Context().Err(); err != nil {
+		return nil, err
+	}
+	return recorder.Result(), nil
 }

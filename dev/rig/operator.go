@@ -70,14 +70,20 @@ func (o *output) String() string {
 func (o Operator) Start(args ...string) *Process {
 	o.T.Helper()
 	p := &Process{t: o.T, cmd: exec.Command(o.Binary, args...), exited: make(chan struct{})}
-	p.cmd.Env, p.cmd.Dir, p.cmd.SysProcAttr = append([]string{}, o.Env...), os.TempDir(), stack.Tethered(syscall.SIGKILL)
+	p.cmd.Env = append([]string{"GORACE=atexit_sleep_ms=0"}, o.Env...) // Under the race detector, each exit would take a second.
+	p.cmd.Dir, p.cmd.SysProcAttr = os.TempDir(), stack.Tethered(syscall.SIGKILL)
 	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
 	Must(o.T, p.cmd.Start())
 	go func() {
 		_ = p.cmd.Wait()
 		close(p.exited)
 	}()
-	o.T.Cleanup(p.Kill)
+	o.T.Cleanup(func() {
+		p.Kill()
+		if _, race, found := strings.Cut(p.Log(), "WARNING: DATA RACE"); found {
+			o.T.Fatalf("%v has a data race:%.6000s", args, race)
+		}
+	})
 	return p
 }
 

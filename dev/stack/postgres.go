@@ -44,6 +44,15 @@ func StartPostgres(durable bool) (*Postgres, error) {
 	return p, s.Start()
 }
 
+// RestartAsStandby makes the cluster a read-only standby, of no primary.
+func (p *Postgres) RestartAsStandby() error {
+	p.Kill()
+	if err := p.prepare("touch", "data/standby.signal").Run(); err != nil {
+		return err
+	}
+	return p.Start()
+}
+
 // URL is the superuser's connection string for a database.
 func (p *Postgres) URL(database string) string { return databaseURL(p.Port, database) }
 
