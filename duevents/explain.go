@@ -34,7 +34,7 @@ type Item struct {
 // Explain reads one plan, its Subscriptions and its next Task.
 func (r *Renewer) Explain(ctx context.Context, id string) (Explanation, error) {
 	entry, err := r.FHIR.Read(ctx, "CarePlan", id)
-	if err == nil && entry.JSON == "" {
+	if err == nil && entry.Gone() {
 		err = fmt.Errorf("the server has no CarePlan/%s", id)
 	}
 	if err != nil {

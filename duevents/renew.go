@@ -8,9 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
+	"github.com/fhiroperator/fhir-operator/internal/parallel"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
@@ -116,7 +115,7 @@ func (p *pass) callAll(ctx context.Context, renewals []renewal, end time.Time) e
 		}
 		return &renewals[next-1], nil
 	}
-	workers, working := errgroup.WithContext(ctx)
+	workers, working := parallel.WithContext(ctx)
 	for range p.FHIR.Concurrency {
 		workers.Go(func() error {
 			r, err := take(nil)

@@ -25,6 +25,7 @@ func parseBundle(rep reply, q Query) (Page, error) {
 				page.Clock = t
 			}
 		case "link":
+			page.self = value.Get(`#(relation=="self").url`).Str
 			page.next = value.Get(`#(relation=="next").url`).Str
 		case "entry":
 			entries = value
@@ -61,7 +62,7 @@ func bundleEntry(item gjson.Result, q Query, clock time.Time) (Entry, error) {
 	if q.History && req.Get("method").Str == "DELETE" {
 		target := req.Get("url").Str
 		path, _, _ := strings.Cut(target, "/_history/")
-		entry := Entry{ID: path[strings.LastIndexByte(path, '/')+1:], Version: versionOf(response.Get("etag").Str, target), Updated: clock}
+		entry := Entry{ID: path[strings.LastIndexByte(path, '/')+1:], State: Deleted, Version: versionOf(response.Get("etag").Str, target), Updated: clock}
 		if entry.Version == "" { // Microsoft's server puts it in a stub of the resource.
 			entry.Version = resource.Get("meta.versionId").Str
 		}
@@ -76,6 +77,10 @@ func bundleEntry(item gjson.Result, q Query, clock time.Time) (Entry, error) {
 			return Entry{}, fmt.Errorf("the server warns that the result may not be whole%s", issues)
 		}
 		return Entry{}, nil
+	}
+	// Microsoft's $bulk-delete leaves a stub of the resource, and no request.
+	if q.History && !req.Get("method").Exists() {
+		entry.State, entry.JSON = Unclear, ""
 	}
 	return entry, err
 }

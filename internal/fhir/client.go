@@ -62,6 +62,7 @@ type shared struct {
 	limiter      *limiter
 	lastLong     atomic.Int64
 	capabilities capabilityCache
+	names        names
 }
 
 // New makes a client. It sends nothing.
@@ -102,6 +103,11 @@ type request struct {
 	unrepeatable bool
 	// plain marks a request that involves no clinical content or secret, so that diagnostics may be shown.
 	plain bool
+}
+
+func (r request) resourceType() string {
+	resourceType, _, _ := strings.Cut(r.path, "/")
+	return resourceType
 }
 
 type reply struct {
@@ -158,14 +164,15 @@ func (c *Client) attempt(ctx context.Context, req request) (reply, *Error) {
 			return reply{}, failure
 		}
 	}
-	if failure.cause = c.limiter.acquire(ctx, c.urgent); failure.cause != nil {
-		failure.unsent = true
+	slot, err := c.limiter.acquire(ctx, lane{req.resourceType(), c.urgent})
+	if err != nil {
+		failure.cause, failure.unsent = err, true
 		return reply{}, failure
 	}
 	started := time.Now()
 	rep, err := c.exchange(ctx, req, token)
 	took := time.Since(started)
-	c.limiter.release(sample{
+	c.limiter.release(slot, sample{
 		class: classOf(req, len(rep.body)), took: took,
 		overloaded: overloadStatus(rep.status) || errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil,
 	})

@@ -27,6 +27,8 @@ type Error struct {
 	unsent    bool
 	// unknownOperation says that the server does not have the operation that was called.
 	unknownOperation bool
+	// damaged is the id of the resource that the server blames for a 500.
+	damaged string
 }
 
 func (e *Error) Error() string { return e.request + ": " + e.cause.Error() }
@@ -45,7 +47,7 @@ func Status(err error) int { return asError(err).status }
 // Rejected reports whether the server answered that the request itself is wrong or not allowed.
 func Rejected(err error) bool {
 	e := asError(err)
-	return e.status >= 400 && e.status != http.StatusUnauthorized && !e.transient
+	return e.status >= 400 && e.status != http.StatusUnauthorized && !e.transient && e.damaged == ""
 }
 
 // Unavailable reports whether a request failed for a reason that has nothing to do with what it asked for: the server
@@ -70,6 +72,9 @@ func Conflict(err error) bool {
 func Gone(err error) bool {
 	return Status(err) == http.StatusNotFound || Status(err) == http.StatusGone
 }
+
+// Damaged returns the id of the stored resource that the server says it cannot load, or "".
+func Damaged(err error) string { return asError(err).damaged }
 
 // UnknownOperation reports whether the server lacks the operation that was called.
 func UnknownOperation(err error) bool { return asError(err).unknownOperation }
@@ -99,6 +104,10 @@ func (e *Error) judge(req request, rep reply, err error, token string) bool {
 	case !succeeded:
 		e.status = rep.status
 		e.transient = overloadStatus(rep.status) || rep.status == http.StatusInternalServerError || rep.status == http.StatusRequestTimeout
+		if req.method == http.MethodGet && rep.status == http.StatusInternalServerError {
+			e.damaged = blamed(rep.body, req.resourceType())
+			e.transient = e.damaged == ""
+		}
 		e.unknownOperation = strings.Contains(req.path, "$") && strings.Contains(issues, "not-supported")
 		e.cause = errors.New(strings.TrimSpace(fmt.Sprintf("%d %s", rep.status, http.StatusText(rep.status))) + cmp.Or(issues, advice(rep)))
 	case !valid && (rep.body != "" || req.expect != ""):
@@ -121,9 +130,19 @@ func advice(rep reply) string {
 	return ""
 }
 
+// blamed finds the resource in HAPI's words for a stored body that it cannot parse.
+func blamed(outcome, resourceType string) string {
+	match := unparsable.FindStringSubmatch(gjson.Get(outcome, "issue.0.diagnostics").Str)
+	if match == nil || match[1] != resourceType || !ValidID(match[2]) {
+		return ""
+	}
+	return strings.Clone(match[2])
+}
+
 var (
-	hapiCode  = regexp.MustCompile(`HAPI-\d{4}\b`)
-	issueCode = regexp.MustCompile(`^[a-z-]{1,20}$`)
+	unparsable = regexp.MustCompile(`Failed to parse database resource(?:: |\[)(\w+)/([\w.-]+)`)
+	hapiCode   = regexp.MustCompile(`HAPI-\d{4}\b`)
+	issueCode  = regexp.MustCompile(`^[a-z-]{1,20}$`)
 )
 
 // renderOutcome describes an OperationOutcome, and says whether it reports a failure. Without quote, only codes

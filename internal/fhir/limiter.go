@@ -4,15 +4,13 @@ import (
 	"context"
 	"math/bits"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 )
 
 const (
-	// patience is how long an urgent request waits before it takes the one spare slot, so that requests that hang
-	// cannot hold up repair.
-	patience = 2 * time.Second
+	// patience is how long a request may take before it counts as hanging.
+	patience = time.Second
 	// settle is the least time between two changes of the limit, so that each shows its effect first.
 	settle = time.Second
 	// A reply is slow when it takes this many times as long as is usual for its class, and slack longer.
@@ -22,21 +20,31 @@ const (
 
 // limiter bounds the requests under way. Its limit halves when the server is overloaded or a run of replies is slow,
 // and rises by one for each second in which neither is so.
+//
+// While a request hangs, each lane may have one under way whatever the limit, so that no lane can hold up another.
 type limiter struct {
 	mu       sync.Mutex
 	most     int
 	limit    int
-	inUse    int
-	waiting  []*waiter // The urgent ones come first.
+	inUse    []*slot // The oldest comes first.
+	waiting  []*slot // The urgent ones come first.
 	usual    map[class]time.Duration
 	slowRun  int
 	lowered  time.Time
 	troubled time.Time // Also set by a rise, which must settle too.
 }
 
-type waiter struct {
-	urgent  bool
+// lane groups requests that are likely to hang together.
+type lane struct {
+	resourceType string
+	urgent       bool
+}
+
+// slot is one request's place, first in the queue and then among those under way.
+type slot struct {
+	lane    lane
 	granted chan struct{}
+	since   time.Time
 }
 
 // class groups requests that should take about as long as each other.
@@ -46,8 +54,7 @@ type class struct {
 }
 
 func classOf(req request, replySize int) class {
-	resourceType, _, _ := strings.Cut(req.path, "/")
-	return class{req.method, resourceType, bits.Len(uint(replySize))}
+	return class{req.method, req.resourceType(), bits.Len(uint(replySize))}
 }
 
 type sample struct {
@@ -66,60 +73,71 @@ func (l *limiter) current() int {
 	return l.limit
 }
 
-func (l *limiter) acquire(ctx context.Context, urgent bool) error {
+func (l *limiter) acquire(ctx context.Context, lane lane) (*slot, error) {
 	if err := ctx.Err(); err != nil {
-		return err
+		return nil, err
 	}
-	w := &waiter{urgent, make(chan struct{})}
-	l.mu.Lock()
-	place := slices.IndexFunc(l.waiting, func(other *waiter) bool { return urgent && !other.urgent })
-	if place < 0 {
-		place = len(l.waiting)
-	}
-	l.waiting = slices.Insert(l.waiting, place, w)
-	l.grant(l.limit)
-	l.mu.Unlock()
+	s := l.enqueue(lane)
 	for {
-		var impatient <-chan time.Time
-		if urgent {
-			impatient = time.After(patience)
-		}
 		select {
-		case <-w.granted:
-			return nil
-		case <-impatient:
+		case <-s.granted:
+			return s, nil
+		case <-time.After(patience / 4):
 			l.mu.Lock()
-			if len(l.waiting) > 0 && l.waiting[0] == w {
-				l.grant(min(l.inUse, l.most) + 1)
-			}
+			l.grant()
 			l.mu.Unlock()
 		case <-ctx.Done():
 			l.mu.Lock()
-			defer l.mu.Unlock()
-			if i := slices.Index(l.waiting, w); i >= 0 {
-				l.waiting = slices.Delete(l.waiting, i, i+1)
-			} else {
-				l.inUse--
-				l.grant(l.limit)
-			}
-			return ctx.Err()
+			l.remove(s)
+			l.mu.Unlock()
+			return nil, ctx.Err()
 		}
 	}
 }
 
-func (l *limiter) grant(upTo int) {
-	for ; l.inUse < upTo && len(l.waiting) > 0; l.inUse++ {
-		close(l.waiting[0].granted)
-		l.waiting = slices.Delete(l.waiting, 0, 1)
-	}
-}
-
-func (l *limiter) release(s sample) {
+func (l *limiter) enqueue(lane lane) *slot {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.inUse--
-	l.adapt(s)
-	l.grant(l.limit)
+	s := &slot{lane: lane, granted: make(chan struct{})}
+	place := slices.IndexFunc(l.waiting, func(other *slot) bool { return lane.urgent && !other.lane.urgent })
+	if place < 0 {
+		place = len(l.waiting)
+	}
+	l.waiting = slices.Insert(l.waiting, place, s)
+	l.grant()
+	return s
+}
+
+// grant starts the waiting requests that may start.
+func (l *limiter) grant() {
+	hanging := len(l.inUse) > 0 && time.Since(l.inUse[0].since) >= patience
+	l.waiting = slices.DeleteFunc(l.waiting, func(s *slot) bool {
+		mayStart := len(l.inUse) < l.limit || hanging && l.isIdle(s.lane)
+		if mayStart {
+			s.since = time.Now()
+			l.inUse = append(l.inUse, s)
+			close(s.granted)
+		}
+		return mayStart
+	})
+}
+
+func (l *limiter) isIdle(lane lane) bool {
+	return !slices.ContainsFunc(l.inUse, func(s *slot) bool { return s.lane == lane })
+}
+
+func (l *limiter) remove(s *slot) {
+	isIt := func(other *slot) bool { return other == s }
+	l.waiting = slices.DeleteFunc(l.waiting, isIt)
+	l.inUse = slices.DeleteFunc(l.inUse, isIt)
+	l.grant()
+}
+
+func (l *limiter) release(s *slot, result sample) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.adapt(result)
+	l.remove(s)
 }
 
 func (l *limiter) adapt(s sample) {

@@ -7,29 +7,52 @@ import (
 	"time"
 )
 
-func TestUrgentRequestsGoFirstAndOutlastAHang(t *testing.T) {
+// queue starts a request in each lane, in turn, and returns their slots as they are granted.
+func queue(t *testing.T, l *limiter, lanes ...lane) chan *slot {
+	granted := make(chan *slot, len(lanes))
+	for _, lane := range lanes {
+		go func() {
+			if s, err := l.acquire(t.Context(), lane); err == nil {
+				granted <- s
+			}
+		}()
+		synctest.Wait()
+	}
+	return granted
+}
+
+func TestUrgentRequestsGoFirst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l, order := newLimiter(1), make(chan string, 3)
-		_ = l.acquire(t.Context(), false)
-		for _, name := range []string{"backfill", "repair", "renewal"} {
-			go func() {
-				_ = l.acquire(t.Context(), name != "backfill")
-				order <- name
-			}()
-			synctest.Wait()
+		load, repair, renewal := lane{"Observation", false}, lane{"Subscription", true}, lane{"CarePlan", true}
+		l := newLimiter(1)
+		granted := queue(t, l, load, load, repair, renewal)
+		var order []lane
+		for range 4 {
+			s := <-granted
+			order = append(order, s.lane)
+			l.release(s, sample{})
+		}
+		if !slices.Equal(order, []lane{load, repair, renewal, load}) {
+			t.Error(order)
+		}
+	})
+}
+
+func TestRequestsThatHangLeaveOneSlotToEachOtherLane(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		hung, other, repair := lane{"Observation", false}, lane{"Task", false}, lane{"Subscription", true}
+		l := newLimiter(2)
+		granted := queue(t, l, hung, hung, hung, other, other, repair, repair)
+		if len(granted) != 2 {
+			t.Fatalf("%d slots were granted under a limit of 2", len(granted))
 		}
 		time.Sleep(10 * patience)
-		if len(order) != 1 {
-			t.Fatalf("beside a request that hangs, %d got a slot, and only one may", len(order))
+		var lanes []lane
+		for len(granted) > 0 {
+			lanes = append(lanes, (<-granted).lane)
 		}
-		got := []string{<-order}
-		l.release(sample{})
-		for range 2 {
-			l.release(sample{})
-			got = append(got, <-order)
-		}
-		if !slices.Equal(got, []string{"repair", "renewal", "backfill"}) {
-			t.Error(got)
+		if len(lanes) != 4 || !slices.Contains(lanes, other) || !slices.Contains(lanes, repair) {
+			t.Error(lanes)
 		}
 	})
 }
@@ -41,9 +64,9 @@ func TestTheLimitFallsUnderStrainAndComesBack(t *testing.T) {
 			l := newLimiter(8)
 			after := func(seconds int, s sample) int {
 				for range seconds * 4 {
-					_ = l.acquire(t.Context(), false)
+					slot, _ := l.acquire(t.Context(), lane{})
 					time.Sleep(time.Second / 4)
-					l.release(s)
+					l.release(slot, s)
 				}
 				return l.current()
 			}

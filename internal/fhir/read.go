@@ -19,18 +19,43 @@ import (
 // PageSize is what searches ask for. It is the most that Fire Arrow's sample configuration gives.
 const PageSize = 200
 
-const maxPages = 100_000
+const (
+	maxPages = 100_000
+	// maxEmptyPages is how many pages in a row may hold nothing but a next link.
+	maxEmptyPages = 10
+)
+
+// ErrEndless says that following next links leads nowhere.
+var ErrEndless = errors.New("the server's next links never come to an end")
+
+// State is what the server says of a resource.
+type State int
+
+// The states.
+const (
+	// Present comes with the resource.
+	Present State = iota
+	// Deleted comes with the delete's version.
+	Deleted
+	// Absent is gone with no version, as after an expunge.
+	Absent
+	// Unclear is a history entry that does not say whether it is a write or a delete. Only a read can tell.
+	Unclear
+)
 
 // Entry is one resource as the server returned it, or the news that it is gone.
 type Entry struct {
-	ID string
-	// Version is empty for a resource that the server does not know at all.
+	ID      string
+	State   State
 	Version string
 	// Updated is meta.lastUpdated. Servers give no time for a delete, so there it is when the delete was seen.
 	Updated time.Time
-	// JSON is empty for a resource that is gone. It shares memory with its page, and so does ID.
+	// JSON is a Present resource. It shares memory with its page, and so does ID.
 	JSON string
 }
+
+// Gone reports whether the server no longer has the resource.
+func (e Entry) Gone() bool { return e.State == Deleted || e.State == Absent }
 
 // Page is one Bundle of a search or a history.
 type Page struct {
@@ -38,8 +63,8 @@ type Page struct {
 	// Total is negative if the server gave none.
 	Total int
 	// Clock is the server's time.
-	Clock time.Time
-	next  string
+	Clock      time.Time
+	self, next string
 }
 
 // More reports whether the server offers another page.
@@ -72,11 +97,6 @@ var idPattern = regexp.MustCompile(`^[A-Za-z0-9.-]{1,64}$`)
 // ValidID reports whether id is a FHIR id that cannot change the meaning of a URL.
 func ValidID(id string) bool { return idPattern.MatchString(id) && id != "." && id != ".." }
 
-// Escape makes text a single literal value of a search parameter.
-func Escape(text string) string {
-	return strings.NewReplacer(`\`, `\\`, ",", `\,`, "$", `\$`, "|", `\|`).Replace(text)
-}
-
 // Instant writes a time as search parameters take it.
 func Instant(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
 
@@ -88,10 +108,14 @@ func (c *Client) Read(ctx context.Context, resourceType, id string) (Entry, erro
 	rep, err := c.do(ctx, request{method: http.MethodGet, path: resourceType + "/" + id, expect: resourceType})
 	// A proxy in trouble answers 404 too, but not with an OperationOutcome.
 	if Status(err) == http.StatusNotFound && gjson.Get(rep.body, "resourceType").Str == "OperationOutcome" {
-		return Entry{ID: id, Updated: rep.clock()}, nil
+		return Entry{ID: id, State: Absent, Updated: rep.clock()}, nil
 	}
 	if Status(err) == http.StatusGone {
-		return Entry{ID: id, Updated: rep.clock(), Version: versionOf(rep.header.Get("ETag"), rep.header.Get("Location"))}, nil
+		version := versionOf(rep.header.Get("ETag"), rep.header.Get("Location"))
+		if version == "" {
+			return Entry{ID: id, State: Absent, Updated: rep.clock()}, nil
+		}
+		return Entry{ID: id, State: Deleted, Version: version, Updated: rep.clock()}, nil
 	}
 	if err != nil {
 		return Entry{}, err
@@ -130,14 +154,19 @@ func (c *Client) Count(ctx context.Context, q Query) (int, error) {
 // Pages follows a query's next links to the end. An error is the last item.
 func (c *Client) Pages(ctx context.Context, q Query) iter.Seq2[Page, error] {
 	return func(yield func(Page, error) bool) {
-		req, followed := q.request(), map[string]bool{}
+		req, followed, empty := q.request(), map[string]bool{}, 0
 		for {
 			page, err := c.page(ctx, q, req)
 			if !yield(page, err) || err != nil || !page.More() {
 				return
 			}
-			if req, err = rebase(q, page.next); err == nil && (followed[req.query.Encode()] || len(followed) > maxPages) {
-				err = errors.New("the server's next links never come to an end")
+			empty++
+			if len(page.Entries) > 0 {
+				empty = 0
+			}
+			req, err = rebase(q, page.next)
+			if err == nil && (followed[req.query.Encode()] || len(followed) > maxPages || empty >= maxEmptyPages) {
+				err = ErrEndless
 			}
 			if err != nil {
 				yield(Page{}, fmt.Errorf("GET %s: %w", q.request().path, err))
@@ -217,5 +246,6 @@ func (c *Client) page(ctx context.Context, q Query, req request) (Page, error) {
 	if err != nil {
 		return Page{}, fmt.Errorf("GET %s: %w", q.request().path, err)
 	}
+	c.names.learn(page.self, q)
 	return page, nil
 }

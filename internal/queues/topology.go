@@ -13,6 +13,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azqueue/v2/queueerror"
 
 	"github.com/fhiroperator/fhir-operator/internal/input"
+	"github.com/fhiroperator/fhir-operator/internal/parallel"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 )
 
@@ -59,14 +60,10 @@ func (a *Account) RunOnce(ctx context.Context, t Topology, dryRun bool) report.R
 	var checks sync.WaitGroup
 	for i, name := range names {
 		checks.Go(func() {
-			if states[i], errs[i] = a.Inspect(ctx, name); errs[i] != nil || states[i].Exists {
-				return
-			}
-			if !dryRun {
-				errs[i] = a.create(ctx, name)
-				states[i].Exists = errs[i] == nil
-			}
-			created[i] = errs[i] == nil
+			errs[i] = parallel.Catch(func() (err error) {
+				states[i], created[i], err = a.ensure(ctx, name, dryRun)
+				return err
+			})
 		})
 	}
 	checks.Wait()
@@ -89,6 +86,20 @@ func (a *Account) RunOnce(ctx context.Context, t Topology, dryRun bool) report.R
 		}
 	}
 	return run.Finish(cmp.Or(errs...))
+}
+
+// ensure inspects a queue, and creates it if it is missing. In a dry run, it only says that it would.
+func (a *Account) ensure(ctx context.Context, name string, dryRun bool) (q report.Queue, created bool, err error) {
+	q, err = a.Inspect(ctx, name)
+	if err != nil || q.Exists {
+		return q, false, err
+	}
+	if dryRun {
+		return q, true, nil
+	}
+	err = a.create(ctx, name)
+	q.Exists = err == nil
+	return q, q.Exists, err
 }
 
 func (a *Account) create(ctx context.Context, name string) error {
