@@ -19,7 +19,7 @@ test: programs
 	@$(MAKE) --no-print-directory -j2 tests lint
 
 tests: setup
-	go test -count=1 -timeout 40m ./...
+	go test -race -count=1 -timeout 40m ./...
 
 lint: $(LINT)
 	@test -z "$$(gofmt -l cmd config dev duevents internal manifests reconcile subscriptions sweeper | tee /dev/stderr)"

@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/fhiroperator/fhir-operator/internal/parallel"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 )
 
@@ -36,7 +37,11 @@ type Job struct {
 	Timeout time.Duration
 	// NeedsStore holds the job back while the store is down.
 	NeedsStore bool
-	Run        func(ctx context.Context) report.Run
+	// Parts, if set, names the job's present shares. Each runs on its own time, so one that hangs delays no other. They
+	// share the job's lease, pause and record.
+	Parts func() []string
+	// Run is given the part, or "" if the job has none.
+	Run func(ctx context.Context, part string) report.Run
 }
 
 // Store keeps leases and the records of runs.
@@ -69,14 +74,9 @@ type Sweeper struct {
 	records   map[string]report.Job
 }
 
-type worker struct {
-	Job
-	wake chan struct{}
-}
-
 // Add registers a job. It must come before Run.
 func (s *Sweeper) Add(job Job) {
-	s.workers = append(s.workers, &worker{job, make(chan struct{}, 1)})
+	s.workers = append(s.workers, &worker{Job: job, parts: map[string]*part{}})
 }
 
 // Wake asks for an early run of a job, on whichever replica has it.
@@ -91,13 +91,6 @@ func (s *Sweeper) Wake(name string) {
 		if _, held := s.held[w.Key]; !held && s.asking != nil {
 			s.asking[w.Key] = true
 		}
-	}
-}
-
-func (w *worker) nudge() {
-	select {
-	case w.wake <- struct{}{}:
-	default:
 	}
 }
 
@@ -130,10 +123,12 @@ func (s *Sweeper) Jobs(ctx context.Context) (map[string]report.Job, error) {
 func (s *Sweeper) Run(ctx context.Context) {
 	s.coordinate(ctx)
 	var running sync.WaitGroup
-	for _, w := range s.workers {
-		running.Go(func() { s.work(ctx, w) })
-	}
 	for ticker := time.Tick(beat); ctx.Err() == nil; {
+		for _, w := range s.workers {
+			w.keepParts(ctx, func(ctx context.Context, p *part) {
+				running.Go(func() { s.work(ctx, w, p) })
+			})
+		}
 		select {
 		case <-ticker:
 			s.coordinate(ctx)
@@ -200,7 +195,7 @@ func (s *Sweeper) mayRun(job Job) bool {
 	return !paused && (s.Store == nil || held)
 }
 
-func (s *Sweeper) work(ctx context.Context, w *worker) {
+func (s *Sweeper) work(ctx context.Context, w *worker, p *part) {
 	started, retry := time.Now(), firstRetry
 	var due time.Time // Zero until this replica has the job.
 	var previous report.Run
@@ -209,17 +204,18 @@ func (s *Sweeper) work(ctx context.Context, w *worker) {
 		switch {
 		case !s.mayRun(w.Job):
 			due = time.Time{}
+			w.forget(p)
 		case due.IsZero():
 			due, wait = s.firstDue(ctx, w.Job, started), 0
 		case time.Now().Before(due):
 			wait = min(beat, time.Until(due))
 		default:
-			run := runOnce(ctx, w.Job)
+			run := runOnce(ctx, w.Job, p.name)
 			if ctx.Err() != nil {
 				return
 			}
 			logRun(s.Log, previous, run)
-			s.record(ctx, w.Key, run)
+			s.record(ctx, w, p, run)
 			previous, due, wait = run, nextDue(w.Job, run.Started), 0
 			if run.Error == "" {
 				retry = firstRetry
@@ -232,7 +228,7 @@ func (s *Sweeper) work(ctx context.Context, w *worker) {
 		}
 		select {
 		case <-time.After(wait):
-		case <-w.wake:
+		case <-p.wake:
 			// A storm of requests comes to one run a second.
 			due = earliest(due, latest(time.Now(), previous.Started.Add(beat)))
 		case <-ctx.Done():
@@ -278,23 +274,28 @@ func latest(a, b time.Time) time.Time {
 	return b
 }
 
-func runOnce(ctx context.Context, job Job) (run report.Run) {
+func runOnce(ctx context.Context, job Job, part string) report.Run {
 	ctx, cancel := context.WithTimeout(ctx, job.Timeout)
 	defer cancel()
-	run = report.Start(job.Name, false)
-	defer func() {
-		if cause := recover(); cause != nil {
-			run = run.Finish(fmt.Errorf("the job panicked: %v", cause))
-		}
-	}()
-	run = job.Run(ctx)
+	run := report.Start(job.Name, false)
+	err := parallel.Catch(func() error {
+		run = job.Run(ctx, part)
+		return nil
+	})
+	if err != nil {
+		return run.Finish(err)
+	}
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		run = run.Finish(fmt.Errorf("the job did not end within %s", job.Timeout))
 	}
 	return run
 }
 
-func (s *Sweeper) record(ctx context.Context, key string, run report.Run) {
+func (s *Sweeper) record(ctx context.Context, w *worker, p *part, run report.Run) {
+	w.recording.Lock()
+	defer w.recording.Unlock()
+	key := w.Key
+	run = w.merge(p, run)
 	s.mu.Lock()
 	if s.records == nil {
 		s.records = map[string]report.Job{}

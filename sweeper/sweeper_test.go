@@ -19,7 +19,7 @@ import (
 // These tests run on synctest's clock, where a sleep takes no time.
 
 func counting(name string, every time.Duration, runs *atomic.Int64) Job {
-	return Job{Name: name, Key: name, Every: every, Timeout: time.Hour, Run: func(context.Context) report.Run {
+	return Job{Name: name, Key: name, Every: every, Timeout: time.Hour, Run: func(context.Context, string) report.Run {
 		runs.Add(1)
 		return report.Start(name, false)
 	}}
@@ -39,7 +39,7 @@ func TestAJobThatFailsHangsOrPanicsDelaysNoOther(t *testing.T) {
 		var runs atomic.Int64
 		core, logs := observer.New(zap.InfoLevel)
 		bad := func(name string, run func(context.Context)) Job {
-			return Job{Name: name, Key: name, Every: time.Minute, Timeout: 10 * time.Minute, Run: func(ctx context.Context) report.Run {
+			return Job{Name: name, Key: name, Every: time.Minute, Timeout: 10 * time.Minute, Run: func(ctx context.Context, _ string) report.Run {
 				run(ctx)
 				return report.Start(name, false).Finish(errors.New("no"))
 			}}
@@ -51,6 +51,44 @@ func TestAJobThatFailsHangsOrPanicsDelaysNoOther(t *testing.T) {
 		}
 		if logs.Len() != 3 || logs.FilterMessage("failed").Len() != 3 {
 			t.Errorf("each failure must be logged once, and an idle run never: %v", logs.All())
+		}
+	})
+}
+
+func TestAPartThatHangsDelaysNoOtherAndFailsTheJob(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var runs, added atomic.Int64
+		s, started := &Sweeper{Log: zap.NewNop()}, time.Now()
+		job := Job{Name: "sweep", Key: "sweep", Every: time.Minute, Timeout: 10 * time.Minute}
+		job.Parts = func() []string {
+			if time.Since(started) < 30*time.Minute {
+				return []string{"good", "hangs"}
+			}
+			return []string{"good", "added"}
+		}
+		job.Run = func(ctx context.Context, part string) report.Run {
+			switch part {
+			case "good":
+				runs.Add(1)
+			case "added":
+				added.Add(1)
+			default:
+				<-ctx.Done()
+			}
+			return report.Start("sweep", false)
+		}
+		failure := func() string {
+			jobs, _ := s.Jobs(t.Context())
+			return jobs["sweep"].Last.Error
+		}
+		time.AfterFunc(15*time.Minute+time.Second, func() {
+			if failure() == "" {
+				t.Error("the good part's later runs hide the other's failure")
+			}
+		})
+		runFor(39*time.Minute+30*time.Second, s, job)
+		if runs.Load() != 40 || added.Load() != 10 || failure() != "" {
+			t.Errorf("the good part ran %d times, and the added one %d: %s", runs.Load(), added.Load(), failure())
 		}
 	})
 }

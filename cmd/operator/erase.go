@@ -16,7 +16,7 @@ func (a *app) eraseCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "erase Type/id...",
 		Short:   "Remove a resource, or everything about a Patient, from every view for good",
-		Long:    "No later notification, sweep, verify or rebuild brings it back. It cannot be undone, and it does not touch the FHIR server.",
+		Long:    "No later notification, sweep, verify or rebuild brings it back, unless the server has moved it to another Patient.\nIt cannot be undone, and it does not touch the FHIR server.",
 		Example: "  operator erase Patient/123\n  operator erase Patient/123 --yes --output json >receipt.json",
 		Args:    cobra.MinimumNArgs(1),
 		RunE:    a.configured(func(ctx context.Context, args []string) error { return a.erase(ctx, args, yes) }),
@@ -45,7 +45,7 @@ func (a *app) erase(ctx context.Context, args []string, yes bool) error {
 		"the queues, above all the poison queues, whose messages hold whole resources",
 		"the database's backups, write-ahead log, and dead rows until they are vacuumed",
 		"copies that others have made of the views",
-		"logs, operator.audit, operator.claims and operator.jobs, which hold ids and no content")
+		"logs, operator.audit, operator.claims, operator.differences and operator.jobs, which hold ids and no content")
 	return a.print(receipt, func(p *page) {
 		if yes {
 			p.line("Erasure %d by %s at %s: %v", receipt.ID, receipt.Actor, report.Time(receipt.Time), receipt.Subjects)

@@ -142,7 +142,7 @@ func every(ctx context.Context, period time.Duration, do func()) {
 func (d *daemon) claimViews(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, mirror.Heartbeat)
 	defer cancel()
-	if _, err := d.mirror.Registry.Sync(ctx, d.declared.Current().Views, false); err != nil {
+	if _, err := d.mirror.Registry.Sync(ctx, d.declared.Current().Views); err != nil {
 		d.log.Debug("the views were not claimed", zap.Error(err)) // The sweep reports the cause.
 	}
 }

@@ -22,8 +22,8 @@ const (
 func (d *daemon) addJobs() {
 	add := func(job sweeper.Job) {
 		runOnce := job.Run
-		job.Key, job.Run = d.jobKey(job.Name), func(ctx context.Context) report.Run {
-			run := runOnce(ctx)
+		job.Key, job.Run = d.jobKey(job.Name), func(ctx context.Context, part string) report.Run {
+			run := runOnce(ctx, part)
 			d.metrics.Run(run)
 			return run
 		}
@@ -32,7 +32,7 @@ func (d *daemon) addJobs() {
 	cfg, reconciler, renewer := d.cfg, d.reconciler(d.client), d.renewer(d.client)
 	add(sweeper.Job{
 		Name: report.JobReconcile, Every: min(cmp.Or(cfg.Recheck, cfg.Interval), cfg.Interval), Timeout: 2*cfg.ActivationDeadline + 3*time.Minute,
-		Run: func(ctx context.Context) report.Run {
+		Run: func(ctx context.Context, _ string) report.Run {
 			req, err := d.request(ctx, d.client, d.declared.Current())
 			if req.DryRun = d.dryRun; err != nil {
 				return report.Start(report.JobReconcile, d.dryRun).Finish(err)
@@ -40,14 +40,14 @@ func (d *daemon) addJobs() {
 			return reconciler.RunOnce(ctx, req)
 		},
 	})
-	add(sweeper.Job{Name: report.JobRenew, Every: hourly, Schedule: &cfg.Renew.Schedule, Timeout: 6 * time.Hour, Run: func(ctx context.Context) report.Run {
+	add(sweeper.Job{Name: report.JobRenew, Every: hourly, Schedule: &cfg.Renew.Schedule, Timeout: 6 * time.Hour, Run: func(ctx context.Context, _ string) report.Run {
 		return renewer.RunOnce(ctx, duevents.Request{DryRun: d.dryRun, Subscribe: cfg.Renew.Subscribe, Settled: settled, Reason: d.command})
 	}})
-	add(sweeper.Job{Name: report.JobCriteria, Every: hourly, Timeout: hourly, Run: func(ctx context.Context) report.Run {
+	add(sweeper.Job{Name: report.JobCriteria, Every: hourly, Timeout: hourly, Run: func(ctx context.Context, _ string) report.Run {
 		return reconcile.CheckCriteria(ctx, d.client)
 	}})
 	if d.account != nil {
-		add(sweeper.Job{Name: report.JobQueues, Every: min(cfg.Interval, time.Minute), Timeout: 2 * time.Minute, Run: func(ctx context.Context) report.Run {
+		add(sweeper.Job{Name: report.JobQueues, Every: min(cfg.Interval, time.Minute), Timeout: 2 * time.Minute, Run: func(ctx context.Context, _ string) report.Run {
 			return d.account.RunOnce(ctx, d.topology(d.declared.Current()), d.dryRun)
 		}})
 	}
@@ -55,10 +55,15 @@ func (d *daemon) addJobs() {
 		return
 	}
 	// A sweep that is cut off resumes from its checkpoint, so the timeout loses nothing.
-	add(sweeper.Job{Name: report.JobSweep, Every: cfg.Interval, Timeout: hourly, NeedsStore: true, Run: func(ctx context.Context) report.Run {
-		return d.mirror.Sweep(ctx, mirror.SweepRequest{Views: d.declared.Current().Views, Slice: min(cfg.Interval, time.Minute)})
-	}})
-	add(sweeper.Job{Name: report.JobVerify, Schedule: &cfg.Verify.Schedule, Timeout: 23 * time.Hour, NeedsStore: true, Run: func(ctx context.Context) report.Run {
+	add(sweeper.Job{
+		Name: report.JobSweep, Every: cfg.Interval, Timeout: hourly, NeedsStore: true,
+		Parts: func() []string { return d.declared.Current().Types() },
+		Run: func(ctx context.Context, resourceType string) report.Run {
+			req := mirror.SweepRequest{Views: d.declared.Current().Views, Type: resourceType, Slice: min(cfg.Interval, time.Minute)}
+			return d.mirror.Sweep(ctx, req)
+		},
+	})
+	add(sweeper.Job{Name: report.JobVerify, Schedule: &cfg.Verify.Schedule, Timeout: 23 * time.Hour, NeedsStore: true, Run: func(ctx context.Context, _ string) report.Run {
 		return d.mirror.Verify(ctx, mirror.VerifyRequest{Views: d.declared.Current().Views})
 	}})
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
@@ -17,7 +18,7 @@ func (a *app) sweepCommand() *cobra.Command {
 	var req mirror.SweepRequest
 	cmd := &cobra.Command{
 		Use:     "sweep",
-		Short:   "Bring every view up to date, loading it first if it is new",
+		Short:   "Bring every view up to date, loading it first if it is new, and prove it by count",
 		Example: "  operator sweep\n  operator sweep --since 2d",
 		Args:    cobra.NoArgs,
 		RunE: a.configured(func(ctx context.Context, _ []string) error {
@@ -26,7 +27,7 @@ func (a *app) sweepCommand() *cobra.Command {
 				return err
 			}
 			run := a.force(ctx, report.JobSweep, true, func() report.Run { return m.Sweep(ctx, req) })
-			return a.finish(run, func(p *page) { p.tallies(run.Tallies) })
+			return a.finish(run, func(p *page) { p.tallies(run) })
 		}),
 	}
 	cmd.Flags().Var(momentFlag{&req.Since}, "since", "Read the changes from this time again: 2027-01-02T03:00:00Z, 2027-01-02, or 2h for two hours ago.")
@@ -34,13 +35,23 @@ func (a *app) sweepCommand() *cobra.Command {
 	return cmd
 }
 
-func (p *page) tallies(tallies []report.Tally) {
-	if len(tallies) == 0 {
+func (p *page) tallies(run report.Run) {
+	if len(run.Tallies) == 0 {
 		return
 	}
 	rows := [][]string{{"VIEW", "READ", "APPLIED", "TOMBSTONED", "REPAIRED", "FAILED"}}
-	for _, t := range tallies {
-		rows = append(rows, []string{t.View, strconv.Itoa(t.Read), strconv.Itoa(t.Applied), strconv.Itoa(t.Tombstoned), strconv.Itoa(t.Repaired), strconv.Itoa(t.Failed)})
+	if run.Job == report.JobSweep {
+		rows[0] = append(rows[0], "COUNT")
+	}
+	for _, t := range run.Tallies {
+		row := []string{t.View}
+		for _, n := range []int{t.Read, t.Applied, t.Tombstoned, t.Repaired, t.Failed} {
+			row = append(row, strconv.Itoa(n))
+		}
+		if run.Job == report.JobSweep {
+			row = append(row, cmp.Or(string(t.Count), "not checked"))
+		}
+		rows = append(rows, row)
 	}
 	p.table("", rows)
 }

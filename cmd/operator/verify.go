@@ -31,7 +31,7 @@ func (a *app) verifyCommand() *cobra.Command {
 				run = a.force(ctx, report.JobVerify, true, func() report.Run { return a.loadAndVerify(ctx, m, req, rebind) })
 			}
 			return a.finish(run, func(p *page) {
-				p.tallies(run.Tallies)
+				p.tallies(run)
 				if run.DryRun && len(run.Changes) > 0 {
 					p.line("This was a dry run: nothing was repaired.")
 				}
@@ -52,7 +52,7 @@ func (a *app) loadAndVerify(ctx context.Context, m *mirror.Mirror, req mirror.Ve
 		err = postgres.Catalog{DB: a.db}.Rebind(ctx, a.cfg.FHIR.URL)
 	}
 	if err == nil {
-		_, err = m.Registry.Sync(ctx, req.Views, false)
+		_, err = m.Registry.Sync(ctx, req.Views)
 	}
 	var views []report.View
 	if err == nil {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -24,10 +25,11 @@ func (a *app) viewCommand() *cobra.Command {
 		Use:   "view FILE [NDJSON...]",
 		Short: "Run a ViewDefinition over NDJSON, offline",
 		Long: `Reads one resource a line, from the files or from stdin, and prints tab-separated rows, or one JSON array.
+An absolute reference has a key only if it is under --fhir-url, which is not asked anything.
 Exit 1: some resources could not be evaluated. Exit 2: the view or the input is not valid.`,
 		Example: "  operator view tasks.yaml tasks.ndjson\n  jq -c '.entry[].resource' bundle.json | operator view tasks.yaml --output json",
 		Args:    cobra.MinimumNArgs(1),
-		RunE:    func(_ *cobra.Command, args []string) error { return a.view(args[0], args[1:]) },
+		RunE:    a.configured(func(_ context.Context, args []string) error { return a.view(args[0], args[1:]) }),
 	}
 }
 
@@ -50,6 +52,7 @@ func (a *app) view(path string, sources []string) error {
 		return err
 	}
 	r := &viewRun{app: a, View: compiled, out: bufio.NewWriterSize(a.stdout, 64<<10)}
+	r.evaluator.Bases = []string{a.cfg.FHIR.URL}
 	if a.output == "json" {
 		r.out.WriteByte('[')
 	} else {

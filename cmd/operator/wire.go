@@ -15,6 +15,7 @@ import (
 	"github.com/fhiroperator/fhir-operator/config"
 	"github.com/fhiroperator/fhir-operator/duevents"
 	"github.com/fhiroperator/fhir-operator/internal/audit"
+	"github.com/fhiroperator/fhir-operator/internal/feed"
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
 	"github.com/fhiroperator/fhir-operator/internal/input"
 	"github.com/fhiroperator/fhir-operator/internal/mirror"
@@ -157,12 +158,17 @@ func (a *app) renewer(client *fhir.Client) *duevents.Renewer {
 }
 
 func (a *app) mirror(client *fhir.Client) *mirror.Mirror {
-	return &mirror.Mirror{
-		Registry: &mirror.Registry{Catalog: postgres.Catalog{DB: a.db}, URL: a.cfg.FHIR.URL},
-		Handler:  &projection.Handler{FHIR: client, Store: postgres.Projection{DB: a.db}},
-		Store:    postgres.Mirror{DB: a.db},
-		Overlap:  a.cfg.Sweep.Overlap, PageSize: a.cfg.Sweep.PageSize, Dialect: a.cfg.FHIR.Dialect, Progress: a.progress(),
+	url := a.cfg.FHIR.URL
+	m := &mirror.Mirror{
+		Registry: &mirror.Registry{Catalog: postgres.Catalog{DB: a.db}, URL: url},
+		Handler:  &projection.Handler{FHIR: client, Store: postgres.Projection{DB: a.db, Server: url}},
+		Store:    postgres.Mirror{DB: a.db, Server: url},
+		Now:      time.Now, Overlap: a.cfg.Sweep.Overlap, PageSize: a.cfg.Sweep.PageSize, Progress: a.progress(),
 	}
+	if a.cfg.FHIR.Dialect != "auto" {
+		m.Dialect = feed.Named(a.cfg.FHIR.Dialect)
+	}
+	return m
 }
 
 // account is nil when no storage account is configured.

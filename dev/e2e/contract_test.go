@@ -28,6 +28,9 @@ func TestContract(t *testing.T) {
 		"windows are half open, and offsets lose rows":   contract.windows,
 		"limits of pages and URLs":                       contract.limits,
 		"a delete's message names the version before it": contract.messages,
+		"a page can be torn":                             contract.tornPage,
+		"a hidden entry takes the next link with it":     contract.hiddenEntry,
+		"a damaged resource fails its pages, by name":    contract.damagedResource,
 	}
 	t.Run("memory", func(t *testing.T) {
 		for name, check := range cases {
@@ -40,7 +43,7 @@ func TestContract(t *testing.T) {
 						seen = append(seen, <-arrived)
 					}
 					return seen
-				}})
+				}, func(id string) { m.Server.Damage("Observation", id) }})
 			})
 		}
 	})
@@ -52,7 +55,7 @@ func TestContract(t *testing.T) {
 				check(contract{b, func() []string {
 					seen = append(seen, b.drain("contract")...)
 					return seen
-				}})
+				}, b.damageOnHAPI})
 			})
 		}
 	})
@@ -62,6 +65,7 @@ type contract struct {
 	bed
 	// delivered returns every message so far.
 	delivered func() []string
+	damage    func(id string)
 }
 
 func (c contract) status(method, path, body string, headers ...string) int {
@@ -109,7 +113,7 @@ func (c contract) staleWrites() {
 	path := "Subscription/" + active.Get("id").Str
 	c.equal([]int{
 		c.status("PUT", path, rig.Edit(active.Text, "reason", "x"), "If-Match", `W/"1"`), c.status("DELETE", path+"/_history/1", ""),
-		c.status("DELETE", path, "", "If-Match", `W/"1"`), c.status("GET", path, ""),
+		c.server.OK("DELETE", path, "", "If-Match", `W/"1"`).Status, c.status("GET", path, ""),
 	}, []int{409, 409, 200, 410})
 }
 
@@ -211,4 +215,43 @@ func (c contract) messages() {
 	c.server.Put(rig.BP("a", "p", "final", 130, 80))
 	c.server.OK("DELETE", "Observation/a", "")
 	await(`["DELETE","Observation/a","2"]`)
+}
+
+const firstTwo = "Observation?_sort=_lastUpdated,_id&_count=2&_offset=0"
+
+// putInOrder gives each resource a later time than the one before.
+func (c contract) putInOrder(ids ...string) (last time.Time) {
+	for _, id := range ids {
+		last = c.server.Put(rig.BP(id, "p", "final", 120, 80)).Get("meta.lastUpdated").Time()
+		rig.Eventually(c, "the clock moves", func() bool { return time.Since(last) > time.Millisecond })
+	}
+	return last
+}
+
+func (c contract) tornPage() {
+	last := c.putInOrder("a", "b", "c")
+	first := c.server.OK("GET", firstTwo, "", "X-Put-Before-Load", rig.BP("a", "p", "amended", 130, 80)).Get("entry.0.resource")
+	c.equal([]any{first.Get("id").Str, first.Get("status").Str, first.Get("meta.lastUpdated").Time().After(last)}, []any{"a", "amended", true})
+}
+
+func (c contract) hiddenEntry() {
+	c.putInOrder("a", "b", "c")
+	c.server.AddTag("Observation/b", "hidden")
+	get := func(path string) rig.Reply { return c.server.Do("GET", path, "", "X-Hide-Tag", "hidden") }
+	for _, path := range []string{firstTwo, "Observation/_history?_since=2020-01-01T00:00:00Z&_count=2&_offset=0"} {
+		c.equal([]any{get(path).Get("entry.#").Int(), get(path).Next()}, []any{int64(1), ""})
+	}
+	c.equal([]any{get("Observation?_summary=count").Get("total").Int(), get("Observation/b").Status}, []any{int64(3), 404})
+}
+
+func (c contract) damagedResource() {
+	c.putInOrder("a", "b", "c")
+	c.damage("b")
+	for _, path := range []string{firstTwo, firstTwo + "&_elements=id", "Observation/_history?_since=2020-01-01T00:00:00Z", "Observation/b"} {
+		reply := c.server.Do("GET", path, "")
+		c.equal(reply.Status, 500)
+		c.contains(reply.Text, "Failed to parse database resource", "Observation/b")
+	}
+	c.equal(c.server.OK("GET", "Observation?_summary=count", "").Get("total").Int(), int64(3))
+	c.server.OK("GET", "Observation?_sort=_lastUpdated,_id&_count=2&_offset=2", "")
 }

@@ -19,7 +19,8 @@ func TestImportsPointTheWayTheDocsSay(t *testing.T) {
 		order = append(order, row[1])
 	}
 	confined := map[string]string{
-		"github.com/spf13/viper": "config", "github.com/robfig/cron": "sweeper", "github.com/jackc/pgx": "internal/postgres",
+		"golang.org/x/sync/errgroup": "internal/parallel",
+		"github.com/spf13/viper":     "config", "github.com/robfig/cron": "sweeper", "github.com/jackc/pgx": "internal/postgres",
 		"github.com/Azure/azure-sdk-for-go/sdk/storage": "internal/queues", module + "internal/postgres": "cmd/operator", module + "config": "cmd/operator",
 	}
 	listing, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...").Output()

@@ -168,7 +168,7 @@ func (b bed) consume(queue string, count func(outcome string)) (stop func()) {
 	consumer := &intake.Consumer{
 		Queue: own, Hide: 2 * time.Second, FirstDelay: time.Millisecond, LongestDelay: 100 * time.Millisecond, Count: func(_, outcome string) { count(outcome) }, Log: zap.NewNop(),
 		Batcher: &intake.Batcher{
-			Workers: 4, Handler: &projection.Handler{FHIR: client.Once(), Store: postgres.Projection{DB: db}},
+			Workers: 4, Handler: &projection.Handler{FHIR: client.Once(), Store: postgres.Projection{DB: db, Server: services.URL}},
 			Targets: func(context.Context, string) ([]projection.Target, error) {
 				return []projection.Target{{ID: 1, View: bp}}, nil
 			},

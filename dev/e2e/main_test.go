@@ -7,6 +7,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -28,7 +31,7 @@ func TestMain(m *testing.M) {
 	flag.Parse()
 	dir, err := os.MkdirTemp("", "fhir-operator-bin-")
 	defer os.RemoveAll(dir)
-	install := exec.Command("go", "install", "../../cmd/operator")
+	install := exec.Command("go", "install", "-race="+strconv.FormatBool(isRacing()), "../../cmd/operator")
 	install.Env, install.Stderr, binary = append(os.Environ(), "GOBIN="+dir), os.Stderr, filepath.Join(dir, "operator")
 	if err == nil {
 		err = install.Run()
@@ -42,6 +45,12 @@ func TestMain(m *testing.M) {
 		log.Panic(err)
 	}
 	m.Run()
+}
+
+// isRacing reports whether the tests have the race detector, which the binary that they drive then gets too.
+func isRacing() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 // bed is an empty server, an empty database, and an operator that is set up for both.

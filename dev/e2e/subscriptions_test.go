@@ -34,7 +34,7 @@ func TestEightProcessesLeaveFourSubscriptions(t *testing.T) {
 	for _, r := range b.standIn.TakeRequests() {
 		idle = append(idle, r.Method+" "+r.Path)
 	}
-	b.equal(idle, []string{"GET Subscription", "GET Observation/_history"})
+	b.equal(idle, []string{"GET Subscription", "GET Observation", "GET Observation/_history", "GET Observation", "GET Observation"})
 }
 
 func TestARepairNeverTakesASubscriptionOutOfActive(t *testing.T) {

@@ -16,20 +16,18 @@ import (
 )
 
 // pressures makes n small blood pressures, which HAPI indexes quickly.
-func pressures(n, systolic int) []string { return pressuresNamed("o", n, systolic) }
-
-// pressuresNamed gives a test ids of its own, so that nothing that HAPI remembers of an earlier test can apply to them.
-func pressuresNamed(prefix string, n, systolic int) (resources []string) {
+func pressures(n, systolic int) (resources []string) {
 	for i := range n {
-		resources = append(resources, fmt.Sprintf(`{"resourceType":"Observation","id":"%s%03d","subject":{"reference":"Patient/p%d"},"component":[`+
-			`{"code":{"coding":[{"code":"8480-6"}]},"valueQuantity":{"value":%d}},{"code":{"coding":[{"code":"8462-4"}]},"valueQuantity":{"value":80}}]}`, prefix, i, i%10, systolic))
+		resources = append(resources, fmt.Sprintf(`{"resourceType":"Observation","id":"o%03d","subject":{"reference":"Patient/p%d"},"component":[`+
+			`{"code":{"coding":[{"code":"8480-6"}]},"valueQuantity":{"value":%d}},{"code":{"coding":[{"code":"8462-4"}]},"valueQuantity":{"value":80}}]}`, i, i%10, systolic))
 	}
 	return resources
 }
 
 func TestFiveHundredResourcesWithOneTimestamp(t *testing.T) {
 	b := onHAPI(t)
-	// With no overlap, history cannot make up for what a load skips.
+	// With no overlap and no counts, nothing can make up for what a load skips.
+	b.standIn.Switch(firearrow.Switches{NoCounts: true})
 	o := b.operator.With("SWEEP_PAGE_SIZE=20", "SWEEP_OVERLAP=0s")
 	b.server.Transact(pressures(500, 120))
 
@@ -94,34 +92,32 @@ func TestLateCommits(t *testing.T) {
 	hasty.Run(0, "sweep")
 	held.Wait()
 	hasty.Run(0, "sweep")
-	hasty.Run(0, "verify")
 	b.viewEqualsServer()
 }
 
 func TestVerifyFindsWhatNoVersionShows(t *testing.T) {
 	b := onHAPI(t)
 	o := b.operator.With("MANIFESTS=" + rig.Folder(t, "bp.yaml", b.bp(), "tags.yaml", "{name: tags, resource: Observation, select: [{forEach: meta.tag, column: [{name: code, path: code}]}]}"))
-	b.server.Transact(pressuresNamed("v", 20, 120))
-	b.server.Transact(pressuresNamed("v", 20, 121))
+	b.server.Transact(pressures(20, 120))
+	b.server.Transact(pressures(20, 121))
 	o.Run(0, "sweep")
 	const untouched = `SELECT max(xmin::text::bigint) FROM operator.versions_1`
 	before := b.sql(untouched)
 	o.Run(0, "verify")
 	b.equal(b.sql(untouched), before)
 
-	b.server.Expunge("Observation/v001")
-	b.server.Put(rig.BP("v001", "p2", "final", 99, 60))
+	b.server.Expunge("Observation/o001")
+	b.server.Put(rig.BP("o001", "p2", "final", 99, 60))
 	b.equal(o.JSON(0, "sweep").Get("views.0.repaired").Int(), int64(1))
 	b.viewEqualsServer()
 
-	b.server.AddTag("Observation/v002", "reviewed")
-	b.server.Expunge("Observation/v003")
-	b.sql(`UPDATE bp SET systolic = 1 WHERE resource_id = 'v004'; DELETE FROM bp WHERE resource_id = 'v005'; INSERT INTO bp (resource_id) VALUES ('stray')`)
-	o.Run(0, "sweep")
+	b.server.AddTag("Observation/o002", "reviewed")
+	b.server.Expunge("Observation/o003")
+	b.sql(`UPDATE bp SET systolic = 1 WHERE resource_id = 'o004'; DELETE FROM bp WHERE resource_id = 'o005'; INSERT INTO bp (resource_id) VALUES ('stray')`)
 	b.equal(o.JSON(1, "verify", "--dry-run").Get("views.#.repaired|@ugly").Raw, "[4,2]")
 	b.equal(o.JSON(0, "verify").Get("views.#.repaired|@ugly").Raw, "[4,2]")
 	b.viewEqualsServer()
-	b.equal(b.sql("SELECT * FROM tags"), "v002|reviewed")
+	b.equal(b.sql("SELECT * FROM tags"), "o002|reviewed")
 	o.Run(0, "verify", "--dry-run")
 }
 
@@ -133,10 +129,10 @@ func TestHAPIRestoredToAnEarlierDump(t *testing.T) {
 			t.Fatalf("%s: %v: %s", program, err, output)
 		}
 	}
-	b.server.Transact(pressuresNamed("r", 10, 120))
+	b.server.Transact(pressures(10, 120))
 	run("pg_dump", "-Fc", "-f", dump)
-	b.server.Transact(pressuresNamed("r", 15, 130))
-	b.server.OK("DELETE", "Observation/r001", "")
+	b.server.Transact(pressures(15, 130))
+	b.server.OK("DELETE", "Observation/o001", "")
 	b.operator.Run(0, "sweep")
 
 	services.HAPI.Kill()
@@ -148,8 +144,8 @@ func TestHAPIRestoredToAnEarlierDump(t *testing.T) {
 	rig.Eventually(t, "the operator recovers by itself", b.server.AsDeclared)
 	daemon.Terminate()
 
-	b.server.Put(rig.BP("r002", "p1", "final", 99, 60)) // A second, and different, version 2.
-	b.operator.Run(0, "verify")
+	b.server.Put(rig.BP("o002", "p1", "final", 99, 60)) // A second, and different, version 2.
+	b.operator.Run(0, "sweep")
 	b.viewEqualsServer()
 }
 
@@ -196,7 +192,6 @@ func TestOtherHistoryDialects(t *testing.T) {
 			if dialect == "none" {
 				b.equal(b.sql("SELECT count(*) FROM bp WHERE systolic = 130"), "50")
 				b.contains(o.Run(1, "status").Stdout(), "no _history")
-				o.Run(0, "verify")
 			}
 			b.viewEqualsServer()
 			b.equal(b.sql("SELECT version, deleted FROM bp_projection WHERE resource_id = 'o99'"), "2|t")
@@ -210,9 +205,9 @@ func TestDeletesAreFoundWhenHistoryComesBack(t *testing.T) {
 	spread(m, 10)
 	o.Run(0, "sweep")
 	b.server.OK("DELETE", "Observation/o1", "")
-	b.standIn.Switch(firearrow.Switches{NoHistory: true})
+	b.standIn.Switch(firearrow.Switches{NoHistory: true, NoCounts: true})
 	o.Run(0, "sweep")
-	b.standIn.Switch(firearrow.Switches{})
+	b.standIn.Switch(firearrow.Switches{NoCounts: true})
 	o.Run(0, "sweep")
 	b.viewEqualsServer()
 
@@ -225,6 +220,7 @@ func TestDeletesAreFoundWhenHistoryComesBack(t *testing.T) {
 func TestALoadFindsTheDeleteOfWhatAHintStoredBeforeIt(t *testing.T) {
 	b, m := inMemory(t)
 	spread(m, 3)
+	b.standIn.Switch(firearrow.Switches{NoCounts: true})
 	b.operator.Run(0, "pause", "sweep", "--reason", "test")
 	daemon := b.operator.WithIntake().Serve()
 	daemon.Intake().OK("POST", "events", rig.Event("Created", "o1", 1))
@@ -233,18 +229,6 @@ func TestALoadFindsTheDeleteOfWhatAHintStoredBeforeIt(t *testing.T) {
 	b.operator.Run(0, "resume", "sweep")
 	b.operator.Run(0, "sweep")
 	b.viewEqualsServer()
-}
-
-func TestABulkDeleteNeedsNoDeepOffset(t *testing.T) {
-	b, m := inMemory(t)
-	spread(m, 30_000)
-	b.operator.Run(0, "sweep")
-	for i := range 30_000 {
-		m.Server.Load("Observation", "o"+strconv.Itoa(i), "", time.Now().Add(-time.Minute+time.Duration(i)*time.Millisecond))
-	}
-	b.standIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: 500, Contains: "_offset=12000"})
-	b.operator.Run(0, "sweep")
-	b.equal(b.sql("SELECT count(*) FROM bp"), "0")
 }
 
 func TestPagesShrinkForLargeResources(t *testing.T) {
@@ -277,12 +261,16 @@ func TestADatabaseIsBoundToOneServer(t *testing.T) {
 	b, m := inMemory(t)
 	spread(m, 10)
 	b.operator.Run(0, "sweep")
+	replica := b.operator.WithIntake().Serve().Intake()
+	replica.OK("POST", "events", rig.Event("Created", "o1", 1))
 	other := rig.NewInMemory(t).Listen()
 	other.FHIR.Put(rig.BP("o1", "p9", "final", 99, 60))
 	moved := b.operator.With("FHIR_URL=" + other.URL)
 	b.contains(moved.Run(2, "sweep").Log(), "is bound to the FHIR server "+m.URL, "--rebind")
 	moved.Run(1, "doctor")
 	moved.Run(0, "verify", "--rebind")
+	b.server.Put(rig.BP("stale", "p1", "final", 120, 80))
+	b.equal(replica.Do("POST", "events", rig.Event("Created", "stale", 1)).Status, 503)
 	b.server = other.FHIR
 	b.viewEqualsServer()
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/tidwall/gjson"
 
+	"github.com/fhiroperator/fhir-operator/dev/firearrow"
 	"github.com/fhiroperator/fhir-operator/dev/rig"
 )
 
@@ -102,8 +103,9 @@ func TestViewsOfOneTypeShareADownload(t *testing.T) {
 	b, m := inMemory(t)
 	spread(m, 1000)
 	b.operator.Run(0, "sweep", "--manifests", rig.Folder(t, "a.yaml", b.bp(), "b.yaml", strings.Replace(b.bp(), "name: bp", "name: again", 1)))
-	if requests := len(b.standIn.TakeRequests()); requests > 11 || b.sql("SELECT count(*) FROM bp JOIN again USING (resource_id)") != "1000" {
-		t.Errorf("%d requests for five pages", requests)
+	pages := slices.DeleteFunc(b.standIn.TakeRequests(), func(r firearrow.Request) bool { return !strings.Contains(r.Query, "%2C_id") })
+	if len(pages) > 7 || b.sql("SELECT count(*) FROM bp JOIN again USING (resource_id)") != "1000" {
+		t.Errorf("%d requests for five pages", len(pages))
 	}
 	b.contains(b.operator.Run(1, "sweep").Stdout(), "again (undeclared)")
 	b.sql(`DROP VIEW again_projection; DROP TABLE again; CREATE TABLE theirs ()`)
@@ -123,7 +125,8 @@ func TestErasureTakesNoMoreAndNoLessThanItSays(t *testing.T) {
 	b.equal(b.sql("SELECT count(*), (SELECT patient_id FROM bp) FROM old"), "0|p2")
 
 	b.sql(`ALTER TABLE bp RENAME TO renamed`)
-	b.contains(b.operator.Run(2, "erase", "Patient/p2", "--yes").Log(), "cannot be cleared")
+	b.contains(b.operator.Run(0, "erase", "Patient/p2", "--yes").Stdout(), "public.renamed")
+	b.equal(b.sql("SELECT count(*) FROM renamed"), "0")
 }
 
 func TestAChangedViewIsSwappedInWhole(t *testing.T) {
@@ -182,17 +185,17 @@ func TestErasureOutlastsEverything(t *testing.T) {
 	o := b.operator.With(views(""))
 	b.server.Put(`{"resourceType":"Patient","id":"p1"}`)
 	b.server.Expunge("Patient/p1")
-	b.server.Transact(pressuresNamed("e", 30, 120))
+	b.server.Transact(pressures(30, 120))
 	b.operator.Run(0, "sweep") // bp is then left out of the manifests, and must be cleared all the same.
 	daemon := o.WithIntake().With("INTERVAL=50ms").Serve()
 	rig.Eventually(t, "bare is loaded", func() bool { return b.sql(`SELECT count(*) FROM operator.views WHERE loaded`) == "2" })
-	b.server.Expunge("Observation/e001")
+	b.server.Expunge("Observation/o001")
 
 	var writers sync.WaitGroup
 	var stop atomic.Bool
 	var written atomic.Int64
 	intake := daemon.Intake()
-	for _, id := range []string{"e011", "e021", "new"} {
+	for _, id := range []string{"o011", "o021", "new"} {
 		writers.Go(func() {
 			for n := 200; !stop.Load(); n++ {
 				b.server.Do("PUT", "Observation/"+id, rig.BP(id, "p1", "final", n, 80))
@@ -205,7 +208,7 @@ func TestErasureOutlastsEverything(t *testing.T) {
 		target := written.Load() + 20
 		rig.Eventually(t, "the writers go on", func() bool { return written.Load() > target })
 	}
-	const left = `SELECT count(*), count(*) FILTER (WHERE resource_id IN ('e001', 'e011', 'e021', 'new')) FROM bare_projection`
+	const left = `SELECT count(*), count(*) FILTER (WHERE resource_id IN ('o001', 'o011', 'o021', 'new')) FROM bare_projection`
 	awaitWrites()
 	o.Run(0, "erase", "Patient/p1")
 	b.equal(b.sql(`SELECT count(*) FROM operator.erased`), "0")

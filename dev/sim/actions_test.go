@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/fhiroperator/fhir-operator/dev/rig"
-	"github.com/fhiroperator/fhir-operator/duevents"
 	"github.com/fhiroperator/fhir-operator/internal/postgres"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 )
@@ -17,8 +16,10 @@ func (w *world) act() {
 	defer func() { w.depth-- }()
 	w.now = w.now.Add(time.Duration(w.IntN(2)) * time.Millisecond) // Some writes share a time.
 	switch n := w.IntN(100); {
-	case n < 36:
+	case n < 31:
 		w.writeObservation()
+	case n < 36:
+		w.accident()
 	case n < 40:
 		w.commitLate()
 	case n < 44:
@@ -45,8 +46,44 @@ func (w *world) act() {
 // patientOf ties each resource to one Patient, so that what an erasure must keep out is easy to tell.
 func patientOf(n int) string { return "p" + strconv.Itoa(n%4) }
 
+// observations is how many resources are written again and again.
+const observations = 8
+
+func (w *world) observation(n int) string {
+	return rig.BP("o"+strconv.Itoa(n), patientOf(n), pick(w, "final", "final", "amended", "entered-in-error"), 90+w.IntN(90), 80)
+}
+
+// accident is one of the server's that no notification tells of.
+func (w *world) accident() {
+	id := "o" + strconv.Itoa(w.IntN(observations))
+	exists := w.FHIR.Do("GET", "Observation/"+id, "").Status == 200
+	switch choice := w.IntN(7); {
+	case choice == 0 && exists:
+		w.Server.Damage("Observation", id)
+	case choice == 1 && exists:
+		w.Server.BulkDelete("Observation", id)
+	case choice == 2:
+		w.hiddenWrites++
+		id := "hidden" + strconv.Itoa(w.hiddenWrites)
+		w.FHIR.Put(rig.Edit(rig.BP(id, "withheld", "final", 120, 80), "meta.tag.0.code", "hidden"))
+	case choice == 3 && w.depth == 1:
+		w.sweepOnAFastClock()
+	case choice == 4 && exists && w.rough:
+		w.Server.BeginExpunge("Observation", id)
+	case choice == 5 && w.rough:
+		w.Server.Restore("Observation", w.now.Add(-pick(w, 3*time.Millisecond, 2*time.Minute, time.Hour)))
+	}
+}
+
+// sweepOnAFastClock lets nothing be written meanwhile, so that no resource is dated ahead.
+func (w *world) sweepOnAFastClock() {
+	w.lead, w.calm = 10*time.Minute, true
+	w.newOperator().sweep(false)
+	w.lead, w.calm = 0, false
+}
+
 func (w *world) writeObservation() {
-	n := w.IntN(8)
+	n := w.IntN(observations)
 	hint := projection.Hint{Type: "Observation", ID: "o" + strconv.Itoa(n)}
 	current := w.FHIR.Do("GET", "Observation/"+hint.ID, "")
 	switch choice := w.IntN(10); {
@@ -57,7 +94,7 @@ func (w *world) writeObservation() {
 		w.FHIR.OK("DELETE", "Observation/"+hint.ID, "")
 		hint.Deleted, hint.Version = true, current.Get("meta.versionId").Int()
 	default:
-		hint.Version = w.FHIR.Put(rig.BP(hint.ID, patientOf(n), pick(w, "final", "final", "amended", "entered-in-error"), 90+w.IntN(90), 80)).Get("meta.versionId").Int()
+		hint.Version = w.FHIR.Put(w.observation(n)).Get("meta.versionId").Int()
 	}
 	w.hints = append(w.hints, hint)
 }
@@ -112,9 +149,9 @@ func (w *world) operate() {
 	case n < 4:
 		o.reconcile()
 	case n < 7:
-		o.renewer.RunOnce(o.ctx, duevents.Request{Subscribe: true})
+		o.renew()
 	case n < 12:
-		o.sweep()
+		o.sweep(w.chance(30))
 	case n < 13:
 		o.verify()
 	default:
@@ -123,7 +160,7 @@ func (w *world) operate() {
 		for i := range hints {
 			hints[i] = w.hints[len(w.hints)-1-w.IntN(min(len(w.hints), 6))]
 		}
-		o.mirror.Handler.Handle(o.ctx, []projection.Target{{ID: 1, View: w.set.Views[0]}}, hints)
+		o.handle(hints)
 	}
 	if o.busy = false; o.ctx.Err() != nil {
 		w.operators[i] = w.newOperator()

@@ -1,7 +1,10 @@
 package sim
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"regexp"
@@ -12,11 +15,13 @@ import (
 
 	"github.com/fhiroperator/fhir-operator/dev/firearrow"
 	"github.com/fhiroperator/fhir-operator/duevents"
+	"github.com/fhiroperator/fhir-operator/internal/feed"
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
 	"github.com/fhiroperator/fhir-operator/internal/mirror"
 	"github.com/fhiroperator/fhir-operator/internal/postgres"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 	"github.com/fhiroperator/fhir-operator/internal/report"
+	"github.com/fhiroperator/fhir-operator/internal/view"
 	"github.com/fhiroperator/fhir-operator/reconcile"
 )
 
@@ -26,15 +31,17 @@ type operator struct {
 	ctx        context.Context
 	crash      context.CancelFunc
 	busy       bool
+	turns      turns
+	views      []*view.View
 	reconciler *reconcile.Reconciler
 	renewer    *duevents.Renewer
 	mirror     *mirror.Mirror
 }
 
 func (w *world) newOperator() *operator {
-	o := &operator{w: w}
+	o := &operator{w: w, views: pick(w, w.definitions...)}
 	o.ctx, o.crash = context.WithCancel(w.Context())
-	client := fhir.New(fhir.Options{URL: w.URL, HTTP: &http.Client{Transport: o}, Concurrency: 1, Timeout: time.Hour, Backoff: time.Microsecond})
+	client := fhir.New(fhir.Options{URL: w.URL, HTTP: &http.Client{Transport: o}, Concurrency: 2, Timeout: time.Hour, Backoff: time.Microsecond})
 	o.reconciler = &reconcile.Reconciler{FHIR: client, Deadline: time.Minute}
 	o.renewer = &duevents.Renewer{
 		FHIR: client, Claims: claims{postgres.Claims{DB: w.db}, o}, Now: w.clock, Window: 30 * 24 * time.Hour, Queue: "fhir-events", Deadline: time.Minute,
@@ -42,40 +49,44 @@ func (w *world) newOperator() *operator {
 		Names:    duevents.ParameterNames{ChannelType: "channelType", Endpoint: "endpoint", Payload: "payload", End: "end"},
 	}
 	o.mirror = &mirror.Mirror{
-		Registry: &mirror.Registry{Catalog: postgres.Catalog{DB: w.db}}, Store: postgres.Mirror{DB: w.db}, Overlap: overlap, PageSize: 4, Dialect: "hapi",
-		Handler: &projection.Handler{FHIR: client, Store: store{postgres.Projection{DB: w.db}, o}},
+		Registry: &mirror.Registry{Catalog: postgres.Catalog{DB: w.db}},
+		Store:    swaps{postgres.Mirror{DB: w.db}, o},
+		Handler:  &projection.Handler{FHIR: client, Store: store{postgres.Projection{DB: w.db}, o}},
+		Dialect:  feed.HAPI{}, Now: w.clock, Overlap: overlap, PageSize: 3, WindowSize: 4,
 	}
 	return o
 }
 
 func (o *operator) reconcile() report.Run {
-	return o.reconciler.RunOnce(o.ctx, reconcile.Request{Declared: o.w.set.Subscriptions, All: o.w.set.Subscriptions})
+	return drive(o, func() report.Run {
+		return o.reconciler.RunOnce(o.ctx, reconcile.Request{Declared: o.w.set.Subscriptions, All: o.w.set.Subscriptions})
+	})
 }
 
-func (o *operator) sweep() report.Run {
-	return o.mirror.Sweep(o.ctx, mirror.SweepRequest{Views: o.w.set.Views})
+func (o *operator) renew() report.Run {
+	return drive(o, func() report.Run { return o.renewer.RunOnce(o.ctx, duevents.Request{Subscribe: true}) })
+}
+
+func (o *operator) sweep(rebuild bool) report.Run {
+	return drive(o, func() report.Run { return o.mirror.Sweep(o.ctx, mirror.SweepRequest{Views: o.views, Rebuild: rebuild}) })
 }
 
 func (o *operator) verify() report.Run {
-	return o.mirror.Verify(o.ctx, mirror.VerifyRequest{Views: o.w.set.Views})
+	return drive(o, func() report.Run { return o.mirror.Verify(o.ctx, mirror.VerifyRequest{Views: o.views}) })
 }
 
-// step is the gap between two things that an operator does, in which anything may happen.
-func (o *operator) step() error {
-	w := o.w
-	if o.ctx.Err() != nil {
-		return o.ctx.Err()
+// handle keeps the targets that it has last seen, as a running replica does, until one turns out to be retired.
+func (o *operator) handle(hints []projection.Hint) {
+	err := drive(o, func() error {
+		targets, err := o.mirror.Registry.Targets(o.ctx, o.views, "Observation")
+		if err != nil {
+			return err
+		}
+		return o.mirror.Handler.Handle(o.ctx, targets, hints)[0].Err
+	})
+	if errors.Is(err, projection.ErrRetired) {
+		o.mirror.Registry.Forget()
 	}
-	if w.calm || w.chance(60) {
-		w.activateAll()
-	}
-	for !w.calm && w.depth < 3 && w.chance([]int{1: 25, 2: 5}[w.depth]) {
-		w.act()
-	}
-	if !w.calm && w.chance(1) {
-		o.crash()
-	}
-	return o.ctx.Err()
 }
 
 var permitted = regexp.MustCompile(`^/fhir/(Subscription(/.*)?|CarePlan/[^/]+/\$(subscribe|renew)-due-events)$`)
@@ -83,22 +94,36 @@ var permitted = regexp.MustCompile(`^/fhir/(Subscription(/.*)?|CarePlan/[^/]+/\$
 // RoundTrip spoils some requests, and checks what must hold of every write.
 func (o *operator) RoundTrip(r *http.Request) (*http.Response, error) {
 	w := o.w
-	if err := o.step(); err != nil {
+	name := r.Method + " " + r.URL.String()
+	if err := o.step(r.Context(), name); err != nil {
 		return nil, err
 	}
-	if !w.calm && w.chance(8) {
+	w.spoil(r)
+	check := o.watch(r)
+	resp, err := w.HTTP.Transport.RoundTrip(r)
+	check(w.StandIn.TakeRequests()[0].Status)
+	if ended := o.step(r.Context(), name); ended != nil {
+		return nil, ended
+	}
+	return resp, err
+}
+
+// spoil may give the next request a fault.
+func (w *world) spoil(r *http.Request) {
+	isPage := strings.HasPrefix(r.URL.Path, "/fhir/Observation") && r.URL.Query().Has("_offset")
+	switch {
+	case w.calm:
+	case w.chance(6):
 		w.StandIn.Inject(firearrow.Fault{
 			Times: 1, Status: pick(w, 429, 500, 503), Link: pick(w, "", "http://127.0.0.1:1"+r.URL.RequestURI()),
 			Kind: pick(w, firearrow.Status, firearrow.Delay, firearrow.SlowReply, firearrow.LostReply, firearrow.CutBody, firearrow.HTML, firearrow.Outcome, firearrow.NextLink),
 		})
+	case !isPage || !w.chance(10):
+	case strings.HasSuffix(r.URL.Path, "_history"):
+		w.StandIn.Inject(firearrow.Fault{Times: 1, Kind: pick(w, firearrow.Endless, firearrow.StopsEarly)})
+	default:
+		w.StandIn.Inject(firearrow.Fault{Times: 1, Kind: pick(w, firearrow.Torn, firearrow.StopsEarly), Resource: w.observation(w.IntN(observations))})
 	}
-	check := o.watch(r)
-	resp, err := w.HTTP.Transport.RoundTrip(r)
-	check(w.StandIn.TakeRequests()[0].Status)
-	if crashed := o.step(); crashed != nil {
-		return nil, crashed
-	}
-	return resp, err
 }
 
 // watch looks at the server before a request, and returns the check to make once its status is known.
@@ -138,15 +163,41 @@ type store struct {
 }
 
 func (s store) Write(ctx context.Context, batches []projection.Batch, repair bool) ([]projection.Verdicts, error) {
-	if err := s.o.step(); err != nil {
+	name := "write"
+	for _, batch := range batches {
+		for _, record := range batch.Records {
+			name += fmt.Sprint(" ", record.ID, "/", record.Version)
+		}
+	}
+	if err := s.o.step(ctx, name); err != nil {
 		return nil, err
 	}
 	verdicts, err := s.Projection.Write(ctx, batches, repair)
-	if err != nil {
+	if err != nil && !errors.Is(err, projection.ErrRetired) {
 		s.o.w.Errorf("a write failed: %v", err)
 	}
 	s.o.w.checkStore()
-	return verdicts, s.o.step()
+	return verdicts, cmp.Or(s.o.step(ctx, name), err)
+}
+
+type swaps struct {
+	postgres.Mirror
+	o *operator
+}
+
+// Swap checks that the table that it brings in lacks nothing that has been at rest since before its load.
+func (s swaps) Swap(ctx context.Context, target projection.Target) ([]string, error) {
+	w := s.o.w
+	if err := s.o.step(ctx, "swap"); err != nil {
+		return nil, err
+	}
+	blockers, err := s.Mirror.Swap(ctx, target)
+	if err != nil || len(blockers) > 0 {
+		w.Errorf("a swap failed: %v %v", blockers, err)
+	}
+	w.seen.swaps.Add(1)
+	w.checkSettled()
+	return blockers, err
 }
 
 type claims struct {
@@ -155,14 +206,14 @@ type claims struct {
 }
 
 func (c claims) Settle(ctx context.Context, plans []string) error {
-	if err := c.o.step(); err != nil {
+	if err := c.o.step(ctx, "claims"); err != nil {
 		return err
 	}
 	return c.Claims.Settle(ctx, plans)
 }
 
 func (c claims) Unclaim(ctx context.Context, plan string) error {
-	if err := c.o.step(); err != nil {
+	if err := c.o.step(ctx, "claims"); err != nil {
 		return err
 	}
 	return c.Claims.Unclaim(ctx, plan)

@@ -9,19 +9,21 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/jackc/pgx/v5"
 
+	"github.com/fhiroperator/fhir-operator/dev/firearrow"
 	"github.com/fhiroperator/fhir-operator/dev/rig"
 	"github.com/fhiroperator/fhir-operator/dev/stack"
-	"github.com/fhiroperator/fhir-operator/duevents"
 	"github.com/fhiroperator/fhir-operator/internal/input"
 	"github.com/fhiroperator/fhir-operator/internal/mirror"
 	"github.com/fhiroperator/fhir-operator/internal/postgres"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 	"github.com/fhiroperator/fhir-operator/internal/report"
+	"github.com/fhiroperator/fhir-operator/internal/view"
 	"github.com/fhiroperator/fhir-operator/manifests"
 )
 
@@ -32,9 +34,13 @@ var (
 
 const (
 	overlap = 5 * time.Minute
-	// workers is above the number of cores, since a schedule spends some of its time waiting for activations.
-	workers = 6
+	workers = 3
+	// settled is how many resources are there from the start, and never written again.
+	settled = 9
 )
+
+// coverage counts what the schedules have come to, so that a run that skips the hard parts does not pass.
+type coverage struct{ parallel, swaps, sweepAlone atomic.Int64 }
 
 func TestSchedules(t *testing.T) {
 	if testing.Short() {
@@ -43,20 +49,10 @@ func TestSchedules(t *testing.T) {
 	cluster, err := stack.StartPostgres(false)
 	t.Cleanup(cluster.Close)
 	rig.Must(t, err)
-	folder, _ := manifests.Read("")
-	set, err := folder.Parse(manifests.NoSecrets)
-	rig.Must(t, err)
 	var next atomic.Int64
+	var seen coverage
 	rig.Parallel(workers, workers, func(int) {
 		url := rig.NewDatabase(t, cluster)
-		db, err := postgres.Open(input.NewSecret(url), "public", 2)
-		rig.Must(t, err)
-		defer db.Close()
-		conn, err := pgx.Connect(t.Context(), url)
-		rig.Must(t, err)
-		defer conn.Close(t.Context())
-		_, err = (&mirror.Registry{Catalog: postgres.Catalog{DB: db}}).Sync(t.Context(), set.Views, false)
-		rig.Must(t, err)
 		for n := next.Add(1) - 1; n < int64(*schedules) && !t.Failed(); n = next.Add(1) - 1 {
 			seed := uint64(*firstSeed) + uint64(n)
 			t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
@@ -65,10 +61,14 @@ func TestSchedules(t *testing.T) {
 						t.Logf("to replay: go test ./dev/sim -schedules 1 -seed %d", seed)
 					}
 				}()
-				newWorld(t, seed, set, db, conn).play()
+				synctest.Test(t, func(t *testing.T) { newWorld(t, seed, url, &seen).play() })
 			})
 		}
 	})
+	t.Logf("%d choices between goroutines, %d swaps, %d schedules without a verify", seen.parallel.Load(), seen.swaps.Load(), seen.sweepAlone.Load())
+	if *schedules >= 20 && min(seen.parallel.Load(), seen.swaps.Load(), seen.sweepAlone.Load()) == 0 {
+		t.Error("the schedules leave out part of what they are for")
+	}
 }
 
 // world is one schedule.
@@ -76,39 +76,74 @@ type world struct {
 	*testing.T
 	*rig.InMemory
 	*rand.Rand
-	set  manifests.Set
-	db   *postgres.DB
-	conn *pgx.Conn
+	set manifests.Set
+	// definitions are the view as shipped, and with a column more.
+	definitions [][]*view.View
+	seen        *coverage
+	db          *postgres.DB
+	conn        *pgx.Conn
 
-	now         time.Time
+	now time.Time
+	// lead is how far the server's clock is ahead.
+	lead        time.Duration
 	activations []func()
 	operators   []*operator
 	hints       []projection.Hint
-	// rough allows the changes that only verify can find. Without them, a sweep alone must put everything right.
+	// rough allows the changes that can cancel in a count, which leaves them to verify. Without them, a sweep alone must
+	// put everything right.
 	rough bool
 	calm  bool
 	depth int
-	// erased holds the Patients that have been erased, and highest the highest version yet stored of each resource.
-	erased     []string
-	highest    map[string]int64
-	bystander  string
-	lateWrites int
+	// erased holds the Patients that have been erased, and highest the highest version of each resource that
+	// each definition has stored.
+	erased                   []string
+	highest                  map[string]int64
+	bystander                string
+	lateWrites, hiddenWrites int
 }
 
-func newWorld(t *testing.T, seed uint64, set manifests.Set, db *postgres.DB, conn *pgx.Conn) *world {
-	w := &world{T: t, InMemory: rig.NewInMemory(t), Rand: rand.New(rand.NewPCG(seed, 0)), set: set, db: db, conn: conn,
+func newWorld(t *testing.T, seed uint64, url string, seen *coverage) *world {
+	w := &world{T: t, InMemory: rig.NewInMemory(t), Rand: rand.New(rand.NewPCG(seed, 0)), seen: seen,
 		now: time.Date(2027, 1, 1, 12, 0, 0, 0, time.UTC), rough: seed%2 == 0, highest: map[string]int64{}}
-	w.Server.Now, w.StandIn.Now = w.clock, w.clock
+	w.Server.Now, w.StandIn.Now = func() time.Time { return w.now.Add(w.lead) }, w.clock
 	w.Server.After = func(_ time.Duration, activate func()) { w.activations = append(w.activations, activate) }
-	_, err := conn.Exec(t.Context(), `DELETE FROM bp; DELETE FROM operator.versions_1; DELETE FROM operator.erased; DELETE FROM operator.claims;
-		UPDATE operator.views SET checkpoint = NULL, loaded_until = NULL, loaded = false`)
-	rig.Must(t, err)
+	w.StandIn.Switch(firearrow.Switches{HideTag: "hidden"})
+	w.declare()
+	w.connect(url)
+	for n := range settled {
+		id := "settled" + strconv.Itoa(n)
+		w.Server.Load("Observation", id, rig.BP(id, "settled", "final", 120, 80), w.now.AddDate(0, 0, -3-n/2))
+	}
 	for range 3 {
 		w.operators = append(w.operators, w.newOperator())
 	}
 	w.bystander = w.FHIR.Create(rig.Subscription("someone-else", "Encounter?status=finished", "fhir-events"))
 	w.activateAll()
 	return w
+}
+
+func (w *world) declare() {
+	folder, err := manifests.Read("")
+	rig.Must(w, err)
+	w.set, err = folder.Parse(manifests.NoSecrets)
+	rig.Must(w, err)
+	changed, err := view.Compile("bp", []byte(rig.ProjectFile(w, "manifests/base/declarations/bp.yaml")+"      - {name: status, path: status}\n"))
+	rig.Must(w, err)
+	w.definitions = [][]*view.View{w.set.Views, {changed}}
+}
+
+// connect empties the database of the last schedule, and makes the view.
+func (w *world) connect(url string) {
+	rig.SQL(w, url, `DROP SCHEMA IF EXISTS operator CASCADE; DROP TABLE IF EXISTS bp`)
+	var err error
+	w.db, err = postgres.Open(input.NewSecret(url), "public", 4)
+	rig.Must(w, err)
+	w.Cleanup(w.db.Close)
+	w.conn, err = pgx.Connect(w.Context(), url+"&default_query_exec_mode=exec")
+	rig.Must(w, err)
+	w.Cleanup(func() { _ = w.conn.Close(w.Context()) })
+	_, err = (&mirror.Registry{Catalog: postgres.Catalog{DB: w.db}}).Sync(w.Context(), w.set.Views)
+	rig.Must(w, err)
 }
 
 func (w *world) clock() time.Time { return w.now }
@@ -140,11 +175,15 @@ func (w *world) play() {
 	w.calm = true
 	w.activateAll()
 	w.now = w.now.Add(time.Second)
+	w.mendDamage()
+	w.now = w.now.Add(time.Second)
 	o := w.newOperator()
-	for _, run := range []report.Run{o.reconcile(), o.sweep()} {
-		if run.Error != "" || len(run.Problems) > 0 {
-			w.Fatalf("once the faults had stopped: %+v", run)
-		}
+	if run := o.reconcile(); run.Error != "" || len(run.Problems) > 0 {
+		w.Fatalf("once the faults had stopped: %+v", run)
+	}
+	// An unreadable resource that was then expunged, or restored, may be reported until a verify.
+	if run := o.sweep(true); run.Error != "" || len(run.Problems) > 0 && !w.rough {
+		w.Fatalf("once the faults had stopped: %+v", run)
 	}
 	if w.activateAll(); !w.FHIR.AsDeclared() {
 		w.Errorf("the Subscriptions are not as declared: %v", w.FHIR.Search("Subscription?"))
@@ -152,13 +191,31 @@ func (w *world) play() {
 	if version := w.FHIR.OK("GET", "Subscription/"+w.bystander, "").Get("meta.versionId").Str; version != "2" {
 		w.Errorf("an undeclared Subscription is at version %s", version)
 	}
-	w.checkPlans(o.renewer.RunOnce(w.Context(), duevents.Request{Subscribe: true}))
+	w.checkPlans(o.renew())
 	if w.rough {
-		if run := o.verify(); run.Error != "" {
-			w.Fatal(run.Error)
+		if run := o.verify(); run.Error != "" || len(run.Problems) > 0 {
+			w.Fatalf("once the faults had stopped: %+v", run)
 		}
+	} else {
+		w.seen.sweepAlone.Add(1)
 	}
 	w.checkView()
+}
+
+func (w *world) mendDamage() {
+	for n := range observations {
+		if w.FHIR.Do("GET", "Observation/o"+strconv.Itoa(n), "").Status == 500 {
+			w.FHIR.Put(w.observation(n))
+		}
+	}
+}
+
+// checkSettled holds after every swap.
+func (w *world) checkSettled() {
+	got := w.rows(`SELECT count(*)::text FROM bp WHERE patient_id = 'settled'`)[0]
+	if got != strconv.Itoa(settled) {
+		w.Errorf("a table with %s of the %d resources at rest was swapped in", got, settled)
+	}
 }
 
 func (w *world) checkPlans(run report.Run) {
@@ -174,7 +231,7 @@ func (w *world) checkPlans(run report.Run) {
 
 func (w *world) checkView() {
 	want := slices.DeleteFunc(w.FHIR.BPRows(), func(row string) bool {
-		return slices.ContainsFunc(w.erased, func(patient string) bool { return strings.Contains(row, "|"+patient+"|") })
+		return slices.ContainsFunc(append(w.erased, "withheld"), func(patient string) bool { return strings.Contains(row, "|"+patient+"|") })
 	})
 	got := w.rows(`SELECT concat_ws('|', resource_id, version, patient_id, systolic, diastolic) FROM (` + rig.BPQuery + `) bp`)
 	if diff := cmp.Diff(fmt.Sprint(want), fmt.Sprint(got)); diff != "" {
@@ -184,17 +241,19 @@ func (w *world) checkView() {
 
 // checkStore holds after every write.
 func (w *world) checkStore() {
-	rows, _ := w.conn.Query(w.Context(), `SELECT resource_id, version, coalesce(patient_id, '') FROM bp_projection`)
-	var id, patient string
+	rows, _ := w.conn.Query(w.Context(), `
+		SELECT resource_id, version, coalesce(patient_id, ''), (SELECT id::text FROM operator.views WHERE state = 'live') FROM bp_projection`)
+	var id, patient, definition string
 	var version int64
-	_, err := pgx.ForEachRow(rows, []any{&id, &version, &patient}, func() error {
+	_, err := pgx.ForEachRow(rows, []any{&id, &version, &patient, &definition}, func() error {
 		if slices.Contains(w.erased, patient) {
 			w.Errorf("Observation/%s of the erased %s is back", id, patient)
 		}
-		if !w.rough && version < w.highest[id] {
-			w.Errorf("Observation/%s went back from version %d to %d", id, w.highest[id], version)
+		key := definition + " " + id
+		if !w.rough && version < w.highest[key] {
+			w.Errorf("Observation/%s went back from version %d to %d", id, w.highest[key], version)
 		}
-		w.highest[id] = version
+		w.highest[key] = version
 		return nil
 	})
 	rig.Must(w, err)

@@ -26,6 +26,8 @@ type evaluator func(env *Env, focus []Value) []Value
 type Env struct {
 	// RowIndex is the value of %rowIndex.
 	RowIndex int
+	// Bases are the URLs of the server that the resources come from.
+	Bases []string
 
 	resource []Value
 	// stack backs every collection, so that evaluation does not allocate once it has grown.

@@ -153,28 +153,3 @@ func onText(arity int, t *Type, apply func(s, arg string) Value) function {
 		}}
 	}}
 }
-
-// SplitReference returns the type and id in a literal reference, which may be absolute or name a version.
-func SplitReference(reference []byte) (resourceType, id []byte, ok bool) {
-	reference, _, _ = bytes.Cut(reference, []byte("/_history/"))
-	slash := bytes.LastIndexByte(reference, '/')
-	if slash <= 0 || slash == len(reference)-1 || bytes.ContainsAny(reference, "?#") {
-		return nil, nil, false
-	}
-	return reference[bytes.LastIndexByte(reference[:slash], '/')+1 : slash], reference[slash+1:], true
-}
-
-// referenceKey returns the id in each reference to a t, or to any resource when t is nil.
-func referenceKey(in Expression, t *Type) Expression {
-	return Expression{Type: stringType, eval: func(env *Env, focus []Value) []Value {
-		items := in.eval(env, focus)
-		start := len(env.stack)
-		for _, item := range items {
-			typeName, id, ok := SplitReference(item.node.GetStringBytes("reference"))
-			if ok && (t == nil || t.Name == string(typeName)) {
-				env.stack = append(env.stack, Value{typ: stringType, text: id})
-			}
-		}
-		return env.since(start)
-	}}
-}

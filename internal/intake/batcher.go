@@ -1,13 +1,14 @@
 package intake
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/fhiroperator/fhir-operator/internal/parallel"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 )
 
@@ -21,7 +22,8 @@ const (
 
 var errBusy = errors.New("too many hints are waiting")
 
-// Batcher hands hints to the projection's handler. While every worker is busy, hints gather into the next batch.
+// Batcher hands hints to the projection's handler. While every worker is busy, hints gather into the next batch. Each
+// resource type has workers and a limit of its own, so one that hangs holds up no other.
 type Batcher struct {
 	// Targets returns the definitions to write for a type. It returns none for a type that no view has.
 	Targets func(ctx context.Context, resourceType string) ([]projection.Target, error)
@@ -30,7 +32,12 @@ type Batcher struct {
 	Handler *projection.Handler
 	Workers int
 
-	mu      sync.Mutex
+	mu    sync.Mutex
+	lanes map[string]*lane
+}
+
+// lane is the hints of one type.
+type lane struct {
 	pending []*ticket
 	working int
 }
@@ -48,58 +55,82 @@ type ticket struct {
 func (b *Batcher) Submit(hints []projection.Hint) []projection.Result {
 	results, expires := make([]projection.Result, len(hints)), time.Now().Add(handleTimeout)
 	var done sync.WaitGroup
-	b.mu.Lock()
-	full := len(b.pending)+len(hints) > maxPending
+	byType := map[string][]*ticket{}
 	for i, hint := range hints {
-		if full {
-			results[i].Err = errBusy
-			continue
+		byType[hint.Type] = append(byType[hint.Type], &ticket{hint, &results[i], &done, expires})
+	}
+	done.Add(len(hints))
+	for resourceType, tickets := range byType {
+		if !b.enqueue(resourceType, tickets) {
+			answer(tickets, repeat(projection.Result{Err: errBusy}, tickets))
 		}
-		done.Add(1)
-		b.pending = append(b.pending, &ticket{hint, &results[i], &done, expires})
 	}
-	for wanted := (len(b.pending) + batchSize - 1) / batchSize; wanted > 0 && b.working < b.Workers; wanted-- {
-		b.working++
-		go b.work()
-	}
-	b.mu.Unlock()
 	done.Wait()
 	return results
 }
 
-func (b *Batcher) work() {
-	for {
-		b.mu.Lock()
-		batch := b.pending[:min(len(b.pending), batchSize)]
-		if b.pending = b.pending[len(batch):]; len(batch) == 0 {
-			b.pending = nil
-			b.working--
-			b.mu.Unlock()
-			return
+func answer(tickets []*ticket, results []projection.Result) {
+	for i, t := range tickets {
+		*t.result = results[i]
+		t.done.Done()
+	}
+}
+
+func repeat(result projection.Result, tickets []*ticket) []projection.Result {
+	return slices.Repeat([]projection.Result{result}, len(tickets))
+}
+
+// enqueue says whether there was room.
+func (b *Batcher) enqueue(resourceType string, tickets []*ticket) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.lanes == nil {
+		b.lanes = map[string]*lane{}
+	}
+	l := cmp.Or(b.lanes[resourceType], new(lane))
+	if len(l.pending)+len(tickets) > maxPending {
+		return false
+	}
+	b.lanes[resourceType] = l
+	l.pending = append(l.pending, tickets...)
+	for wanted := (len(l.pending) + batchSize - 1) / batchSize; wanted > 0 && l.working < b.Workers; wanted-- {
+		l.working++
+		go b.work(resourceType)
+	}
+	return true
+}
+
+// take returns a lane's next batch. If there is none, its worker must end.
+func (b *Batcher) take(resourceType string) []*ticket {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	l := b.lanes[resourceType]
+	batch := l.pending[:min(len(l.pending), batchSize)]
+	l.pending = l.pending[len(batch):]
+	if len(batch) == 0 {
+		l.working--
+	}
+	if l.working == 0 {
+		delete(b.lanes, resourceType)
+	}
+	return batch
+}
+
+func (b *Batcher) work(resourceType string) {
+	for batch := b.take(resourceType); len(batch) > 0; batch = b.take(resourceType) {
+		var results []projection.Result
+		err := parallel.Catch(func() error {
+			results = b.handle(batch)
+			return nil
+		})
+		if err != nil {
+			results = repeat(projection.Result{Err: err}, batch)
 		}
-		b.mu.Unlock()
-		byType := map[string][]*ticket{}
-		for _, t := range batch {
-			byType[t.hint.Type] = append(byType[t.hint.Type], t)
-		}
-		for _, tickets := range byType {
-			for i, result := range b.handle(tickets) {
-				*tickets[i].result = result
-				tickets[i].done.Done()
-			}
-		}
+		answer(batch, results)
 	}
 }
 
 func (b *Batcher) handle(tickets []*ticket) (results []projection.Result) {
-	all := func(result projection.Result) []projection.Result {
-		return slices.Repeat([]projection.Result{result}, len(tickets))
-	}
-	defer func() {
-		if cause := recover(); cause != nil {
-			results = all(projection.Result{Err: fmt.Errorf("the handler panicked: %v", cause)})
-		}
-	}()
 	ctx, cancel := context.WithDeadline(context.Background(), tickets[len(tickets)-1].expires)
 	defer cancel()
 	hints := make([]projection.Hint, len(tickets))
@@ -110,9 +141,9 @@ func (b *Batcher) handle(tickets []*ticket) (results []projection.Result) {
 		targets, err := b.Targets(ctx, hints[0].Type)
 		switch {
 		case err != nil:
-			results = all(projection.Result{Err: err})
+			results = repeat(projection.Result{Err: err}, tickets)
 		case len(targets) == 0:
-			return all(projection.Result{Outcome: projection.Ignored})
+			return repeat(projection.Result{Outcome: projection.Ignored}, tickets)
 		default:
 			results = b.Handler.Handle(ctx, targets, hints)
 		}

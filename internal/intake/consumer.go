@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"net/url"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
+	"github.com/fhiroperator/fhir-operator/internal/parallel"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 	"github.com/fhiroperator/fhir-operator/internal/queues"
 )
@@ -22,6 +23,8 @@ const (
 	batchesInFlight = 3
 	callsInFlight   = 8
 	longestPoll     = 500 * time.Millisecond
+	// longestHoldUp is the most that the hints of a type that hangs or fails delay the next batch.
+	longestHoldUp = time.Second
 )
 
 // Consumer takes hints from the operator's own queue.
@@ -41,8 +44,8 @@ type Consumer struct {
 
 // Run returns when ctx has ended and the messages in hand are settled.
 func (c *Consumer) Run(ctx context.Context) {
-	var batches errgroup.Group
-	batches.SetLimit(batchesInFlight)
+	var batches sync.WaitGroup
+	places := make(chan struct{}, batchesInFlight)
 	var poll time.Duration
 	for failing := false; ctx.Err() == nil; {
 		messages, err := c.Queue.Take(ctx, c.Hide)
@@ -52,22 +55,27 @@ func (c *Consumer) Run(ctx context.Context) {
 		failing, poll = err != nil, min(2*poll+10*time.Millisecond, longestPoll)
 		if len(messages) > 0 {
 			poll = 0
-			batches.Go(func() error {
-				c.process(context.WithoutCancel(ctx), messages)
-				return nil
+			places <- struct{}{}
+			batches.Go(func() {
+				leave := sync.OnceFunc(func() { <-places })
+				defer leave()
+				defer time.AfterFunc(longestHoldUp, leave).Stop()
+				if err := parallel.Catch(func() error { return c.process(context.WithoutCancel(ctx), messages) }); err != nil {
+					c.Log.Warn("a message was not settled, and will appear again", zap.Error(err))
+				}
 			})
 		}
 		// In an outage, a backlog is not run at the server as fast as it can be read.
 		select {
-		case <-time.After(max(poll, time.Duration(c.delay.Load())/10)):
+		case <-time.After(max(poll, min(time.Duration(c.delay.Load())/10, longestHoldUp))):
 		case <-ctx.Done():
 		}
 	}
-	_ = batches.Wait()
+	batches.Wait()
 }
 
-func (c *Consumer) process(ctx context.Context, messages []queues.Message) {
-	var calls errgroup.Group
+func (c *Consumer) process(ctx context.Context, messages []queues.Message) error {
+	calls, _ := parallel.WithContext(ctx) // One call that fails is no reason to drop the others.
 	calls.SetLimit(callsInFlight)
 	settle := func(outcome string, call func() error) {
 		calls.Go(func() error {
@@ -111,9 +119,7 @@ func (c *Consumer) process(ctx context.Context, messages []queues.Message) {
 	if delay == 0 && len(hints) > 0 {
 		c.delay.Store(0)
 	}
-	if err := calls.Wait(); err != nil {
-		c.Log.Warn("a message was not settled, and will appear again", zap.Error(err))
-	}
+	return calls.Wait()
 }
 
 // isItsOwnFault is true when the server fails for this resource and serves others of its type.

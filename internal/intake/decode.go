@@ -78,8 +78,8 @@ func DecodeMessage(text string) (projection.Hint, error) {
 		return eventHint(message)
 	}
 	deleted := message.Get("operationType").Str == "DELETE"
-	if resourceType, id, ok := fhirpath.SplitReference([]byte(message.Get("payloadId").Str)); ok {
-		return newHint(string(resourceType), string(id), message.Get("payloadVersion"), deleted)
+	if named, ok := fhirpath.ParseReference([]byte(message.Get("payloadId").Str)); ok {
+		return newHint(string(named.Type), string(named.ID), message.Get("payloadVersion"), deleted)
 	}
 	return resourceHint(gjson.Parse(message.Get("payload").String()), deleted)
 }

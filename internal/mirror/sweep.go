@@ -5,10 +5,12 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/fhiroperator/fhir-operator/internal/feed"
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
+	"github.com/fhiroperator/fhir-operator/internal/projection"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/internal/view"
 )
@@ -16,6 +18,8 @@ import (
 // SweepRequest says what one sweep is to do.
 type SweepRequest struct {
 	Views []*view.View
+	// Type, if set, limits the sweep to the views of one resource type.
+	Type string
 	// Since, if before a view's checkpoint, reads the changes from then again.
 	Since time.Time
 	// Rebuild goes back to an older definition without waiting for the newer to be abandoned.
@@ -25,148 +29,224 @@ type SweepRequest struct {
 	Slice time.Duration
 }
 
-// Sweep brings every view up to date, loading it first if it is new.
+// Sweep brings every view up to date, loading it first if it is new, and proves it by count.
 func (m *Mirror) Sweep(ctx context.Context, req SweepRequest) report.Run {
-	j := job{Mirror: m, run: report.Start(report.JobSweep, false)}
-	snapshot, err := m.Registry.Sync(ctx, req.Views, req.Rebuild)
-	if err == nil {
-		err = j.eachType(ctx, snapshot, func(ctx context.Context, f feed.Feed, targets []target) error {
-			err := j.sweep(ctx, f, targets, req)
-			if errors.Is(err, feed.ErrUnfinished) {
-				j.mu.Lock()
-				defer j.mu.Unlock()
-				j.run.Unfinished, err = true, nil
-			}
-			return err
-		})
+	rec := m.newRecord(report.JobSweep, false)
+	snapshot, err := m.Registry.mend(ctx, req)
+	if err != nil {
+		return rec.finish(err)
 	}
-	return j.run.Finish(err)
+	err = m.eachType(ctx, rec, snapshot, func(ctx context.Context, f feed.Feed, targets []projection.Target) error {
+		s := sweep{mirror: m, record: rec, request: req, feed: f, definitions: snapshot.definitions, progress: map[int]Progress{}}
+		return s.run(ctx, targets)
+	})
+	return m.finish(ctx, rec, errors.Join(err, m.Registry.Catalog.Tidy(ctx)))
 }
 
-func (j *job) sweep(ctx context.Context, f feed.Feed, targets []target, req SweepRequest) error {
-	if req.Slice > 0 {
-		f.Until = time.Now().Add(req.Slice)
-	}
-	isLoaded := func(t target) bool { return t.Definition.Loaded }
-	loading := slices.DeleteFunc(slices.Clone(targets), isLoaded)
-	loadErr := j.load(ctx, f, loading)
-	if loadErr != nil {
-		loading = nil
-	}
-	ready := append(slices.DeleteFunc(slices.Clone(targets), func(t target) bool { return !isLoaded(t) }), loading...)
-	slices.SortFunc(ready, func(a, b target) int { return a.ID - b.ID })
-	f.Until = time.Time{}
-	if err := j.catchUp(ctx, f, ready, req.Since); err != nil {
+// sweep is the sweep of one type.
+type sweep struct {
+	mirror      *Mirror
+	record      *record
+	request     SweepRequest
+	feed        feed.Feed
+	definitions map[int]Definition
+
+	// now is the server's time at which progress was read, and up to which the sweep reads and counts.
+	now      time.Time
+	progress map[int]Progress
+	// changes reads by history, or by search where that is refused.
+	changes func(context.Context, feed.Window, feed.Sink) error
+	// entries counts what has been read.
+	entries    atomic.Int64
+	unreadable unreadables
+}
+
+func (s *sweep) isLoaded(t projection.Target) bool { return s.progress[t.ID].Loaded }
+
+func (s *sweep) isBuilding(t projection.Target) bool { return s.definitions[t.ID].State == Building }
+
+func (s *sweep) run(ctx context.Context, targets []projection.Target) error {
+	if err := s.begin(ctx, targets); err != nil {
 		return err
 	}
-	for _, t := range ready {
-		if t.Definition.State == Building {
-			if err := j.swap(ctx, t); err != nil {
-				return err
-			}
-		}
+	loading := where(targets, func(t projection.Target) bool { return !s.isLoaded(t) })
+	if len(loading) == 0 {
+		return s.finish(ctx, targets)
 	}
-	return loadErr
+	errLoad := s.load(ctx, loading)
+	if errLoad != nil {
+		targets = where(targets, s.isLoaded)
+	}
+	if errors.Is(errLoad, feed.ErrUnfinished) {
+		s.record.edit(func(run *report.Run) { run.Unfinished = true })
+		errLoad = nil
+	}
+	if _, oneViewFailed := errors.AsType[projection.TargetError](errLoad); oneViewFailed || len(targets) == 0 {
+		return errLoad
+	}
+	if err := s.begin(ctx, targets); err != nil {
+		return errors.Join(errLoad, err)
+	}
+	return errors.Join(errLoad, s.finish(ctx, targets))
 }
 
-// sink stores pages in the targets, and their progress as it is reached.
-func (j *job) sink(targets []target, progress func(time.Time) Progress) feed.Sink {
+// finish brings views that hold every resource up to date, proves them, and swaps in those that were rebuilt.
+func (s *sweep) finish(ctx context.Context, targets []projection.Target) error {
+	if err := s.catchUp(ctx, targets); err != nil {
+		return err
+	}
+	held, err := s.prove(ctx, targets)
+	if err != nil {
+		return err
+	}
+	var failures []error
+	for _, t := range targets {
+		if !s.isLoaded(t) {
+			s.record.changed(report.Change{Action: report.Load, Subject: t.View.Name})
+		}
+		// A swap would remove at a stroke what is being held for a person to judge.
+		if s.isBuilding(t) && !slices.Contains(held, t.View.Name) {
+			failures = append(failures, s.swap(ctx, t))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// begin reads the server's clock, and the targets' progress by that clock.
+func (s *sweep) begin(ctx context.Context, targets []projection.Target) error {
+	now, err := s.feed.Clock(ctx)
+	if err != nil {
+		return err
+	}
+	s.now = now
+	clock := Clock{Now: now, Lead: now.Sub(s.mirror.Now())}
+	for _, t := range targets {
+		s.progress[t.ID], err = s.mirror.Store.Begin(ctx, t.ID, clock)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// earliest returns the earliest of one of the targets' times, and no later one than now.
+func (s *sweep) earliest(targets []projection.Target, of func(Progress) time.Time) time.Time {
+	times := []time.Time{s.now}
+	for _, t := range targets {
+		times = append(times, of(s.progress[t.ID]))
+	}
+	return slices.MinFunc(times, time.Time.Compare).Truncate(feed.Tick)
+}
+
+// store applies entries, and returns what was written. A resource that is refused for a reason of its own is left to
+// the count, and holds up no other.
+func (s *sweep) store(ctx context.Context, targets []projection.Target, entries []fhir.Entry) ([]projection.Write, error) {
+	s.entries.Add(int64(len(entries)))
+	s.record.read(targets, len(entries))
+	entries, err := s.mirror.Handler.Confirm(ctx, targets, entries)
+	if err != nil {
+		return nil, err
+	}
+	writes, unread, err := s.mirror.Handler.Apply(ctx, targets, entries)
+	s.record.wrote(writes)
+	if err != nil {
+		return writes, err
+	}
+	return writes, unread.Outage()
+}
+
+func (s *sweep) sink(targets []projection.Target) feed.Sink {
 	return feed.Sink{
+		Unreadable: s.unreadable.add,
 		Page: func(ctx context.Context, entries []fhir.Entry) error {
-			writes, err := j.Handler.Apply(ctx, plain(targets), entries)
-			j.count(targets, len(entries), writes)
+			_, err := s.store(ctx, targets, entries)
 			return err
 		},
-		Reached: func(ctx context.Context, t time.Time) error { return j.Store.Advance(ctx, ids(targets), progress(t)) },
 	}
 }
 
 // load reads every current resource. History then covers the time from the checkpoint that was taken first.
-func (j *job) load(ctx context.Context, f feed.Feed, targets []target) error {
-	if len(targets) == 0 {
-		return nil
+func (s *sweep) load(ctx context.Context, targets []projection.Target) error {
+	span := feed.Window{From: s.earliest(targets, func(p Progress) time.Time { return p.LoadedUntil }), To: s.now}
+	f := s.feed
+	if s.request.Slice > 0 {
+		f.Until = time.Now().Add(s.request.Slice)
+	} else { // Counting what is left again for each slice would cost a large server more than it tells.
+		s.record.expect(ctx, f.Source, span)
 	}
-	now, err := f.Clock(ctx)
-	if err != nil {
-		return err
+	sink := s.sink(targets)
+	sink.Reached = func(ctx context.Context, t time.Time) error {
+		return s.mirror.Store.AdvanceLoad(ctx, idsOf(targets), t)
 	}
-	from := now
-	for i, t := range targets {
-		progress, err := j.Store.BeginLoad(ctx, t.ID, now)
-		if err != nil {
-			return err
-		}
-		targets[i].Definition.Progress = progress
-		from = slices.MinFunc([]time.Time{from, progress.LoadedUntil}, time.Time.Compare)
-	}
-	if f.Until.IsZero() { // Counting what is left again for each slice would cost a large server more than it tells.
-		j.expect(ctx, f, from, now)
-	}
-	if err := f.Current(ctx, from, now, j.sink(targets, func(t time.Time) Progress { return Progress{LoadedUntil: t} })); err != nil {
-		return err
-	}
-	for _, t := range targets {
-		j.changed(report.Load, t.View.Name)
-	}
-	return j.Store.Advance(ctx, ids(targets), Progress{Loaded: true})
+	return f.Current(ctx, span, sink)
 }
 
-func (j *job) catchUp(ctx context.Context, f feed.Feed, targets []target, asked time.Time) error {
-	if len(targets) == 0 {
-		return nil
-	}
-	behind := slices.MinFunc(targets, func(a, b target) int { return a.Definition.Checkpoint.Compare(b.Definition.Checkpoint) })
-	since := behind.Definition.Checkpoint.Add(-j.Overlap)
-	if !asked.IsZero() && asked.Before(since) {
+// askHistoryAgain is how long a refusal of _history is taken to stand.
+const askHistoryAgain = time.Hour
+
+func (s *sweep) catchUp(ctx context.Context, targets []projection.Target) error {
+	ids, store := idsOf(targets), s.mirror.Store
+	since := s.earliest(targets, func(p Progress) time.Time { return p.Checkpoint }).Add(-s.mirror.Overlap)
+	if asked := s.request.Since; !asked.IsZero() && asked.Before(since) {
 		since = asked
 	}
-	sink := j.sink(targets, func(t time.Time) Progress { return Progress{Checkpoint: t} })
+	sink := s.sink(targets)
+	sink.Reached = func(ctx context.Context, t time.Time) error { return store.AdvanceCheckpoint(ctx, ids, t) }
 
-	refused, known := j.historyRefused.Load(f.Type)
-	ask := !known || time.Since(refused.(time.Time)) > time.Hour
-	if ask {
-		err := f.Changes(ctx, historyStart(targets, since, j.Overlap), sink)
+	refused, known := s.mirror.historyRefused.Load(s.feed.Type)
+	askHistory := !known || time.Since(refused.(time.Time)) > askHistoryAgain
+	if askHistory {
+		s.changes = s.feed.Changes
+		err := s.changes(ctx, feed.Window{From: s.historyStart(targets, since), To: s.now}, sink)
 		if err == nil {
-			return j.Store.NoteHistory(ctx, ids(targets), false)
+			return store.NoteHistory(ctx, ids, false)
 		}
 		if !errors.Is(err, feed.ErrNoHistory) {
 			return err
 		}
-		if err := j.Store.NoteHistory(ctx, ids(targets), true); err != nil {
-			return err
-		}
 	}
-	// A search shows no deletes, which leaves them to hints and to verify.
-	err := f.Updated(ctx, since, sink)
-	if err == nil && ask {
-		j.historyRefused.Store(f.Type, time.Now())
+	if err := store.NoteHistory(ctx, ids, true); err != nil {
+		return err
+	}
+	s.changes = s.feed.Current // A search shows no deletes, which leaves them to the count.
+	err := s.changes(ctx, feed.Window{From: since, To: s.now}, sink)
+	if err == nil && askHistory {
+		s.mirror.historyRefused.Store(s.feed.Type, time.Now())
 	}
 	return err
 }
 
 // historyStart goes back over the time in which _history was refused, to find its deletes. Verify has covered what is
 // more than two days back.
-func historyStart(targets []target, since time.Time, overlap time.Duration) time.Time {
-	earliest := since.Add(-48 * time.Hour)
+func (s *sweep) historyStart(targets []projection.Target, since time.Time) time.Time {
+	limit := since.Add(-48 * time.Hour)
 	for _, t := range targets {
-		if from := t.Definition.HistoryFrom; !from.IsZero() && from.Add(-overlap).Before(since) {
-			since = slices.MaxFunc([]time.Time{from.Add(-overlap), earliest}, time.Time.Compare)
+		refusedFrom := s.progress[t.ID].HistoryFrom
+		if from := refusedFrom.Add(-s.mirror.Overlap); !refusedFrom.IsZero() && from.Before(since) {
+			since = slices.MaxFunc([]time.Time{from, limit}, time.Time.Compare)
 		}
 	}
 	return since
 }
 
-func (j *job) swap(ctx context.Context, t target) error {
-	blockers, err := j.Store.Swap(ctx, t.Target)
-	switch {
-	case err != nil:
+func (s *sweep) swap(ctx context.Context, t projection.Target) error {
+	name := t.View.Name
+	blockers, err := s.mirror.Store.Swap(ctx, t)
+	if err != nil {
 		return err
-	case len(blockers) > 0:
-		j.flag(report.Blocked, t.View.Name, "the rebuilt view is ready, and the old one is kept current, but the swap waits for: "+
-			strings.Join(blockers, "; ")+". Drop each, sweep, and create it again", "operator sweep")
-	default:
-		j.Registry.Forget()
-		j.changed(report.Swap, t.View.Name)
 	}
+	if len(blockers) > 0 {
+		s.record.flag(report.Problem{
+			Kind: report.Blocked, Subject: name, Next: "operator sweep",
+			Detail: "the rebuilt view is ready, and the old one is kept current, but the swap waits for: " +
+				strings.Join(blockers, "; ") + ". Drop each, sweep, and create it again",
+		})
+		return nil
+	}
+	s.mirror.Registry.Forget()
+	s.record.changed(report.Change{Action: report.Swap, Subject: name})
+	s.record.edit(func(run *report.Run) {
+		run.Problems = slices.DeleteFunc(run.Problems, func(p report.Problem) bool { return p.Kind == report.Damaged && p.Subject == name })
+	})
 	return nil
 }

@@ -3,7 +3,6 @@ package mirror
 import (
 	"context"
 	"errors"
-	"fmt"
 	"hash/maphash"
 	"slices"
 	"sync/atomic"
@@ -15,11 +14,7 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/view"
 )
 
-const (
-	buckets = 1 << 17
-	// largeView is the size from which removing more than a tenth needs a person's word.
-	largeView = 100
-)
+const buckets = 1 << 17
 
 // VerifyRequest says what one verify is to do.
 type VerifyRequest struct {
@@ -31,29 +26,33 @@ type VerifyRequest struct {
 
 // Verify compares every loaded view with the server, version by version and row by row, and repairs it.
 func (m *Mirror) Verify(ctx context.Context, req VerifyRequest) report.Run {
-	j := job{Mirror: m, run: report.Start(report.JobVerify, req.DryRun)}
+	rec := m.newRecord(report.JobVerify, req.DryRun)
 	snapshot, err := m.Registry.Look(ctx, req.Views)
-	if err == nil {
-		err = j.eachType(ctx, snapshot, func(ctx context.Context, f feed.Feed, targets []target) error {
-			targets = slices.DeleteFunc(targets, func(t target) bool {
-				if !t.Definition.Loaded {
-					j.flag(report.Lagging, t.View.Name, "it is still loading, so it was not verified", "operator sweep")
-				}
-				return !t.Definition.Loaded
-			})
-			if len(targets) == 0 {
-				return nil
-			}
-			v := verification{job: &j, VerifyRequest: req, Feed: f, seed: maphash.MakeSeed(), listed: make([]atomic.Uint64, buckets)}
-			return v.verify(ctx, targets)
-		})
+	if err != nil {
+		return rec.finish(err)
 	}
-	for _, tally := range j.run.Tallies {
+	err = m.eachType(ctx, rec, snapshot, func(ctx context.Context, f feed.Feed, targets []projection.Target) error {
+		var loaded []projection.Target
+		for _, t := range targets {
+			if snapshot.definitions[t.ID].Loaded {
+				loaded = append(loaded, t)
+				continue
+			}
+			rec.flag(report.Problem{Kind: report.Lagging, Subject: t.View.Name, Detail: "it is still loading, so it was not verified", Next: "operator sweep"})
+		}
+		if len(loaded) == 0 {
+			return nil
+		}
+		v := verification{mirror: m, record: rec, request: req, feed: f, seed: maphash.MakeSeed(), listed: make([]atomic.Uint64, buckets)}
+		return v.run(ctx, loaded)
+	})
+	run := m.finish(ctx, rec, err)
+	for _, tally := range run.Tallies {
 		if tally.Repaired > 0 {
-			j.run.Changes = append(j.run.Changes, report.Change{Action: report.Repair, Subject: tally.View, Notes: []string{report.Count(tally.Repaired, "difference")}})
+			run.Changes = append(run.Changes, report.Change{Action: report.Repair, Subject: tally.View, Notes: []string{report.Count(tally.Repaired, "difference")}})
 		}
 	}
-	return j.run.Finish(err)
+	return run
 }
 
 // verification is the verify of one type.
@@ -61,11 +60,14 @@ func (m *Mirror) Verify(ctx context.Context, req VerifyRequest) report.Run {
 // What the server lists is compared page by page. To find what is stored and not listed, without holding either set,
 // each id is hashed into a bucket and the buckets' sums are compared. Only the ids in a bucket that differs are read again.
 type verification struct {
-	*job
-	VerifyRequest
-	feed.Feed
-	seed   maphash.Seed
-	listed []atomic.Uint64
+	mirror  *Mirror
+	record  *record
+	request VerifyRequest
+	feed    feed.Feed
+
+	seed       maphash.Seed
+	listed     []atomic.Uint64
+	unreadable unreadables
 }
 
 func (v *verification) hash(id string) (bucket int, sum uint64) {
@@ -73,33 +75,41 @@ func (v *verification) hash(id string) (bucket int, sum uint64) {
 	return int(sum % buckets), sum
 }
 
-func (v *verification) verify(ctx context.Context, targets []target) error {
-	now, err := v.Clock(ctx)
+func (v *verification) run(ctx context.Context, targets []projection.Target) error {
+	now, err := v.feed.Clock(ctx)
 	if err != nil {
 		return err
 	}
-	v.expect(ctx, v.Feed, feed.Beginning(), now)
-	err = v.Current(ctx, feed.Beginning(), now, feed.Sink{Page: func(ctx context.Context, entries []fhir.Entry) error {
+	everything := feed.Window{From: feed.Beginning(), To: now}
+	v.record.expect(ctx, v.feed.Source, everything)
+	err = v.feed.Current(ctx, everything, feed.Sink{Unreadable: v.unreadable.add, Page: func(ctx context.Context, entries []fhir.Entry) error {
 		erased, err := v.compare(ctx, targets, entries)
 		for _, entry := range entries {
 			if bucket, sum := v.hash(entry.ID); !slices.Contains(erased, entry.ID) {
 				v.listed[bucket].Add(sum)
 			}
 		}
-		v.count(targets, len(entries), nil)
+		v.record.read(targets, len(entries))
 		return err
 	}})
+	if err != nil {
+		return err
+	}
 	for _, t := range targets {
-		if err == nil {
-			err = v.removeUnlisted(ctx, t)
+		if err := v.removeUnlisted(ctx, t); err != nil {
+			return err
 		}
 	}
-	return err
+	v.unreadable.report(v.record, targets...)
+	return nil
 }
 
 // compare repairs the entries that differ from what is stored, and returns those that are erased.
-func (v *verification) compare(ctx context.Context, targets []target, entries []fhir.Entry) (erased []string, err error) {
-	verdicts, err := v.Handler.Differing(ctx, plain(targets), entries)
+func (v *verification) compare(ctx context.Context, targets []projection.Target, entries []fhir.Entry) (erased []string, err error) {
+	if len(entries) == 0 {
+		return nil, nil
+	}
+	verdicts, err := v.mirror.Handler.Differing(ctx, targets, entries)
 	for i, verdict := range verdicts {
 		erased = verdict.Erased
 		err = errors.Join(err, v.repair(ctx, targets[i], verdict.Accepted))
@@ -107,39 +117,50 @@ func (v *verification) compare(ctx context.Context, targets []target, entries []
 	return erased, err
 }
 
-func (v *verification) repair(ctx context.Context, t target, ids []string) error {
-	if v.DryRun || len(ids) == 0 {
+func (v *verification) repair(ctx context.Context, t projection.Target, ids []string) error {
+	if v.request.DryRun || len(ids) == 0 {
 		v.addRepaired(t, len(ids))
 		return nil
 	}
-	writes, unread, err := v.Handler.Repair(ctx, []projection.Target{t.Target}, ids, true)
-	v.count(nil, 0, writes)
-	return errors.Join(err, v.flagUnread(t, unread))
+	writes, unread, err := v.mirror.Handler.Repair(ctx, []projection.Target{t}, ids, true)
+	v.record.wrote(writes)
+	return errors.Join(err, v.noteUnread(unread))
 }
 
-func (v *verification) addRepaired(t target, n int) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.tallies[t.View.Name].Repaired += n
+func (v *verification) addRepaired(t projection.Target, n int) {
+	v.record.tally(t, func(tally *report.Tally) { tally.Repaired += n })
 }
 
-// flagUnread reports resources that the server will not show. A refusal is not proof that they are gone.
-func (v *verification) flagUnread(t target, unread map[string]error) error {
-	for id, err := range unread {
-		if fhir.Unavailable(err) {
-			return err
-		}
-		v.flag(report.Unreadable, t.View.Name, fmt.Sprintf("%s/%s, and perhaps others, could not be read, and so are kept: %v", v.Type, id, err), "operator doctor")
+// noteUnread remembers the resources that the server will not show. A refusal is not proof that they are gone.
+func (v *verification) noteUnread(unread projection.Unread) error {
+	if err := unread.Outage(); err != nil {
+		return err
+	}
+	for id := range unread {
+		v.unreadable.add(id)
 	}
 	return nil
+}
+
+// reopen drops the explanations that report a problem which this verify has found to be over.
+func (v *verification) reopen(ctx context.Context, t projection.Target) error {
+	if v.request.DryRun {
+		return nil
+	}
+	differences, err := v.mirror.Store.Differences(ctx, t.ID)
+	troubled := where(differences, func(d Difference) bool { return d.Held > 0 || d.hasUnreadable() && v.unreadable.count() == 0 })
+	if err != nil || len(troubled) == 0 {
+		return err
+	}
+	return v.mirror.Store.Explain(ctx, t.ID, windowsOf(troubled), nil)
 }
 
 var errMassRemoval = errors.New("too much is gone")
 
 // removeUnlisted first counts what is gone, and only then removes it.
-func (v *verification) removeUnlisted(ctx context.Context, t target) error {
+func (v *verification) removeUnlisted(ctx context.Context, t projection.Target) error {
 	sums, stored := make([]uint64, buckets), 0
-	for ids, err := range v.Store.LiveIDs(ctx, t.ID) {
+	for ids, err := range v.mirror.Store.LiveIDs(ctx, t.ID) {
 		if err != nil {
 			return err
 		}
@@ -160,17 +181,17 @@ func (v *verification) removeUnlisted(ctx context.Context, t target) error {
 			bucket, _ := v.hash(id)
 			holdsGone[bucket] = true
 		}
-		if gone += len(ids); stored >= largeView && gone > stored/10 && !v.Yes {
+		gone += len(ids)
+		if isMassRemoval(gone, stored) && !v.request.Yes {
 			return errMassRemoval
 		}
 		return nil
 	})
 	switch {
 	case errors.Is(err, errMassRemoval):
-		v.flag(report.MassRemoval, t.View.Name, fmt.Sprintf("at least %d of its %d resources are gone from the server, which is more than a tenth, "+
-			"so none was removed: make sure that this is the right server, with all its data", gone, stored), "operator verify --yes")
+		v.record.flag(report.MassRemovalProblem(t.View.Name, gone))
 		return nil
-	case err == nil && v.DryRun:
+	case err == nil && v.request.DryRun:
 		v.addRepaired(t, gone)
 	case err == nil:
 		err = v.reread(ctx, t, holdsGone, func(ids []string) error { return v.repair(ctx, t, ids) })
@@ -178,36 +199,39 @@ func (v *verification) removeUnlisted(ctx context.Context, t target) error {
 	if err != nil {
 		return err
 	}
-	strays, err := v.Store.Strays(ctx, t.ID, !v.DryRun)
+	strays, err := v.mirror.Store.Strays(ctx, t.ID, !v.request.DryRun)
+	if err != nil {
+		return err
+	}
 	v.addRepaired(t, strays)
-	return err
+	return v.reopen(ctx, t)
 }
 
 // reread reads the stored resources in the chosen buckets from the server, and hands on those that are gone.
-func (v *verification) reread(ctx context.Context, t target, chosen []bool, onGone func(ids []string) error) error {
+func (v *verification) reread(ctx context.Context, t projection.Target, chosen []bool, onGone func(ids []string) error) error {
 	if !slices.Contains(chosen, true) {
 		return nil
 	}
 	check := func(ids []string) error {
-		entries, unread := v.Handler.Fetch(ctx, v.Type, ids)
+		entries, unread := v.mirror.Handler.Fetch(ctx, v.feed.Type, ids)
 		var gone []string
 		entries = slices.DeleteFunc(entries, func(e fhir.Entry) bool {
-			if e.JSON == "" {
+			if e.Gone() {
 				gone = append(gone, e.ID)
 			}
-			return e.JSON == ""
+			return e.Gone()
 		})
 		var err error
-		if !v.DryRun { // One that was left out of the listing has not been compared. A dry run would count others twice.
-			_, err = v.compare(ctx, []target{t}, entries)
+		if !v.request.DryRun { // One that was left out of the listing has not been compared. A dry run would count others twice.
+			_, err = v.compare(ctx, []projection.Target{t}, entries)
 		}
-		if err = errors.Join(err, v.flagUnread(t, unread)); err != nil {
+		if err = errors.Join(err, v.noteUnread(unread)); err != nil {
 			return err
 		}
 		return onGone(gone)
 	}
 	var pending []string
-	for ids, err := range v.Store.LiveIDs(ctx, t.ID) {
+	for ids, err := range v.mirror.Store.LiveIDs(ctx, t.ID) {
 		if err != nil {
 			return err
 		}
@@ -215,7 +239,7 @@ func (v *verification) reread(ctx context.Context, t target, chosen []bool, onGo
 			if bucket, _ := v.hash(id); chosen[bucket] {
 				pending = append(pending, id)
 			}
-			if len(pending) == projection.FetchBatch*v.FHIR.Concurrency {
+			if len(pending) == projection.FetchBatch*v.feed.FHIR.Concurrency {
 				if err := check(pending); err != nil {
 					return err
 				}

@@ -2,14 +2,19 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/fhiroperator/fhir-operator/internal/mirror"
-	"github.com/fhiroperator/fhir-operator/internal/report"
+	"github.com/fhiroperator/fhir-operator/internal/projection"
 	"github.com/fhiroperator/fhir-operator/internal/view"
 )
+
+// briefWait is how long a change to a table waits for its lock. The table's readers and writers queue behind it.
+const briefWait = 2 * time.Second
 
 // Catalog is the mirror.Catalog.
 type Catalog struct{ *DB }
@@ -19,27 +24,28 @@ func (c Catalog) Bind(ctx context.Context, url string) (string, error) {
 	if err := c.exec(ctx, "bind", `INSERT INTO operator.server (url) VALUES ($1) ON CONFLICT DO NOTHING`, url); err != nil {
 		return "", err
 	}
-	var bound string
-	err := c.pool.QueryRow(ctx, `SELECT url FROM operator.server`).Scan(&bound)
-	return bound, wrap("bind", err)
+	bound, err := query(ctx, c.DB, "bind", pgx.RowTo[string], `SELECT url FROM operator.server`)
+	if err != nil {
+		return "", err
+	}
+	return bound[0], nil
 }
 
 // Rebind ties the database to another server. The checkpoints were on the old one's clock, so each view loads again.
+// Once it has returned, nothing that was read from the old server can be stored.
 func (c Catalog) Rebind(ctx context.Context, url string) error {
-	return c.exec(ctx, "rebind", `
-		WITH moved AS (UPDATE operator.server SET url = $1, dialect = NULL WHERE url <> $1 RETURNING 1)
-		UPDATE operator.views SET checkpoint = NULL, loaded_until = NULL, loaded = false, history_from = NULL WHERE EXISTS (SELECT FROM moved)`, url)
-}
-
-// Definitions implements mirror.Catalog.
-func (c Catalog) Definitions(ctx context.Context) ([]mirror.Definition, error) {
-	return query(ctx, c.DB, "read the views", func(row pgx.CollectableRow) (d mirror.Definition, err error) {
-		var seconds float64
-		err = row.Scan(&d.ID, &d.Name, &d.Hash, &d.State, &d.JSON, moment{&d.Checkpoint}, moment{&d.LoadedUntil}, &d.Loaded, moment{&d.HistoryFrom}, &seconds, &d.TableMissing)
-		d.Unclaimed = report.Seconds(seconds)
-		return d, err
-	}, `SELECT id, name, hash, state, definition, checkpoint, loaded_until, loaded, history_from, extract(epoch FROM now() - claimed_at)::float8, NOT `+ownsTable+`
-		FROM operator.views ORDER BY id`)
+	return c.transact(ctx, "rebind", func(tx pgx.Tx) error {
+		if err := lockExclusively(ctx, tx, lockViews); err != nil {
+			return err
+		}
+		_, err := tx.Exec(ctx, `
+			WITH moved AS (UPDATE operator.server SET url = $1, dialect = NULL WHERE url <> $1 RETURNING 1),
+			forgotten AS (DELETE FROM operator.differences WHERE EXISTS (SELECT FROM moved))
+			UPDATE operator.views SET checkpoint = NULL, loaded_until = NULL, loaded = false, history_from = NULL,
+				clock_lead = NULL, counted_at = NULL, next_part = NULL, no_counts = false
+			WHERE id IN (SELECT id FROM operator.views WHERE EXISTS (SELECT FROM moved) ORDER BY id FOR UPDATE)`, url)
+		return err
+	})
 }
 
 // Claim implements mirror.Catalog.
@@ -50,12 +56,35 @@ func (c Catalog) Claim(ctx context.Context, ids []int) error {
 // inOrder selects the definitions in $1, locked in the one order that keeps concurrent updates from deadlocking.
 const inOrder = `id IN (SELECT id FROM operator.views WHERE id = ANY ($1) ORDER BY id FOR UPDATE)`
 
+// changeView runs a transaction that changes the objects of one view. It holds up no other view.
+func (db *DB) changeView(ctx context.Context, step, name string, work func(pgx.Tx) error) error {
+	return db.transact(ctx, step, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock($1, hashtext($2))`, lockDefinitions, name); err != nil {
+			return err
+		}
+		if err := waitForLocks(ctx, tx, briefWait); err != nil {
+			return err
+		}
+		if err := becomeOwner(ctx, tx); err != nil {
+			return err
+		}
+		return work(tx)
+	})
+}
+
 // Create implements mirror.Catalog. A view's first definition is live at once, since there is no other to read.
 func (c Catalog) Create(ctx context.Context, v *view.View, newest int) error {
-	return c.changeViews(ctx, "create the view "+v.Name, func(tx pgx.Tx) error {
+	return c.changeView(ctx, "create the view "+v.Name, v.Name, func(tx pgx.Tx) error {
 		existing, err := findObjects(ctx, tx, `name = $1`, v.Name)
-		if err != nil || len(existing) == 0 && newest != 0 || len(existing) > 0 && existing[len(existing)-1].id != newest {
+		if err != nil {
 			return err
+		}
+		actualNewest := 0
+		if len(existing) > 0 {
+			actualNewest = existing[len(existing)-1].id
+		}
+		if actualNewest != newest {
+			return nil
 		}
 		o := objects{schema: c.schema, table: v.Name, Resource: v.Resource, state: mirror.Live, columns: v.Columns}
 		for _, other := range existing {
@@ -65,47 +94,155 @@ func (c Catalog) Create(ctx context.Context, v *view.View, newest int) error {
 				return err
 			}
 		}
-		if err := tx.QueryRow(ctx, `SELECT nextval(pg_get_serial_sequence('operator.views', 'id'))`).Scan(&o.id); err != nil {
-			return err
-		}
-		parts := []string{"tables", "functions", "projection"}
-		if o.state == mirror.Building {
-			o.schema, o.table, parts = "operator", fmt.Sprintf("rows_%d", o.id), parts[:2]
-		} else if err := refuseTaken(ctx, tx, o); err != nil {
-			return err
-		}
-		if err := o.create(ctx, tx, parts...); err != nil {
-			return err
-		}
-		_, err = tx.Exec(ctx, `INSERT INTO operator.views (id, name, resource_type, hash, definition, state, table_schema, table_name)
-			OVERRIDING SYSTEM VALUE VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`, o.id, v.Name, v.Resource, v.Hash(), string(v.Definition), o.state, o.schema, o.table)
-		return err
+		return create(ctx, tx, o, v)
 	})
 }
 
-func refuseTaken(ctx context.Context, tx pgx.Tx, o objects) error {
-	taken, err := collect(ctx, tx, pgx.RowTo[string], `SELECT name FROM unnest($1::text[]) name WHERE to_regclass(name) IS NOT NULL`, []string{o.Table(), o.Projection()})
+func create(ctx context.Context, tx pgx.Tx, o objects, v *view.View) error {
+	if err := tx.QueryRow(ctx, `SELECT nextval(pg_get_serial_sequence('operator.views', 'id'))`).Scan(&o.id); err != nil {
+		return err
+	}
+	if o.state == mirror.Building {
+		o.schema, o.table = "operator", buildingName(o.id)
+	}
+	if err := refuseTaken(ctx, tx, o.Table(), o.Projection()); err != nil {
+		return err
+	}
+	if err := o.run(ctx, tx, "tables"); err != nil {
+		return err
+	}
+	if err := o.install(ctx, tx); err != nil {
+		return err
+	}
+	_, err := tx.Exec(ctx, `
+		INSERT INTO operator.views (id, name, resource_type, hash, definition, state, table_schema, table_name, rows_table, objects_version)
+		OVERRIDING SYSTEM VALUE VALUES ($1, $2, $3, $4, $5, $6, $7, $8, to_regclass($9), $10)`,
+		o.id, v.Name, v.Resource, v.Hash(), string(v.Definition), o.state, o.schema, o.table, o.Table(), objectsVersion)
+	return err
+}
+
+func refuseTaken(ctx context.Context, tx pgx.Tx, names ...string) error {
+	taken, err := collect(ctx, tx, pgx.RowTo[string],
+		`SELECT name FROM unnest($1::text[]) name WHERE to_regclass(name) IS NOT NULL`, names)
 	if len(taken) > 0 {
 		return fmt.Errorf("%s exists, and the operator did not make it: rename it or the view, or set database.schema", taken[0])
 	}
 	return err
 }
 
-// Retire implements mirror.Catalog.
-func (c Catalog) Retire(ctx context.Context, id int) error {
-	return c.changeViews(ctx, "drop what is left of a view whose table or index is gone", func(tx pgx.Tx) error {
-		found, err := findObjects(ctx, tx, `id = $1 AND (state = 'building' OR NOT `+ownsTable+`)`, id)
+// Refit implements mirror.Catalog.
+func (c Catalog) Refit(ctx context.Context, target projection.Target) error {
+	name := target.View.Name
+	// Only a role with more rights than the service's can do this, and only such a role can have made it necessary.
+	err := c.transact(ctx, "take over the view "+name, func(tx pgx.Tx) error {
+		if err := waitForLocks(ctx, tx, briefWait); err != nil {
+			return err
+		}
+		if needed, err := (objects{id: target.ID}).holds(ctx, tx, otherOwner); err != nil || !needed {
+			return err
+		}
+		_, err := tx.Exec(ctx, `SELECT operator.hand_over(`+ownerSQL+`)`)
+		return err
+	})
+	if sqlState(err) == insufficientRights {
+		return errors.New("the tables of the view " + name + " belong to another role: operator doctor gives the statement to run")
+	}
+	if err != nil {
+		return err
+	}
+	return c.changeView(ctx, "refit the view "+name, name, func(tx pgx.Tx) error {
+		found, err := findObjects(ctx, tx, `id = $1 AND objects_version <= $2`, target.ID, objectsVersion)
 		if err != nil || len(found) == 0 {
+			return err
+		}
+		o := found[0]
+		o.columns = target.View.Columns
+		return refit(ctx, tx, o)
+	})
+}
+
+func refit(ctx context.Context, tx pgx.Tx, o objects) error {
+	hasProjection, err := o.holds(ctx, tx, projectionInPlace)
+	if err != nil {
+		return err
+	}
+	if !hasProjection {
+		if err := refuseTaken(ctx, tx, o.Projection()); err != nil {
+			return err
+		}
+	}
+	if err := o.install(ctx, tx); err != nil {
+		return err
+	}
+	if !hasProjection {
+		if err := revokeAll(ctx, tx, o.Projection()); err != nil {
+			return err
+		}
+	}
+	_, err = tx.Exec(ctx, `UPDATE operator.views SET objects_version = $2 WHERE id = $1`, o.id, objectsVersion)
+	return err
+}
+
+// Retire implements mirror.Catalog.
+func (c Catalog) Retire(ctx context.Context, d mirror.Definition) error {
+	return c.changeView(ctx, "retire a definition of the view "+d.Name, d.Name, func(tx pgx.Tx) error {
+		found, err := findObjects(ctx, tx, `id = $1 AND (state = 'building' OR NOT `+tableInPlace+`)`, d.ID)
+		if err != nil || len(found) == 0 {
+			return err
+		}
+		if err := dropProjection(ctx, tx, found[0]); err != nil {
 			return err
 		}
 		return retire(ctx, tx, found[0])
 	})
 }
 
-// retire drops a definition's objects, but no table that is under a view's name. Without its functions, no replica
-// can write for it.
+// dropProjection drops the SQL view under a definition's name, if it is the operator's own.
+func dropProjection(ctx context.Context, tx pgx.Tx, o objects) error {
+	ours, err := o.holds(ctx, tx, projectionInPlace)
+	if err != nil || !ours {
+		return err
+	}
+	_, err = tx.Exec(ctx, `DROP VIEW `+o.Projection())
+	return err
+}
+
+// retire takes a definition's functions, without which no replica can write for it. It needs no lock on its tables.
 func retire(ctx context.Context, tx pgx.Tx, o objects) error {
-	_, err := tx.Exec(ctx, fmt.Sprintf(`DROP FUNCTION %s, %s; DROP TABLE IF EXISTS operator.rows_%d, %s;
-		UPDATE operator.views SET state = 'retired' WHERE id = %[3]d`, o.Write(), o.Compare(), o.id, o.Versions()))
+	_, err := tx.Exec(ctx, fmt.Sprintf(`DROP FUNCTION IF EXISTS %s, %s;
+		DELETE FROM operator.differences WHERE view_id = %d;
+		UPDATE operator.views SET state = 'retired' WHERE id = %[3]d`, o.Write(), o.Compare(), o.id))
+	return err
+}
+
+// Tidy implements mirror.Catalog. A table that someone has renamed is theirs to drop. Until they do, its versions are
+// kept too, so that an erasure still reaches it.
+func (c Catalog) Tidy(ctx context.Context) error {
+	leftovers, err := query(ctx, c.DB, "find retired tables", pgx.RowTo[int], `
+		SELECT id FROM operator.views WHERE state = 'retired' AND (`+versionsExist+` OR `+tableExists+`)
+			AND (NOT `+tableExists+` OR rows_table = to_regclass('operator.rows_' || id))`)
+	for _, id := range leftovers {
+		err = errors.Join(err, c.dropLeftovers(ctx, id))
+	}
+	return err
+}
+
+func (c Catalog) dropLeftovers(ctx context.Context, id int) error {
+	err := c.transact(ctx, "drop retired tables", func(tx pgx.Tx) error {
+		if err := waitForLocks(ctx, tx, 50*time.Millisecond); err != nil {
+			return err
+		}
+		return dropTables(ctx, tx, objects{id: id, schema: "operator", table: buildingName(id)})
+	})
+	switch sqlState(err) {
+	case lockNotAvailable, dependentObjects, insufficientRights: // They do no harm, and the next sweep tries again.
+		return nil
+	}
+	return err
+}
+
+func dropTables(ctx context.Context, tx pgx.Tx, o objects) error {
+	_, err := tx.Exec(ctx, fmt.Sprintf(`DROP TABLE IF EXISTS %s, %s; DROP FUNCTION IF EXISTS %s;
+		UPDATE operator.views SET rows_table = NULL WHERE id = %d`, o.Versions(), o.Table(), o.Visible(), o.id))
 	return err
 }

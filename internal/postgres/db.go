@@ -22,63 +22,51 @@ import (
 // The advisory locks, each held for one transaction.
 const (
 	lockMigrations = 0x6f70_6572_0001
-	// lockViews is shared by every write to a view. Erasing and changing tables take it alone.
+	// lockViews is shared by every write to a view. An erasure and a rebinding take it alone. Whoever needs it locks its
+	// tables first.
 	lockViews = 0x6f70_6572_0002
+	// lockDefinitions, with the hash of a view's name, is taken to change that view's objects.
+	lockDefinitions = 0x6f70_6572
 )
 
-// DB is a pool of connections.
+// The SQLSTATEs that mean something here.
+const (
+	readOnlyTransaction = "25006"
+	dependentObjects    = "2BP01"
+	insufficientRights  = "42501"
+	undefinedTable      = "42P01"
+	tooManyConnections  = "53300"
+	lockNotAvailable    = "55P03"
+	// These two are raised by the operator's own functions.
+	rowsHidden  = "OP001"
+	otherServer = "OP002"
+)
+
+// DB is one database.
 type DB struct {
-	pool *pgxpool.Pool
+	pool *pool
 	// schema is where new views get their tables.
 	schema   string
 	migrated atomic.Bool
 }
 
-// Open prepares a pool with room for the given number of concurrent writers.
+// Open prepares a pool with room for the given number of concurrent writers, unless the URL sets pool_max_conns.
 func Open(url *input.Secret, schema string, writers int) (*DB, error) {
-	parse := func() (*pgxpool.Config, error) {
-		value, err := url.Value()
-		if err != nil {
-			return nil, err
-		}
-		config, err := pgxpool.ParseConfig(value)
-		if err != nil { // Its own text quotes the URL.
-			return nil, errors.New("database.url is not a valid PostgreSQL URL, such as postgres://user:password@host/database, or names a file that cannot be read")
-		}
-		config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
-		if config.ConnConfig.ConnectTimeout == 0 {
-			config.ConnConfig.ConnectTimeout = 5 * time.Second
-		}
-		if config.ConnConfig.RuntimeParams["application_name"] == "" {
-			config.ConnConfig.RuntimeParams["application_name"] = "fhir-operator"
-		}
-		return config, nil
-	}
-	config, err := parse()
+	pool, err := newPool(url, writers)
 	if err != nil {
 		return nil, err
 	}
-	// Leases and records must not queue behind a load.
-	config.MaxConns = int32(writers) + 4
-	config.BeforeConnect = func(_ context.Context, conn *pgx.ConnConfig) error {
-		current, err := parse() // The password may have been rotated.
-		if err == nil {
-			*conn = *current.ConnConfig
-		}
-		return err
-	}
-	pool, err := pgxpool.NewWithConfig(context.Background(), config)
-	return &DB{pool: pool, schema: schema}, err
+	return &DB{pool: pool, schema: schema}, nil
 }
 
 // Address names the database, without the credentials with which it is reached.
 func (db *DB) Address() string {
-	c := db.pool.Config().ConnConfig
+	c := db.pool.conns.Config().ConnConfig
 	return fmt.Sprintf("%s:%d/%s", c.Host, c.Port, c.Database)
 }
 
 // Close ends every connection.
-func (db *DB) Close() { db.pool.Close() }
+func (db *DB) Close() { db.pool.conns.Close() }
 
 func wrap(step string, err error) error {
 	if err == nil {
@@ -94,13 +82,19 @@ func sqlState(err error) string {
 	return ""
 }
 
-func (db *DB) exec(ctx context.Context, step, sql string, args ...any) error {
-	err := db.Migrate(ctx)
-	if err == nil {
-		_, err = db.pool.Exec(ctx, sql, args...)
-		err = wrap(step, err)
+// use lends a connection to the migrated database.
+func (db *DB) use(ctx context.Context, step string, work func(*pgxpool.Conn) error) error {
+	if err := db.Migrate(ctx); err != nil {
+		return err
 	}
-	return err
+	return wrap(step, db.pool.use(ctx, work))
+}
+
+func (db *DB) exec(ctx context.Context, step, sql string, args ...any) error {
+	return db.use(ctx, step, func(conn *pgxpool.Conn) error {
+		_, err := conn.Exec(ctx, sql, args...)
+		return err
+	})
 }
 
 type querier interface {
@@ -113,30 +107,34 @@ func collect[T any](ctx context.Context, q querier, scan pgx.RowToFunc[T], sql s
 }
 
 func query[T any](ctx context.Context, db *DB, step string, scan pgx.RowToFunc[T], sql string, args ...any) ([]T, error) {
-	if err := db.Migrate(ctx); err != nil {
-		return nil, err
-	}
-	items, err := collect(ctx, db.pool, scan, sql, args...)
-	return items, wrap(step, err)
-}
-
-// alone runs a transaction that holds an advisory lock by itself.
-func (db *DB) alone(ctx context.Context, lock int64, work func(pgx.Tx) error) error {
-	return pgx.BeginTxFunc(ctx, db.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
-		// Every writer waits for this lock, so a process that freezes while it holds it must lose it.
-		if _, err := tx.Exec(ctx, fmt.Sprintf("SET LOCAL idle_in_transaction_session_timeout = '30s'; SELECT pg_advisory_xact_lock(%d)", lock)); err != nil {
-			return err
-		}
-		return work(tx)
-	})
-}
-
-// changeViews runs a transaction during which no view is written.
-func (db *DB) changeViews(ctx context.Context, step string, work func(pgx.Tx) error) error {
-	if err := db.Migrate(ctx); err != nil {
+	var items []T
+	err := db.use(ctx, step, func(conn *pgxpool.Conn) (err error) {
+		items, err = collect(ctx, conn, scan, sql, args...)
 		return err
-	}
-	return wrap(step, db.alone(ctx, lockViews, work))
+	})
+	return items, err
+}
+
+// transact runs a transaction in which each statement sees what was committed before it. Others may be waiting for its
+// locks, so a process that freezes in it loses them.
+func transact(ctx context.Context, conn *pgxpool.Conn, work func(pgx.Tx) error) error {
+	const begin = `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '30s'`
+	return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{BeginQuery: begin}, work)
+}
+
+func (db *DB) transact(ctx context.Context, step string, work func(pgx.Tx) error) error {
+	return db.use(ctx, step, func(conn *pgxpool.Conn) error { return transact(ctx, conn, work) })
+}
+
+func lockExclusively(ctx context.Context, tx pgx.Tx, lock int64) error {
+	_, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock($1)`, lock)
+	return err
+}
+
+// waitForLocks limits how long the rest of a transaction waits for any one lock.
+func waitForLocks(ctx context.Context, tx pgx.Tx, limit time.Duration) error {
+	_, err := tx.Exec(ctx, fmt.Sprintf(`SET LOCAL lock_timeout = %d`, limit.Milliseconds()))
+	return err
 }
 
 // moment scans a timestamp, with NULL as the zero time.

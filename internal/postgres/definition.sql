@@ -1,4 +1,8 @@
-{{- /* The objects that belong to one definition of one view. Every name arrives quoted. */ -}}
+{{- /*
+The objects that belong to one definition of one view. Every name arrives quoted.
+
+All but "tables" are run again on existing definitions when objectsVersion rises, so they must be safe to repeat.
+*/ -}}
 
 {{define "tables"}}
 CREATE TABLE {{.Versions}} (
@@ -17,14 +21,32 @@ CREATE TABLE {{.Versions}} (
 CREATE INDEX ON {{.Versions}} USING gin (patients);
 CREATE INDEX ON {{.Versions}} (resource_id) WHERE failure IS NOT NULL;
 CREATE TABLE {{.Table}} (resource_id text COLLATE "C" NOT NULL, {{.Typed}});
-CREATE INDEX {{.Index}} ON {{.Table}} (resource_id);
 {{end}}
 
+{{define "indexes"}}
+CREATE INDEX IF NOT EXISTS {{.TimeIndex}} ON {{.Versions}} (last_updated) WHERE NOT deleted;
+CREATE INDEX IF NOT EXISTS {{.Index}} ON {{.Table}} (resource_id);
+{{end}}
+
+{{- /*
+A SQL view reads its tables as its owner, past their policies. So a reader to whom row security applies gets the rows
+from a function, which runs as that reader, and gets no row for a deleted or retracted resource.
+*/ -}}
 {{define "projection"}}
-CREATE VIEW {{.Projection}} AS
+CREATE OR REPLACE FUNCTION {{.Visible}}(text) RETURNS SETOF record LANGUAGE plpgsql STABLE ROWS 1 AS $$
+BEGIN
+    RETURN QUERY SELECT {{.Columns "r"}} FROM {{.Table}} r WHERE r.resource_id = $1;
+END $$;
+GRANT EXECUTE ON FUNCTION {{.Visible}} TO PUBLIC;
+
+CREATE OR REPLACE VIEW {{.Projection}} AS
 SELECT '{{.Resource}}'::text AS resource_type, resource_id, v.version, v.deleted, v.retracted, {{.Columns "r"}}, v.processed_at
 FROM {{.Versions}} v LEFT JOIN {{.Table}} r USING (resource_id)
-WHERE NOT v.hidden AND (v.deleted OR v.retracted OR r.resource_id IS NOT NULL);
+WHERE NOT row_security_active({{.TableOID}}) AND NOT v.hidden AND (v.deleted OR v.retracted OR r.resource_id IS NOT NULL)
+UNION ALL
+SELECT '{{.Resource}}', v.resource_id, v.version, v.deleted, v.retracted, {{.Columns "r"}}, v.processed_at
+FROM {{.Versions}} v, {{.Visible}}(v.resource_id) AS r ({{.Typed}})
+WHERE row_security_active({{.TableOID}}) AND has_table_privilege({{.TableOID}}, 'SELECT') AND NOT v.hidden;
 {{end}}
 
 {{- /*

@@ -14,9 +14,6 @@ type Gaps struct{ *DB }
 // RecordSightings implements reconcile.GapRecorder. A Subscription with a new id was re-created by someone else
 // between two sightings, so that is a gap too.
 func (g Gaps) RecordSightings(ctx context.Context, sightings []report.Sighting) error {
-	if err := g.Migrate(ctx); err != nil {
-		return err
-	}
 	batch := new(pgx.Batch)
 	batch.Queue(`LOCK operator.sightings IN EXCLUSIVE MODE`)
 	for _, s := range sightings {
@@ -28,7 +25,7 @@ func (g Gaps) RecordSightings(ctx context.Context, sightings []report.Sighting) 
 				SET subscription_id = excluded.subscription_id, delivering_at = excluded.delivering_at WHERE s.delivering_at <= excluded.delivering_at`, s.Name, s.ID, s.At)
 		}
 	}
-	return wrap("record gaps", pgx.BeginFunc(ctx, g.pool, func(tx pgx.Tx) error { return tx.SendBatch(ctx, batch).Close() }))
+	return g.transact(ctx, "record gaps", func(tx pgx.Tx) error { return tx.SendBatch(ctx, batch).Close() })
 }
 
 // Recent returns a Subscription's latest gaps, newest first.

@@ -4,8 +4,10 @@ import (
 	"context"
 	"embed"
 	"fmt"
+	"io/fs"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 //go:embed migrations
@@ -18,34 +20,51 @@ func (db *DB) Migrate(ctx context.Context) error {
 		return nil
 	}
 	files, _ := migrations.ReadDir("migrations") // They are embedded.
-	applied, err := schemaVersion(ctx, db.pool)
-	if err != nil {
-		return wrap("connect", err)
-	}
-	if applied < len(files) {
-		err = db.alone(ctx, lockMigrations, func(tx pgx.Tx) error {
-			// CREATE SCHEMA IF NOT EXISTS would need a privilege that a role with a ready-made schema can do without.
-			_, err := tx.Exec(ctx, `DO $$ BEGIN IF to_regnamespace('operator') IS NULL THEN CREATE SCHEMA operator; END IF; END $$;
-				CREATE TABLE IF NOT EXISTS operator.migrations (version integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())`)
-			if err == nil {
-				applied, err = schemaVersion(ctx, tx)
-			}
-			for ; err == nil && applied < len(files); applied++ {
-				script, _ := migrations.ReadFile("migrations/" + files[applied].Name())
-				_, err = tx.Exec(ctx, fmt.Sprintf("%s; INSERT INTO operator.migrations (version) VALUES (%d)", script, applied+1))
-			}
+	step := "connect"
+	err := db.pool.use(ctx, func(conn *pgxpool.Conn) error {
+		applied, err := schemaVersion(ctx, conn)
+		if err != nil || applied == len(files) {
 			return err
-		})
-	}
-	if err == nil && applied > len(files) {
-		err = fmt.Errorf("its schema is version %d, and this release knows only %d: run a newer release", applied, len(files))
-	}
+		}
+		step = "migrate"
+		return transact(ctx, conn, func(tx pgx.Tx) error { return migrate(ctx, tx, files) })
+	})
 	db.migrated.Store(err == nil)
-	return wrap("migrate", err)
+	return wrap(step, err)
+}
+
+func migrate(ctx context.Context, tx pgx.Tx, files []fs.DirEntry) error {
+	if err := lockExclusively(ctx, tx, lockMigrations); err != nil {
+		return err
+	}
+	applied, err := schemaVersion(ctx, tx)
+	if err != nil {
+		return err
+	}
+	if applied > len(files) {
+		return fmt.Errorf("its schema is version %d, and this release knows only %d: run a newer release", applied, len(files))
+	}
+	if err := becomeOwner(ctx, tx); err != nil {
+		return err
+	}
+	// Replicas that are running queue behind a migration, so it must not wait long itself, as it would for a pg_dump.
+	if err := waitForLocks(ctx, tx, briefWait); err != nil {
+		return err
+	}
+	// CREATE SCHEMA IF NOT EXISTS would need a privilege that a role with a ready-made schema can do without.
+	_, err = tx.Exec(ctx, `DO $$ BEGIN IF to_regnamespace('operator') IS NULL THEN CREATE SCHEMA operator; END IF; END $$;
+		CREATE TABLE IF NOT EXISTS operator.migrations (version integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())`)
+	for ; err == nil && applied < len(files); applied++ {
+		script, _ := migrations.ReadFile("migrations/" + files[applied].Name())
+		_, err = tx.Exec(ctx, fmt.Sprintf("%s; INSERT INTO operator.migrations (version) VALUES (%d)", script, applied+1))
+	}
+	return err
 }
 
 func schemaVersion(ctx context.Context, q querier) (int, error) {
-	exists, err := collect(ctx, q, pgx.RowTo[bool], `SELECT to_regclass('operator.migrations') IS NOT NULL`)
+	// to_regclass could answer from a cache that dates from before the wait for the lock.
+	exists, err := collect(ctx, q, pgx.RowTo[bool],
+		`SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = 'operator' AND tablename = 'migrations')`)
 	if err != nil || !exists[0] {
 		return 0, err
 	}
@@ -54,25 +73,4 @@ func schemaVersion(ctx context.Context, q querier) (int, error) {
 		return 0, err
 	}
 	return versions[0], nil
-}
-
-// Inspect checks the database without changing it. It returns the FHIR server that it is bound to, if any, and the
-// statements that would give the operator's role what it lacks.
-func (db *DB) Inspect(ctx context.Context) (bound string, grants []string, err error) {
-	grants, err = collect(ctx, db.pool, pgx.RowTo[string], `
-		SELECT format('GRANT CREATE ON DATABASE %I TO %I', current_database(), current_user)
-		WHERE to_regnamespace('operator') IS NULL AND NOT has_database_privilege(current_database(), 'CREATE')
-		UNION ALL
-		SELECT format('CREATE SCHEMA %I AUTHORIZATION %I', $1::text, current_user) WHERE to_regnamespace(quote_ident($1)) IS NULL
-		UNION ALL
-		SELECT format('GRANT USAGE, CREATE ON SCHEMA %I TO %I', nspname, current_user) FROM pg_namespace
-		WHERE nspname IN ('operator', $1) AND NOT (has_schema_privilege(oid, 'CREATE') AND has_schema_privilege(oid, 'USAGE'))`, db.schema)
-	if err != nil || len(grants) > 0 {
-		return "", grants, wrap("connect", err)
-	}
-	version, err := schemaVersion(ctx, db.pool)
-	if err == nil && version > 0 {
-		err = db.pool.QueryRow(ctx, `SELECT coalesce(max(url), '') FROM operator.server`).Scan(&bound)
-	}
-	return bound, nil, wrap("inspect", err)
 }

@@ -2,11 +2,13 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/fhiroperator/fhir-operator/internal/mirror"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
@@ -14,7 +16,11 @@ import (
 )
 
 // Mirror is the mirror.Store.
-type Mirror struct{ *DB }
+type Mirror struct {
+	*DB
+	// Server is the URL of the FHIR server that is being read.
+	Server string
+}
 
 // Dialect implements mirror.Store.
 func (m Mirror) Dialect(ctx context.Context, detect func() (string, error)) (string, error) {
@@ -29,66 +35,128 @@ func (m Mirror) Dialect(ctx context.Context, detect func() (string, error)) (str
 	if err != nil {
 		return "", err
 	}
-	return dialect, m.exec(ctx, "store the dialect", `UPDATE operator.server SET dialect = $1`, dialect)
+	return dialect, m.exec(ctx, "store the dialect", `UPDATE operator.server SET dialect = $1 WHERE url = $2`, dialect, m.Server)
 }
 
-// BeginLoad implements mirror.Store.
-func (m Mirror) BeginLoad(ctx context.Context, id int, now time.Time) (p mirror.Progress, err error) {
-	err = m.pool.QueryRow(ctx, `
-		UPDATE operator.views SET loaded_until = coalesce(loaded_until, 'epoch'),
-			checkpoint = coalesce(checkpoint, least($2, (SELECT min(last_updated) FROM `+versionsTable(id)+` WHERE NOT deleted)))
-		WHERE id = $1 RETURNING checkpoint, loaded_until, loaded`, id, now).Scan(&p.Checkpoint, &p.LoadedUntil, &p.Loaded)
-	return p, wrap("store the checkpoint", err)
+// record sends statements about what was read from the server, unless the database is no longer bound to that one.
+func (m Mirror) record(ctx context.Context, ids []int, step string, queue func(*pgx.Batch)) error {
+	batch := new(pgx.Batch)
+	batch.Queue(`SELECT FROM operator.server FOR SHARE`) // A rebinding waits for this transaction, or this one for it.
+	batch.Queue(`SELECT operator.require_server($1)`, m.Server)
+	queue(batch)
+	return m.useViews(ctx, ids, step, func(conn *pgxpool.Conn) error { return conn.SendBatch(ctx, batch).Close() })
 }
 
-// Advance implements mirror.Store.
-func (m Mirror) Advance(ctx context.Context, ids []int, p mirror.Progress) error {
-	return m.exec(ctx, "store the checkpoint", `
-		UPDATE operator.views SET checkpoint = greatest(checkpoint, $2), loaded_until = greatest(loaded_until, $3), loaded = loaded OR $4, claimed_at = now()
-		WHERE `+inOrder, ids, nullable(p.Checkpoint), nullable(p.LoadedUntil), p.Loaded)
+// Begin implements mirror.Store.
+func (m Mirror) Begin(ctx context.Context, id int, clock mirror.Clock) (p mirror.Progress, err error) {
+	err = m.record(ctx, []int{id}, "store the checkpoint", func(batch *pgx.Batch) {
+		batch.Queue(viewSettings)
+		batch.Queue(`
+			UPDATE operator.views SET clock_lead = $3, loaded_until = coalesce(loaded_until, 'epoch'), checkpoint = CASE
+				WHEN checkpoint IS NULL THEN least($2, (SELECT min(last_updated) FROM `+versionsTable(id)+` WHERE NOT deleted))
+				WHEN clock_lead - $3 > $4 THEN least($2, checkpoint - (clock_lead - $3))
+				WHEN checkpoint > $2::timestamptz + $5::interval THEN $2::timestamptz - $5::interval
+				ELSE checkpoint END
+			WHERE id = $1 RETURNING checkpoint, loaded_until, loaded, history_from, counted_at, next_part`,
+			id, clock.Now, clock.Lead, mirror.ClockJitter, mirror.ClockLookback,
+		).QueryRow(func(row pgx.Row) error {
+			return row.Scan(&p.Checkpoint, &p.LoadedUntil, &p.Loaded, moment{&p.HistoryFrom}, moment{&p.Counted}, moment{&p.NextPart})
+		})
+	})
+	return p, err
+}
+
+// update sets columns of some definitions. The first argument is $2.
+func (m Mirror) update(ctx context.Context, ids []int, assignments string, args ...any) error {
+	return m.record(ctx, nil, "store the progress", func(batch *pgx.Batch) {
+		batch.Queue(`UPDATE operator.views SET claimed_at = now(), `+assignments+` WHERE `+inOrder, append([]any{ids}, args...)...)
+	})
+}
+
+// AdvanceLoad implements mirror.Store.
+func (m Mirror) AdvanceLoad(ctx context.Context, ids []int, until time.Time) error {
+	return m.update(ctx, ids, `loaded_until = greatest(loaded_until, $2)`, until)
+}
+
+// AdvanceCheckpoint implements mirror.Store.
+func (m Mirror) AdvanceCheckpoint(ctx context.Context, ids []int, checkpoint time.Time) error {
+	return m.update(ctx, ids, `checkpoint = greatest(checkpoint, $2)`, checkpoint)
 }
 
 // NoteHistory implements mirror.Store.
 func (m Mirror) NoteHistory(ctx context.Context, ids []int, refused bool) error {
-	return m.exec(ctx, "store the checkpoint", `
-		UPDATE operator.views SET history_from = CASE WHEN $2 THEN checkpoint END WHERE (history_from IS NOT NULL) <> $2 AND `+inOrder, ids, refused)
+	return m.update(ctx, ids, `history_from = CASE WHEN $2 THEN coalesce(history_from, checkpoint) END`, refused)
 }
+
+// NoteCount implements mirror.Store.
+func (m Mirror) NoteCount(ctx context.Context, ids []int, c mirror.Counted) error {
+	return m.update(ctx, ids, `loaded = true, no_counts = $2, counted_at = coalesce($3, counted_at), next_part = $4`,
+		c.Refused, nullable(c.At), nullable(c.NextPart))
+}
+
+const viewsSQL = `
+	SELECT id, name, resource_type, state = 'live', loaded, checkpoint, greatest(0, extract(epoch FROM now() - checkpoint))::float8,
+		history_from IS NOT NULL, counted_at, no_counts, d.withheld, d.held, d.unnamed + cardinality(u.ids), u.ids[:3]
+	FROM operator.views,
+		LATERAL (SELECT coalesce(sum(withheld), 0) withheld, coalesce(sum(held), 0) held, coalesce(sum(unnamed), 0) unnamed
+			FROM operator.differences WHERE view_id = id) d,
+		LATERAL (SELECT ARRAY(SELECT DISTINCT unnest(unreadable) FROM operator.differences WHERE view_id = id ORDER BY 1) ids) u
+	WHERE state <> 'retired' ORDER BY name, id`
 
 // Views implements mirror.Store. It reads only indexes that stay small, however large the views are.
 func (m Mirror) Views(ctx context.Context) ([]report.View, error) {
 	var ids []int
 	views, err := query(ctx, m.DB, "read the views", func(row pgx.CollectableRow) (v report.View, err error) {
-		ids = append(ids, 0)
-		err = row.Scan(&ids[len(ids)-1], &v.Name, &v.Resource, &v.Live, &v.Loaded, moment{&v.Checkpoint}, &v.LagSeconds, &v.NoHistory)
+		var id int
+		err = row.Scan(&id, &v.Name, &v.Resource, &v.Live, &v.Loaded, moment{&v.Checkpoint}, &v.LagSeconds,
+			&v.NoHistory, moment{&v.Counted}, &v.NoCounts, &v.Withheld, &v.Held, &v.Unreadable, &v.UnreadableIDs)
+		ids = append(ids, id)
 		return v, err
-	}, `SELECT id, name, resource_type, state = 'live', loaded, checkpoint, greatest(0, extract(epoch FROM now() - checkpoint))::float8, history_from IS NOT NULL
-		FROM operator.views WHERE state <> 'retired' ORDER BY name, id`)
+	}, viewsSQL)
+	if err != nil {
+		return nil, err
+	}
 	for i := range views {
-		if err == nil {
-			// Without statistics, as just after a load, the planner would take most resources for failed and read them all.
-			batch := new(pgx.Batch)
-			batch.Queue(`SELECT set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)`)
-			batch.Queue(fmt.Sprintf(`WITH failed AS MATERIALIZED (SELECT resource_id, failure FROM %s WHERE failure IS NOT NULL)
-				SELECT count(*), ARRAY(SELECT $1 || '/' || resource_id || ': ' || failure FROM failed ORDER BY resource_id LIMIT 3) FROM failed`,
-				versionsTable(ids[i])), views[i].Resource).QueryRow(func(row pgx.Row) error { return row.Scan(&views[i].Failed, &views[i].Failures) })
-			err = wrap("count failed resources", m.pool.SendBatch(ctx, batch).Close())
+		err := m.countFailures(ctx, ids[i], &views[i])
+		if own, ok := errors.AsType[projection.TargetError](err); ok {
+			views[i].Error = own.Error()
+		} else if err != nil {
+			return nil, err
 		}
 	}
-	return views, err
+	return views, nil
+}
+
+func (m Mirror) countFailures(ctx context.Context, id int, v *report.View) error {
+	_, err := queryView(ctx, m.DB, id, "count failed resources", func(row pgx.CollectableRow) (*report.View, error) {
+		return v, row.Scan(&v.Failed, &v.Failures)
+	}, `WITH failed AS MATERIALIZED (SELECT resource_id, failure FROM `+versionsTable(id)+` WHERE failure IS NOT NULL)
+		SELECT count(*), ARRAY(SELECT $1 || '/' || resource_id || ': ' || failure FROM failed ORDER BY resource_id LIMIT 3) FROM failed`,
+		v.Resource)
+	return err
 }
 
 // LiveIDs implements mirror.Store.
 func (m Mirror) LiveIDs(ctx context.Context, id int) iter.Seq2[[]string, error] {
 	const batch = 20_000
+	type page struct {
+		Read int
+		Last string
+		IDs  []string
+	}
 	return func(yield func([]string, error) bool) {
-		for after, read := "", batch; read == batch; {
-			var ids []string
+		for last := (page{Read: batch}); last.Read == batch; {
 			// The filter is outside the limit, so that the plan is a walk of the key whatever the statistics say.
-			err := m.pool.QueryRow(ctx, fmt.Sprintf(`
+			pages, err := queryView(ctx, m.DB, id, "list stored resources", pgx.RowToStructByPos[page], fmt.Sprintf(`
 				SELECT count(*), coalesce(max(resource_id), ''), array_agg(resource_id) FILTER (WHERE NOT deleted AND NOT hidden)
 				FROM (SELECT resource_id, deleted, hidden FROM %s WHERE resource_id > $1 ORDER BY resource_id LIMIT %d) page`,
-				versionsTable(id), batch), after).Scan(&read, &after, &ids)
-			if !yield(ids, wrap("list stored resources", err)) || err != nil {
+				versionsTable(id), batch), last.Last)
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			last = pages[0]
+			if !yield(last.IDs, nil) {
 				return
 			}
 		}
@@ -97,17 +165,26 @@ func (m Mirror) LiveIDs(ctx context.Context, id int) iter.Seq2[[]string, error] 
 
 // Strays implements mirror.Store.
 func (m Mirror) Strays(ctx context.Context, id int, remove bool) (count int, err error) {
-	found, err := findObjects(ctx, m.pool, `id = $1`, id)
-	if err == nil && len(found) == 0 {
-		err = projection.ErrRetired
-	}
+	found, err := m.find(ctx, `id = $1`, id)
 	if err != nil {
-		return 0, wrap("find stray rows", err)
+		return 0, err
+	}
+	if len(found) == 0 {
+		return 0, projection.TargetError{IDs: []int{id}, Cause: projection.ErrRetired}
 	}
 	strays := fmt.Sprintf(`FROM %s r WHERE NOT EXISTS (SELECT FROM %s v WHERE v.resource_id = r.resource_id AND NOT v.deleted AND NOT v.hidden)`,
 		found[0].Table(), found[0].Versions())
-	if err = m.pool.QueryRow(ctx, `SELECT count(*) `+strays).Scan(&count); err == nil && remove && count > 0 {
-		_, err = m.pool.Exec(ctx, `DELETE `+strays)
-	}
-	return count, wrap("find stray rows", err)
+	err = m.useViews(ctx, []int{id}, "find stray rows", func(conn *pgxpool.Conn) error {
+		return transact(ctx, conn, func(tx pgx.Tx) error {
+			if err := waitForLocks(ctx, tx, briefWait); err != nil {
+				return err
+			}
+			if err := tx.QueryRow(ctx, `SELECT count(*) `+strays).Scan(&count); err != nil || !remove || count == 0 {
+				return err
+			}
+			_, err := tx.Exec(ctx, `DELETE `+strays)
+			return err
+		})
+	})
+	return count, err
 }

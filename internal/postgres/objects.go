@@ -9,11 +9,15 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/fhiroperator/fhir-operator/internal/mirror"
 	"github.com/fhiroperator/fhir-operator/internal/view"
 )
 
 //go:embed definition.sql
 var definitionSQL string
+
+// objectsVersion must rise with each change to definition.sql, so that the change reaches existing views.
+const objectsVersion = 2
 
 // objects names what belongs to one definition. Its methods return SQL with every name quoted.
 type objects struct {
@@ -28,12 +32,20 @@ type objects struct {
 func versionsTable(id int) string   { return fmt.Sprintf("operator.versions_%d", id) }
 func writeFunction(id int) string   { return fmt.Sprintf("operator.write_%d", id) }
 func compareFunction(id int) string { return fmt.Sprintf("operator.compare_%d", id) }
+func buildingName(id int) string    { return fmt.Sprintf("rows_%d", id) }
 
-func (o objects) Versions() string { return versionsTable(o.id) }
-func (o objects) Write() string    { return writeFunction(o.id) }
-func (o objects) Compare() string  { return compareFunction(o.id) }
-func (o objects) Index() string    { return fmt.Sprintf("operator_rows_%d", o.id) }
-func (o objects) Table() string    { return pgx.Identifier{o.schema, o.table}.Sanitize() }
+func (o objects) Versions() string  { return versionsTable(o.id) }
+func (o objects) Write() string     { return writeFunction(o.id) }
+func (o objects) Compare() string   { return compareFunction(o.id) }
+func (o objects) Visible() string   { return fmt.Sprintf("operator.visible_%d", o.id) }
+func (o objects) Index() string     { return fmt.Sprintf("operator_rows_%d", o.id) }
+func (o objects) TimeIndex() string { return fmt.Sprintf("versions_%d_times", o.id) }
+func (o objects) Table() string     { return pgx.Identifier{o.schema, o.table}.Sanitize() }
+
+func (o objects) TableOID() string {
+	return "'" + strings.ReplaceAll(o.Table(), "'", "''") + "'::regclass"
+}
+
 func (o objects) Projection() string {
 	return pgx.Identifier{o.schema, o.table + view.ProjectionSuffix}.Sanitize()
 }
@@ -56,8 +68,8 @@ func (o objects) list(format func(quotedName string, c view.Column) string) stri
 	return strings.Join(parts, ", ")
 }
 
-// create runs the named parts of definition.sql.
-func (o objects) create(ctx context.Context, tx pgx.Tx, parts ...string) error {
+// run runs the named parts of definition.sql.
+func (o objects) run(ctx context.Context, tx pgx.Tx, parts ...string) error {
 	templates := template.Must(template.New("").Parse(definitionSQL))
 	var script strings.Builder
 	for _, part := range parts {
@@ -69,14 +81,55 @@ func (o objects) create(ctx context.Context, tx pgx.Tx, parts ...string) error {
 	return err
 }
 
-// ownsTable is true while the table under a definition's name is the one that the operator made, which has its index.
-const ownsTable = `EXISTS (SELECT FROM pg_index WHERE indrelid = to_regclass(format('%I.%I', table_schema, table_name))
-	AND indexrelid = to_regclass(format('%I.operator_rows_%s', table_schema, id)))`
+// install makes, or brings up to date, all that a definition has besides its two tables.
+func (o objects) install(ctx context.Context, tx pgx.Tx) error {
+	parts := []string{"indexes", "functions"}
+	if o.state == mirror.Live {
+		parts = append(parts, "projection")
+	}
+	if err := o.run(ctx, tx, parts...); err != nil {
+		return err
+	}
+	// A publication refuses deletes from a table that has no replica identity. One that a user chose is kept.
+	return runEach(ctx, tx, `
+		SELECT format('ALTER TABLE %s REPLICA IDENTITY FULL', oid::regclass) FROM pg_class
+		WHERE oid = to_regclass($1) AND relreplident = 'd' AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = oid AND indisprimary)`,
+		o.Table())
+}
+
+// runEach runs the statements that a query writes.
+func runEach(ctx context.Context, tx pgx.Tx, sql string, args ...any) error {
+	statements, err := collect(ctx, tx, pgx.RowTo[string], sql, args...)
+	if err != nil {
+		return err
+	}
+	_, err = tx.Exec(ctx, strings.Join(statements, ";"))
+	return err
+}
+
+// Conditions on a row of operator.views.
+const (
+	tableExists    = `EXISTS (SELECT FROM pg_class WHERE oid = rows_table)`
+	tableInPlace   = `coalesce(rows_table = to_regclass(format('%I.%I', table_schema, table_name)), false)`
+	versionsExist  = `to_regclass('operator.versions_' || id) IS NOT NULL`
+	projectionName = `to_regclass(format('%I.%I', table_schema, table_name || '_projection'))`
+	// projectionInPlace knows the operator's own SQL view by its reading the versions.
+	projectionInPlace = `EXISTS (
+		SELECT FROM pg_rewrite w JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = w.oid
+		WHERE w.ev_class = ` + projectionName + ` AND d.refobjid = to_regclass('operator.versions_' || id))`
+)
 
 // findObjects returns the definitions that meet a condition and are not retired.
 func findObjects(ctx context.Context, q querier, condition string, args ...any) ([]objects, error) {
 	return collect(ctx, q, func(row pgx.CollectableRow) (o objects, err error) {
 		err = row.Scan(&o.id, &o.schema, &o.table, &o.Resource, &o.state)
 		return o, err
-	}, `SELECT id, table_schema, table_name, resource_type, state FROM operator.views WHERE state <> 'retired' AND `+condition+` ORDER BY id`, args...)
+	}, `SELECT id, table_schema, table_name, resource_type, state FROM operator.views
+		WHERE state <> 'retired' AND `+condition+` ORDER BY id`, args...)
+}
+
+// holds reports whether a condition is true of the definition.
+func (o objects) holds(ctx context.Context, q querier, condition string) (bool, error) {
+	found, err := findObjects(ctx, q, `id = $1 AND `+condition, o.id)
+	return len(found) > 0, err
 }

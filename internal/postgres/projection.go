@@ -3,8 +3,8 @@ package postgres
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,51 +15,81 @@ import (
 )
 
 // Projection is the projection.Store.
-type Projection struct{ *DB }
+type Projection struct {
+	*DB
+	// Server is the URL of the FHIR server that the writes come from.
+	Server string
+}
 
 // States implements projection.Store.
 func (p Projection) States(ctx context.Context, target projection.Target, ids []string) (map[string]projection.State, error) {
 	states := make(map[string]projection.State, len(ids))
-	rows, _ := p.pool.Query(ctx, `SELECT resource_id, version, writes, last_updated, deleted FROM `+versionsTable(target.ID)+` WHERE resource_id = ANY ($1)`, ids)
-	var id string
-	var s projection.State
-	_, err := pgx.ForEachRow(rows, []any{&id, &s.Version, &s.Writes, &s.Updated, &s.Deleted}, func() error {
+	_, err := queryView(ctx, p.DB, target.ID, "read stored versions", func(row pgx.CollectableRow) (id string, err error) {
+		var s projection.State
+		err = row.Scan(&id, &s.Version, &s.Writes, &s.Updated, &s.Deleted)
 		states[id] = s
-		return nil
-	})
-	return states, classify("read stored versions", err)
+		return id, err
+	}, `SELECT resource_id, version, writes, last_updated, deleted FROM `+versionsTable(target.ID)+` WHERE resource_id = ANY ($1)`, ids)
+	return states, err
 }
 
 // Write implements projection.Store.
 func (p Projection) Write(ctx context.Context, batches []projection.Batch, repair bool) ([]projection.Verdicts, error) {
-	verdicts, err := p.call(ctx, writeFunction, batches, repair)
-	return verdicts, classify("write", err)
+	call := newCall(batches)
+	call.pipeline.Queue(`SELECT operator.begin_writing($1, $2, $3)`, call.ids, int64(lockViews), p.Server)
+	call.queue(writeFunction, repair)
+	return p.send(ctx, "write", call)
 }
 
 // Compare implements projection.Store.
 func (p Projection) Compare(ctx context.Context, batches []projection.Batch) ([]projection.Verdicts, error) {
-	verdicts, err := p.call(ctx, compareFunction, batches, false)
-	return verdicts, classify("compare", err)
+	call := newCall(batches)
+	call.pipeline.Queue(viewSettings)
+	call.queue(compareFunction, false)
+	return p.send(ctx, "compare", call)
 }
 
-// call sends a whole transaction in one round trip. definition.sql has the functions.
-func (p Projection) call(ctx context.Context, function func(id int) string, batches []projection.Batch, repair bool) ([]projection.Verdicts, error) {
-	verdicts := make([]projection.Verdicts, len(batches))
-	pipeline := new(pgx.Batch)
-	// Under a stricter default, the snapshot would date from before the wait for the lock, and miss an erasure.
-	pipeline.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
-	pipeline.Queue(`SELECT pg_advisory_xact_lock_shared($1)`, int64(lockViews))
-	for i, batch := range batches {
+// call is a whole transaction that is sent in one round trip. definition.sql has the functions.
+type call struct {
+	batches []projection.Batch
+	// ids are the definitions that have any records, in the order in which every writer locks them.
+	ids      []int
+	pipeline *pgx.Batch
+	verdicts []projection.Verdicts
+}
+
+func newCall(batches []projection.Batch) call {
+	c := call{batches: batches, pipeline: new(pgx.Batch), verdicts: make([]projection.Verdicts, len(batches))}
+	for _, batch := range batches {
 		if len(batch.Records) > 0 {
-			sql := `SELECT * FROM ` + function(batch.Target.ID) + `($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`
-			pipeline.Queue(sql, append(arguments(batch.Records), repair)...).QueryRow(func(row pgx.Row) error {
-				return row.Scan(&verdicts[i].Accepted, &verdicts[i].Suspect, &verdicts[i].Erased)
-			})
+			c.ids = append(c.ids, batch.Target.ID)
 		}
 	}
-	pipeline.Queue(`COMMIT`)
-	err := p.pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
-		err := conn.SendBatch(ctx, pipeline).Close()
+	slices.Sort(c.ids)
+	// Under a stricter default, the snapshot would date from before the wait for the lock, and miss an erasure.
+	c.pipeline.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
+	return c
+}
+
+func (c call) queue(function func(id int) string, repair bool) {
+	for i, batch := range c.batches {
+		if len(batch.Records) == 0 {
+			continue
+		}
+		sql := `SELECT * FROM ` + function(batch.Target.ID) + `($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`
+		c.pipeline.Queue(sql, append(arguments(batch.Records), repair)...).QueryRow(func(row pgx.Row) error {
+			return row.Scan(&c.verdicts[i].Accepted, &c.verdicts[i].Suspect, &c.verdicts[i].Erased)
+		})
+	}
+	c.pipeline.Queue(`COMMIT`)
+}
+
+func (p Projection) send(ctx context.Context, step string, c call) ([]projection.Verdicts, error) {
+	if len(c.ids) == 0 {
+		return c.verdicts, nil
+	}
+	err := p.useViews(ctx, c.ids, step, func(conn *pgxpool.Conn) error {
+		err := conn.SendBatch(ctx, c.pipeline).Close()
 		if sqlState(err) != "" {
 			_, _ = conn.Exec(ctx, `ROLLBACK`) // Without it, or if it fails, the pool discards the connection.
 		}
@@ -68,7 +98,7 @@ func (p Projection) call(ctx context.Context, function func(id int) string, batc
 	if err != nil {
 		return nil, err
 	}
-	return verdicts, nil
+	return c.verdicts, nil
 }
 
 func arguments(records []projection.Record) []any {
@@ -89,36 +119,22 @@ func arguments(records []projection.Record) []any {
 	return []any{ids, versions, times, deleted, retracted, patients, failures, writes, append(bytes.TrimSuffix(rows, []byte(",")), ']')}
 }
 
-// classify replaces the errors whose text may quote a value.
-func classify(step string, err error) error {
-	switch state := sqlState(err); {
-	case state == "42P01" || state == "42883": // No such table, or function.
-		return wrap(step, projection.ErrRetired)
-	case strings.HasPrefix(state, "22"):
-		return projection.ValueError{Reason: "it does not fit its column's type (SQLSTATE " + state + ")"}
-	case strings.HasPrefix(state, "23") || strings.HasPrefix(state, "54") || strings.HasPrefix(state, "P0"):
-		return projection.ValueError{Reason: "a constraint, index or trigger on the table rejects it (SQLSTATE " + state + ")"}
-	}
-	return wrap(step, err)
-}
-
 // Read returns what a live view holds of one resource, or nil.
 func (p Projection) Read(ctx context.Context, view, id string) (*projection.Stored, error) {
-	if err := p.Migrate(ctx); err != nil {
+	found, err := p.find(ctx, `name = $1 AND state = 'live'`, view)
+	if err != nil || len(found) == 0 {
 		return nil, err
 	}
-	found, err := findObjects(ctx, p.pool, `name = $1 AND state = 'live'`, view)
-	if err != nil || len(found) == 0 {
-		return nil, wrap("read a resource", err)
-	}
-	s := projection.Stored{ResourceType: found[0].Resource, ResourceID: id}
-	err = p.pool.QueryRow(ctx, fmt.Sprintf(`
+	o := found[0]
+	stored, err := queryView(ctx, p.DB, o.id, "read a resource", func(row pgx.CollectableRow) (*projection.Stored, error) {
+		s := &projection.Stored{ResourceType: o.Resource, ResourceID: id}
+		return s, row.Scan(&s.Version, &s.Deleted, &s.Retracted, &s.Failure, &s.Rows)
+	}, fmt.Sprintf(`
 		SELECT version, deleted, retracted, coalesce(failure, ''),
 			(SELECT coalesce(jsonb_agg(to_jsonb(_r.*) - 'resource_id'), '[]') FROM %s _r WHERE resource_id = $1)
-		FROM %s WHERE resource_id = $1 AND NOT hidden`, found[0].Table(), found[0].Versions()), id,
-	).Scan(&s.Version, &s.Deleted, &s.Retracted, &s.Failure, &s.Rows)
-	if errors.Is(err, pgx.ErrNoRows) {
-		return nil, nil
+		FROM %s WHERE resource_id = $1 AND NOT hidden`, o.Table(), o.Versions()), id)
+	if err != nil || len(stored) == 0 {
+		return nil, err
 	}
-	return &s, wrap("read a resource", err)
+	return stored[0], nil
 }

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,8 +13,6 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 	"github.com/fhiroperator/fhir-operator/internal/view"
 )
-
-const lockNotAvailable = "55P03"
 
 // dependentsSQL describes what users have attached to a table ($1) and its SQL view ($2). DROP refuses some of these,
 // such as a view, but silently takes others along, such as an index, a trigger or a row security policy.
@@ -37,10 +36,23 @@ const grantsSQL = `
 		SELECT attacl, format('(%I)', attname) FROM pg_attribute WHERE attrelid = to_regclass($1) AND attname = ANY ($2)
 	) acls (acl, columns), aclexplode(acl)`
 
+// revokeAll takes back what default privileges have given others on a new relation.
+func revokeAll(ctx context.Context, tx pgx.Tx, relations ...string) error {
+	return runEach(ctx, tx, `
+		SELECT DISTINCT format('REVOKE ALL ON %s FROM %s', oid::regclass, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
+		FROM pg_class, aclexplode(relacl) WHERE oid IN (SELECT to_regclass(unnest($1::text[]))) AND grantee <> relowner`, relations)
+}
+
+// blockedError rolls a swap back.
+type blockedError struct{ blockers []string }
+
+func (blockedError) Error() string { return "objects depend on the table" }
+
 // Swap implements mirror.Store. Readers wait for the moment that it takes, and then see the new table.
 func (m Mirror) Swap(ctx context.Context, target projection.Target) (blockers []string, err error) {
-	err = m.changeViews(ctx, "swap in the view "+target.View.Name, func(tx pgx.Tx) error {
-		found, err := findObjects(ctx, tx, `name = $1`, target.View.Name)
+	name := target.View.Name
+	err = m.changeView(ctx, "swap in the view "+name, name, func(tx pgx.Tx) error {
+		found, err := findObjects(ctx, tx, `name = $1`, name)
 		if err != nil || len(found) == 0 {
 			return err
 		}
@@ -48,61 +60,102 @@ func (m Mirror) Swap(ctx context.Context, target projection.Target) (blockers []
 		if built.id != target.ID || built.state != mirror.Building {
 			return nil // Another replica has swapped it in, or replaced it.
 		}
-		live := built
-		live.schema, live.table, live.columns = m.schema, target.View.Name, target.View.Columns
-		var grants []string
-		if old := found[0]; old.state == mirror.Live {
-			live.schema = old.schema
-			if blockers, grants, err = dropLive(ctx, tx, old, live); err != nil || len(blockers) > 0 {
-				return err
-			}
+		live := objects{built.id, m.schema, name, built.Resource, mirror.Live, target.View.Columns}
+		old := found[0]
+		if old.state != mirror.Live {
+			return moveIn(ctx, tx, built, live)
 		}
-		if _, err := tx.Exec(ctx, fmt.Sprintf(`ALTER TABLE %s SET SCHEMA %s; ALTER TABLE %s RENAME TO %s`, built.Table(), pgx.Identifier{live.schema}.Sanitize(),
-			pgx.Identifier{live.schema, built.table}.Sanitize(), pgx.Identifier{live.table}.Sanitize())); err != nil {
-			return err
-		}
-		if err := live.create(ctx, tx, "functions", "projection"); err != nil {
-			return err
-		}
-		if _, err := tx.Exec(ctx, strings.Join(grants, ";")); err != nil {
-			return err
-		}
-		_, err = tx.Exec(ctx, `UPDATE operator.views SET state = 'live', table_schema = $2, table_name = $3 WHERE id = $1`, live.id, live.schema, live.table)
-		return err
+		live.schema = old.schema
+		return replace(ctx, tx, old, built, live)
 	})
-	if sqlState(err) == lockNotAvailable {
-		return []string{"a long transaction that is reading the table"}, nil
+	if blocked, ok := errors.AsType[blockedError](err); ok {
+		return blocked.blockers, nil
 	}
-	return blockers, err
+	if sqlState(err) == lockNotAvailable {
+		return []string{"a long transaction that is using the table"}, nil
+	}
+	return nil, err
 }
 
-// dropLive drops the old table and returns the grants that it had, unless something of the users' depends on it.
-func dropLive(ctx context.Context, tx pgx.Tx, old, next objects) (blockers, grants []string, err error) {
-	dependents := func() {
-		blockers, err = collect(ctx, tx, pgx.RowTo[string], dependentsSQL, old.Table(), old.Projection(), pgx.Identifier{old.schema, old.Index()}.Sanitize())
+// replace gives the built table the old one's name and grants, and no other grants.
+func replace(ctx context.Context, tx pgx.Tx, old, built, live objects) error {
+	if inPlace, err := old.holds(ctx, tx, tableInPlace); err != nil || !inPlace {
+		return errors.Join(err, errors.New("the old table was dropped or renamed during the sweep"))
 	}
-	if dependents(); err != nil || len(blockers) > 0 {
-		return blockers, nil, err
+	if err := refuseDependents(ctx, tx, old); err != nil {
+		return err
 	}
+	grants, err := grantsOf(ctx, tx, old, live.columns)
+	if err != nil {
+		return err
+	}
+	if err := dropLive(ctx, tx, old); err != nil {
+		return err
+	}
+	if err := moveIn(ctx, tx, built, live); err != nil {
+		return err
+	}
+	if err := revokeAll(ctx, tx, live.Table(), live.Projection()); err != nil {
+		return err
+	}
+	_, err = tx.Exec(ctx, strings.Join(grants, ";"))
+	return err
+}
+
+func refuseDependents(ctx context.Context, tx pgx.Tx, o objects) error {
+	index := pgx.Identifier{o.schema, o.Index()}.Sanitize()
+	blockers, err := collect(ctx, tx, pgx.RowTo[string], dependentsSQL, o.Table(), o.Projection(), index)
+	if len(blockers) > 0 {
+		return blockedError{blockers}
+	}
+	return err
+}
+
+// grantsOf returns the statements that grant what is granted now, on the columns that stay.
+func grantsOf(ctx context.Context, tx pgx.Tx, o objects, staying []view.Column) ([]string, error) {
 	columns := view.Bookkeeping()
-	for _, c := range next.columns {
+	for _, c := range staying {
 		columns = append(columns, c.Name)
 	}
-	for _, relation := range []string{old.Table(), old.Projection()} {
-		more, err := collect(ctx, tx, pgx.RowTo[string], grantsSQL, relation, columns)
-		if grants = append(grants, more...); err != nil {
-			return nil, nil, err
-		}
+	onTable, errTable := collect(ctx, tx, pgx.RowTo[string], grantsSQL, o.Table(), columns)
+	onProjection, errProjection := collect(ctx, tx, pgx.RowTo[string], grantsSQL, o.Projection(), columns)
+	return append(onTable, onProjection...), cmp.Or(errTable, errProjection)
+}
+
+// dropLive takes its locks in the order in which readers and writers do: the SQL view, the versions, the rows.
+func dropLive(ctx context.Context, tx pgx.Tx, o objects) error {
+	if err := dropProjection(ctx, tx, o); err != nil {
+		return err
 	}
-	// New readers queue behind this lock, so it must not wait long for an old one. They take the SQL view first.
-	if _, err := tx.Exec(ctx, fmt.Sprintf(`SET LOCAL lock_timeout = '2s'; DROP VIEW IF EXISTS %s; LOCK %s`, old.Projection(), old.Table())); err != nil {
-		return nil, nil, err
+	err := runEach(ctx, tx, `SELECT 'LOCK ' || name FROM unnest($1::text[]) name WHERE to_regclass(name) IS NOT NULL`,
+		[]string{o.Versions(), o.Table()})
+	if err != nil {
+		return err
 	}
-	if dependents(); err != nil || len(blockers) > 0 {
-		return nil, nil, errors.Join(err, errors.New("an object was attached to the table during the swap"))
+	if err := refuseDependents(ctx, tx, o); err != nil { // One may have been attached before the lock.
+		return err
 	}
-	if _, err := tx.Exec(ctx, `DROP TABLE `+old.Table()); err != nil {
-		return nil, nil, err
+	if err := dropTables(ctx, tx, o); err != nil {
+		return err
 	}
-	return nil, grants, retire(ctx, tx, old)
+	return retire(ctx, tx, o)
+}
+
+// moveIn puts a built table under its view's name.
+func moveIn(ctx context.Context, tx pgx.Tx, built, live objects) error {
+	if err := refuseTaken(ctx, tx, live.Table(), live.Projection()); err != nil {
+		return err
+	}
+	moved := pgx.Identifier{live.schema, built.table}.Sanitize()
+	_, err := tx.Exec(ctx, fmt.Sprintf(`LOCK %s; ALTER TABLE %s SET SCHEMA %s; ALTER TABLE %s RENAME TO %s`,
+		built.Versions(), built.Table(), pgx.Identifier{live.schema}.Sanitize(), moved, pgx.Identifier{live.table}.Sanitize()))
+	if err != nil {
+		return err
+	}
+	if err := live.install(ctx, tx); err != nil {
+		return err
+	}
+	_, err = tx.Exec(ctx, `UPDATE operator.views SET state = 'live', table_schema = $2, table_name = $3, objects_version = $4 WHERE id = $1`,
+		live.id, live.schema, live.table, objectsVersion)
+	return err
 }

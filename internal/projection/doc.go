@@ -7,5 +7,6 @@
 //   - A repair is the one write that may go backwards. It succeeds only if nothing was written since before it read
 //     the server.
 //   - A resource that a view cannot evaluate loses its rows, is recorded, and blocks no other.
-//   - What has been erased is never stored again.
+//   - A target that is locked or damaged holds up no other.
+//   - What has been erased is not stored again, unless a later version is another patient's.
 package projection

@@ -42,38 +42,30 @@ type Write struct {
 }
 
 // Apply stores entries that came from the server. It needs no second read, unless an entry is suspect.
-func (h *Handler) Apply(ctx context.Context, targets []Target, entries []fhir.Entry) ([]Write, error) {
+func (h *Handler) Apply(ctx context.Context, targets []Target, entries []fhir.Entry) ([]Write, Unread, error) {
 	if len(entries) == 0 {
-		return nil, nil
+		return nil, nil, nil
 	}
-	batches, err := evaluate(targets, entries)
+	batches, err := h.evaluate(ctx, targets, entries)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	writes, suspects, err := h.write(ctx, batches, false)
 	if err != nil || len(suspects) == 0 {
-		return writes, err
+		return writes, nil, err
 	}
 	repairs, unread, err := h.Repair(ctx, targets, suspects, false)
-	for _, cause := range unread {
-		if fhir.Unavailable(cause) { // One that fails for a reason of its own is left to verify, and blocks no other.
-			err = cause
-		}
-	}
-	return append(writes, repairs...), err
+	return append(writes, repairs...), unread, err
 }
 
 // write stores batches, and returns what was written and the ids that are suspect.
 func (h *Handler) write(ctx context.Context, batches []Batch, repair bool) (writes []Write, suspects []string, err error) {
 	verdicts, err := h.Store.Write(ctx, batches, repair)
-	if refusal, ok := errors.AsType[ValueError](err); ok {
-		parts, ok := isolate(batches, refusal)
-		if !ok {
-			return nil, nil, err
-		}
+	if parts := isolate(batches, err); parts != nil {
 		for _, part := range parts {
 			moreWrites, moreSuspects, err := h.write(ctx, []Batch{part}, repair)
-			if writes, suspects = append(writes, moreWrites...), append(suspects, moreSuspects...); err != nil {
+			writes, suspects = append(writes, moreWrites...), append(suspects, moreSuspects...)
+			if err != nil {
 				return writes, nil, err
 			}
 		}
@@ -90,31 +82,41 @@ func (h *Handler) write(ctx context.Context, batches []Batch, repair bool) (writ
 			writes = append(writes, write)
 		}
 		for _, id := range verdict.Erased {
-			writes = append(writes, Write{Target: target, ID: id, Outcome: Ignored})
+			if !slices.Contains(verdict.Accepted, id) { // The delete of one that has since become another patient's is.
+				writes = append(writes, Write{Target: target, ID: id, Outcome: Ignored})
+			}
 		}
 		suspects = append(suspects, verdict.Suspect...)
 	}
 	return writes, suspects, err
 }
 
-// isolate narrows down the record whose rows the store refuses: by view, then by halves, and at last by recording it
-// as failed. It is not ok when there are no rows left to blame.
-func isolate(batches []Batch, refusal ValueError) (parts []Batch, ok bool) {
-	if len(batches) > 1 {
-		return batches, true
+// isolate narrows down what the store refuses: by view, then by halves, and at last by recording the record as failed.
+// It returns the parts to try instead, or nil if there is nothing smaller to blame.
+func isolate(batches []Batch, err error) []Batch {
+	refusal, refusesValue := errors.AsType[ValueError](err)
+	_, refusesTarget := errors.AsType[TargetError](err)
+	if len(batches) > 1 && (refusesValue || refusesTarget) {
+		return batches
+	}
+	if !refusesValue {
+		return nil
 	}
 	target, records := batches[0].Target, batches[0].Records
 	if half := len(records) / 2; half > 0 {
-		return []Batch{{target, records[:half]}, {target, records[half:]}}, true
+		return []Batch{{target, records[:half]}, {target, records[half:]}}
 	}
 	failed := records[0]
+	if len(failed.Rows) == 0 {
+		return nil
+	}
 	failed.Rows, failed.Failure = nil, refusal.Error()
-	return []Batch{{target, []Record{failed}}}, len(records[0].Rows) > 0
+	return []Batch{{target, []Record{failed}}}
 }
 
 // Differing compares entries from the server with what is stored, and returns a verdict for each target.
 func (h *Handler) Differing(ctx context.Context, targets []Target, entries []fhir.Entry) ([]Verdicts, error) {
-	batches, err := evaluate(targets, entries)
+	batches, err := h.evaluate(ctx, targets, entries)
 	if err != nil {
 		return nil, err
 	}
@@ -123,13 +125,9 @@ func (h *Handler) Differing(ctx context.Context, targets []Target, entries []fhi
 
 func (h *Handler) compare(ctx context.Context, batches []Batch) ([]Verdicts, error) {
 	verdicts, err := h.Store.Compare(ctx, batches)
-	refusal, refused := errors.AsType[ValueError](err)
-	if !refused {
+	parts := isolate(batches, err)
+	if parts == nil {
 		return verdicts, err
-	}
-	parts, ok := isolate(batches, refusal)
-	if !ok {
-		return nil, err
 	}
 	verdicts = make([]Verdicts, len(batches))
 	for i, part := range parts {

@@ -22,10 +22,16 @@ type Result struct {
 	Err     error
 }
 
-// Handle reads the resources that hints of one type name, each at most once, and applies what it read.
+// Handle reads the resources that hints of one type name, each at most once, and applies what it read. If one
+// target fails, the others are still written, and the hints must be tried again.
 func (h *Handler) Handle(ctx context.Context, targets []Target, hints []Hint) []Result {
 	results := make([]Result, len(hints))
-	outcomes, unread, err := h.handle(ctx, targets, hints)
+	var outcomes map[string]Outcome
+	var unread Unread
+	err := Isolating(targets, func(targets []Target) (err error) {
+		outcomes, unread, err = h.handle(ctx, targets, hints)
+		return err
+	})
 	// The first hint that could have caused a write gets its outcome, and a delete comes before the others.
 	for _, deletes := range []bool{true, false} {
 		for i, hint := range hints {
@@ -50,7 +56,7 @@ func (h *Handler) Handle(ctx context.Context, targets []Target, hints []Hint) []
 	return results
 }
 
-func (h *Handler) handle(ctx context.Context, targets []Target, hints []Hint) (outcomes map[string]Outcome, unread map[string]error, err error) {
+func (h *Handler) handle(ctx context.Context, targets []Target, hints []Hint) (outcomes map[string]Outcome, unread Unread, err error) {
 	ids := make([]string, len(hints))
 	for i, hint := range hints {
 		ids[i] = hint.ID
@@ -59,16 +65,10 @@ func (h *Handler) handle(ctx context.Context, targets []Target, hints []Hint) (o
 	if err != nil {
 		return nil, nil, err
 	}
-	anywhere := func(id string, test func(state State, stored bool) bool) bool {
-		return slices.ContainsFunc(states, func(byID map[string]State) bool {
-			state, stored := byID[id]
-			return test(state, stored)
-		})
-	}
 	deleteHinted := map[string]bool{} // Its keys are the ids to read.
 	for _, hint := range hints {
 		// HAPI's delete names the version before it, so only a tombstone can answer a delete.
-		if anywhere(hint.ID, func(s State, _ bool) bool {
+		if states.anywhere(hint.ID, func(s State, _ bool) bool {
 			return hint.Version == 0 || hint.Version > s.Version || hint.Deleted && !s.Deleted
 		}) {
 			deleteHinted[hint.ID] = deleteHinted[hint.ID] || hint.Deleted
@@ -80,21 +80,21 @@ func (h *Handler) handle(ctx context.Context, targets []Target, hints []Hint) (o
 	var vanished []string
 	entries = slices.DeleteFunc(entries, func(e fhir.Entry) bool {
 		switch {
-		case e.JSON != "":
+		case !e.Gone():
 			return false
-		case e.Version != "" && (deleteHinted[e.ID] || anywhere(e.ID, func(_ State, stored bool) bool { return stored })):
+		case e.State == fhir.Deleted && (deleteHinted[e.ID] || states.anywhere(e.ID, func(_ State, stored bool) bool { return stored })):
 			return false
-		case anywhere(e.ID, func(s State, stored bool) bool { return stored && !s.Deleted }):
+		case states.anywhere(e.ID, func(s State, stored bool) bool { return stored && !s.Deleted }):
 			vanished = append(vanished, e.ID)
 		default:
 			outcomes[e.ID] = SkippedGone
 		}
 		return true
 	})
-	writes, err := h.Apply(ctx, targets, entries)
+	writes, alsoUnread, err := h.Apply(ctx, targets, entries)
+	maps.Copy(unread, alsoUnread)
 	if err == nil && len(vanished) > 0 {
 		var repairs []Write
-		var alsoUnread map[string]error
 		repairs, alsoUnread, err = h.Repair(ctx, targets, vanished, false)
 		writes = append(writes, repairs...)
 		maps.Copy(unread, alsoUnread)

@@ -10,9 +10,9 @@ import (
 const repairAttempts = 5
 
 // Repair makes the stored state of resources equal to the server's, even if that is a step back. With rewrite, it
-// replaces the rows even where the stored version looks right. Unread holds the ids that the server would not give.
-func (h *Handler) Repair(ctx context.Context, targets []Target, ids []string, rewrite bool) (writes []Write, unread map[string]error, err error) {
-	unread = map[string]error{}
+// replaces the rows even where the stored version looks right.
+func (h *Handler) Repair(ctx context.Context, targets []Target, ids []string, rewrite bool) (writes []Write, unread Unread, err error) {
+	unread = Unread{}
 	for range repairAttempts {
 		slices.Sort(ids)
 		ids = slices.Compact(ids)
@@ -23,7 +23,10 @@ func (h *Handler) Repair(ctx context.Context, targets []Target, ids []string, re
 		}
 		entries, failed := h.Fetch(ctx, targets[0].View.Resource, ids)
 		maps.Copy(unread, failed)
-		batches, err := evaluate(targets, entries)
+		if len(entries) == 0 {
+			return writes, unread, nil
+		}
+		batches, err := h.evaluate(ctx, targets, entries)
 		if err != nil {
 			return writes, unread, err
 		}
@@ -39,8 +42,19 @@ func (h *Handler) Repair(ctx context.Context, targets []Target, ids []string, re
 	return writes, unread, errors.New("a repair was overtaken by other writes every time")
 }
 
-func (h *Handler) states(ctx context.Context, targets []Target, ids []string) ([]map[string]State, error) {
-	states := make([]map[string]State, len(targets))
+// statesByTarget holds what each target has stored, by id.
+type statesByTarget []map[string]State
+
+// anywhere reports whether a test holds of a resource in any target.
+func (s statesByTarget) anywhere(id string, test func(state State, stored bool) bool) bool {
+	return slices.ContainsFunc(s, func(byID map[string]State) bool {
+		state, stored := byID[id]
+		return test(state, stored)
+	})
+}
+
+func (h *Handler) states(ctx context.Context, targets []Target, ids []string) (statesByTarget, error) {
+	states := make(statesByTarget, len(targets))
 	for i, target := range targets {
 		var err error
 		if states[i], err = h.Store.States(ctx, target, ids); err != nil {

@@ -75,8 +75,8 @@ type Store interface {
 	Compare(ctx context.Context, batches []Batch) ([]Verdicts, error)
 }
 
-// ErrRetired is the store's error for a target that another definition has replaced.
-var ErrRetired = errors.New("the view's definition has been replaced, or its table dropped")
+// ErrRetired is the cause of a TargetError for a definition that another has replaced, or that has lost a part.
+var ErrRetired = errors.New("the view's definition has been replaced, or its table dropped or altered")
 
 // ValueError is the store's error for a row that it cannot hold. It does not quote the value.
 type ValueError struct{ Reason string }

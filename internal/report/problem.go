@@ -1,5 +1,7 @@
 package report
 
+import "slices"
+
 // Kind names a class of problem. Each has an entry in docs/runbook.md.
 type Kind string
 
@@ -32,6 +34,7 @@ const (
 const (
 	Unevaluable Kind = "unevaluable"
 	Blocked     Kind = "blocked"
+	Damaged     Kind = "damaged"
 	Superseded  Kind = "superseded"
 	Undeclared  Kind = "undeclared"
 	MassRemoval Kind = "mass-removal"
@@ -56,4 +59,14 @@ type Problem struct {
 	Detail  string `json:"detail"`
 	// Next is the command to type.
 	Next string `json:"next"`
+}
+
+// AppendNew adds the problems whose kind and subject are not in the list yet.
+func AppendNew(list []Problem, problems ...Problem) []Problem {
+	for _, p := range problems {
+		if !slices.ContainsFunc(list, func(has Problem) bool { return has.Kind == p.Kind && has.Subject == p.Subject }) {
+			list = append(list, p)
+		}
+	}
+	return list
 }

@@ -46,7 +46,20 @@ type Tally struct {
 	Tombstoned int    `json:"tombstoned"`
 	Repaired   int    `json:"repaired"`
 	Failed     int    `json:"failed"`
+	// Count is empty if the run did not get as far as counting.
+	Count CountResult `json:"count,omitempty"`
 }
+
+// CountResult is how a view's stored versions compare with the server's counts.
+type CountResult string
+
+// The results.
+const (
+	CountAgrees CountResult = "agrees"
+	// CountExplained: they differ only by resources that are erased, withheld, unreadable or held.
+	CountExplained CountResult = "explained"
+	CountRefused   CountResult = "refused"
+)
 
 // View is the stored state of one definition of one view.
 type View struct {
@@ -63,13 +76,57 @@ type View struct {
 	Failed    int  `json:"failed"`
 	// Failures describes the first few resources that the view could not evaluate.
 	Failures []string `json:"failures,omitempty"`
+	// Counted is the server's time at the last count that agreed or was explained.
+	Counted time.Time `json:"counted,omitzero"`
+	// NoCounts says that the server refuses to count, so only verify finds what a sweep has missed.
+	NoCounts bool `json:"noCounts,omitempty"`
+	// Withheld resources are counted by the server, and not shown to the operator's role.
+	Withheld int `json:"withheld,omitempty"`
+	// Unreadable resources cannot be loaded by the server, or it will not say whether they are gone.
+	Unreadable int `json:"unreadable,omitempty"`
+	// UnreadableIDs names the first few.
+	UnreadableIDs []string `json:"unreadableIds,omitempty"`
+	// Held resources are gone from the server, and kept until a person allows so large a removal.
+	Held int `json:"held,omitempty"`
+	// Error is set when the view's stored versions could not be read.
+	Error string `json:"error,omitempty"`
 }
 
-// FailureProblem reports the resources that the view could not evaluate.
-func (v View) FailureProblem() Problem {
+// Problems returns those that the stored state shows.
+func (v View) Problems() []Problem {
+	var problems []Problem
+	if v.Failed > 0 {
+		problems = append(problems, Problem{
+			Kind: Unevaluable, Subject: v.Name, Next: "operator view FILE RESOURCE.ndjson",
+			Detail: "no rows for " + Count(v.Failed, "resource") + ", until the resource or the view is corrected: " +
+				strings.Join(v.Failures, "; "),
+		})
+	}
+	if v.Unreadable > 0 {
+		problems = append(problems, UnreadableProblem(v.Name, v.Resource, v.Unreadable, v.UnreadableIDs))
+	}
+	if v.Held > 0 {
+		problems = append(problems, MassRemovalProblem(v.Name, v.Held))
+	}
+	return problems
+}
+
+// UnreadableProblem reports resources that the server does not give, with the first few of the ids that are known.
+func UnreadableProblem(view, resourceType string, count int, ids []string) Problem {
+	const shown = 3
+	detail := "the server does not give " + Count(count, resourceType) + ", whose rows are missing or old"
+	if len(ids) > 0 {
+		detail += ": " + resourceType + "/" + strings.Join(ids[:min(len(ids), shown)], ", "+resourceType+"/")
+	}
+	return Problem{Kind: Unreadable, Subject: view, Detail: detail, Next: "operator verify"}
+}
+
+// MassRemovalProblem reports that too much is gone to be removed unasked.
+func MassRemovalProblem(view string, gone int) Problem {
 	return Problem{
-		Kind: Unevaluable, Subject: v.Name, Next: "operator view FILE RESOURCE.ndjson",
-		Detail: "no rows for " + Count(v.Failed, "resource") + ", until the resource or the view is corrected: " + strings.Join(v.Failures, "; "),
+		Kind: MassRemoval, Subject: view, Next: "operator verify --yes",
+		Detail: "at least " + Count(gone, "stored resource") + " cannot be found on the server, which is more than a tenth, " +
+			"so they were not removed: make sure that this is the right server, with all its data",
 	}
 }
 

@@ -21,8 +21,19 @@ func DescribeView(v report.View) string {
 	if v.Failed > 0 {
 		text += fmt.Sprintf(", %d failed", v.Failed)
 	}
+	if v.Withheld > 0 {
+		text += fmt.Sprintf(", %d withheld from this role", v.Withheld)
+	}
 	if v.NoHistory {
-		text += ", no _history: only hints and verify find deletes"
+		text += ", no _history"
+	}
+	switch {
+	case v.NoCounts:
+		text += ", the server refuses counts: only verify proves it whole"
+	case v.Counted.IsZero():
+		text += ", not counted yet"
+	default:
+		text += ", counted " + Ago(v.Counted)
 	}
 	return text
 }

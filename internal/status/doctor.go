@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/fhiroperator/fhir-operator/duevents"
+	"github.com/fhiroperator/fhir-operator/internal/feed"
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
 	"github.com/fhiroperator/fhir-operator/internal/queues"
 	"github.com/fhiroperator/fhir-operator/internal/report"
@@ -181,9 +182,15 @@ func (d *Doctor) projectable(ctx context.Context, resourceType string) {
 	}
 	recent := url.Values{"_count": {"1"}, "_since": {fhir.Instant(time.Now().Add(-time.Hour))}}
 	if _, err := d.FHIR.First(ctx, fhir.Query{Type: resourceType, History: true, Params: recent}); err != nil {
-		d.add("history "+resourceType, Warn, "let this role read "+resourceType+"/_history: without it, only hints and verify find deletes", "%v", err)
+		d.add("history "+resourceType, Warn, "let this role read "+resourceType+"/_history: without it, deletes are found by count, which costs more", "%v", err)
 	} else {
 		d.add("history "+resourceType, Pass, "", "it is allowed")
+	}
+	now := time.Now().Truncate(feed.Tick)
+	if _, err := (feed.Source{FHIR: d.FHIR, Type: resourceType}).Count(ctx, feed.Window{From: now.Add(-time.Hour), To: now}); err != nil {
+		d.add("count "+resourceType, Warn, "let this role search with _summary=count: without it, only verify proves a view whole", "%v", err)
+	} else {
+		d.add("count "+resourceType, Pass, "", "it is allowed")
 	}
 }
 
@@ -196,11 +203,11 @@ func (d *Doctor) database(ctx context.Context) {
 	case err != nil:
 		d.add("database", Fail, "check database.url, and that PostgreSQL is up", "%v", err)
 	case len(grants) > 0:
-		d.add("database", Fail, strings.Join(grants, "; "), "the operator's role cannot create its tables")
+		d.add("database", Fail, strings.Join(grants, "; "), "the operator's role cannot create or change its tables")
 	case bound != "" && bound != d.FHIR.URL:
 		d.add("database", Fail, "correct fhir.url or database.url; if the server has moved, run operator verify --rebind", "it is bound to %s", bound)
 	default:
-		d.add("database", Pass, "", "it can be reached, and the role may create tables")
+		d.add("database", Pass, "", "it can be reached and written, and the role may create tables")
 	}
 }
 

@@ -137,14 +137,25 @@ func (s Status) Troubled(subject string) bool {
 	return slices.ContainsFunc(s.Problems, func(p report.Problem) bool { return p.Subject == subject })
 }
 
+// isKnownBetter is true of a job's problems that are judged afresh, or that a sweep has reported since.
+func isKnownBetter(job string, kind report.Kind) bool {
+	switch kind {
+	case report.Paused, report.Unevaluable, report.Lagging:
+		return true
+	case report.Undeclared, report.Superseded, report.Damaged:
+		return job == report.JobVerify
+	case report.Unreadable, report.MassRemoval:
+		return job == report.JobSweep
+	}
+	return false
+}
+
 func (s *Status) addRun(job Job, run report.Run, paused bool) {
 	s.Jobs = append(s.Jobs, job)
 	s.Subscriptions, s.Queues = append(s.Subscriptions, run.Subscriptions...), append(s.Queues, run.Queues...)
 	s.Coverage = cmp.Or(run.Coverage, s.Coverage)
 	for _, p := range run.Problems {
-		// These are judged afresh. And verify repeats what sweep finds, a day later.
-		current := p.Kind == report.Paused || p.Kind == report.Unevaluable || p.Kind == report.Lagging
-		if !current && (job.Name != report.JobVerify || p.Kind != report.Undeclared && p.Kind != report.Superseded) {
+		if !isKnownBetter(job.Name, p.Kind) {
 			s.Problems = append(s.Problems, p)
 		}
 	}
@@ -181,8 +192,9 @@ func (s *Status) judgeViews(maxLag time.Duration) {
 		if lag := report.Seconds(v.LagSeconds); v.Loaded && lag > maxLag {
 			s.flag(report.Lagging, v.Name, "it may lack the changes of the last "+report.Span(lag), "operator sweep")
 		}
-		if v.Failed > 0 {
-			s.Problems = append(s.Problems, v.FailureProblem())
+		if v.Error != "" {
+			s.flag(report.Failing, v.Name, v.Error, "operator sweep")
 		}
+		s.Problems = report.AppendNew(s.Problems, v.Problems()...)
 	}
 }

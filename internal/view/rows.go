@@ -28,6 +28,9 @@ var (
 
 // Evaluator turns resources into rows, reusing its memory. It is not safe for concurrent use.
 type Evaluator struct {
+	// Bases are the URLs of the server that the resources come from. A reference under any other has no key.
+	Bases []string
+
 	parser fastjson.Parser
 	env    fhirpath.Env
 	// cells backs every partial row of the current resource.
@@ -62,6 +65,7 @@ func parsed(node *fastjson.Value, err error) (*fastjson.Value, error) {
 // comma, so that the caller can put its own first. The rows stay valid until the next call.
 func (e *Evaluator) Rows(v *View, resource *fastjson.Value) ([][]byte, error) {
 	e.cells = e.cells[:0]
+	e.env.Bases = e.Bases
 	focus := e.env.Reset(fhirpath.Resource(resource))
 	for _, test := range v.where {
 		result, err := test.Evaluate(&e.env, focus)

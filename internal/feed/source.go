@@ -1,0 +1,113 @@
+package feed
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/fhiroperator/fhir-operator/internal/fhir"
+)
+
+// DefaultWindowSize suits HAPI, which sorts all that is left of a window for each page. A larger window makes every
+// page dearer, and a smaller one needs more probes.
+const DefaultWindowSize = 2000
+
+// Source is one resource type on the server, and the sizes in which to read it.
+type Source struct {
+	FHIR     *fhir.Client
+	Type     string
+	PageSize int
+	// WindowSize is about how many resources a window holds.
+	WindowSize int
+}
+
+// ErrNoCounts says that the server, or the operator's role, does not allow counting.
+var ErrNoCounts = errors.New("the server refuses to count")
+
+// Clock returns the server's time.
+func (s Source) Clock(ctx context.Context) (time.Time, error) {
+	q := s.search(Window{Beginning(), Beginning().Add(time.Second)})
+	q.Params.Set("_count", "1")
+	q.Unstored = true
+	page, err := s.FHIR.First(ctx, q)
+	return page.Clock.Truncate(Tick), err
+}
+
+// Count returns how many resources last changed in a window.
+func (s Source) Count(ctx context.Context, w Window) (int, error) {
+	q := s.search(w)
+	q.Params.Set("_summary", "count")
+	count, err := s.FHIR.Count(ctx, q)
+	if fhir.Rejected(err) || err == nil && count < 0 {
+		return 0, errors.Join(ErrNoCounts, err)
+	}
+	return count, err
+}
+
+func (s Source) search(w Window) fhir.Query {
+	return fhir.Query{Type: s.Type, Params: url.Values{"_lastUpdated": w.bounds()}}
+}
+
+func (s Source) history(params url.Values) fhir.Query {
+	return fhir.Query{Type: s.Type, History: true, Params: params}
+}
+
+// once does not retry, for requests that are expected to fail.
+func (s Source) once() Source {
+	s.FHIR = s.FHIR.Once()
+	return s
+}
+
+func isServerError(err error) bool { return fhir.Status(err) == http.StatusInternalServerError }
+
+// maxUnnamed is how many failures for which the server blames no resource are put down to damage in one read.
+const maxUnnamed = 10
+
+// suggestsDamage reports whether a page failed because of something in it: the server says so, or it can answer a
+// search that finds nothing.
+func (s Source) suggestsDamage(ctx context.Context, err error) bool {
+	if !isServerError(err) {
+		return false
+	}
+	if fhir.Damaged(err) != "" {
+		return true
+	}
+	_, err = s.once().Clock(ctx)
+	return err == nil
+}
+
+// Sink takes what a feed reads. Its functions are called from several goroutines at once.
+type Sink struct {
+	// Page may see an entry more than once, and one that has left its window since the server sorted it.
+	Page func(ctx context.Context, entries []fhir.Entry) error
+	// Unreadable, if set, is told of a resource that the server cannot load, perhaps more than once. The id is empty
+	// if the server does not name it.
+	Unreadable func(id string)
+	// Reached, if set, is told each time that everything before a later time has been taken.
+	Reached func(ctx context.Context, t time.Time) error
+}
+
+func (s Sink) page(ctx context.Context, entries []fhir.Entry) error {
+	if len(entries) == 0 {
+		return nil
+	}
+	return s.Page(ctx, entries)
+}
+
+func (s Sink) unreadable(ids ...string) {
+	if s.Unreadable == nil {
+		return
+	}
+	for _, id := range ids {
+		s.Unreadable(id)
+	}
+}
+
+func (s Sink) reached(ctx context.Context, t time.Time) error {
+	if s.Reached == nil {
+		return nil
+	}
+	return s.Reached(ctx, t)
+}

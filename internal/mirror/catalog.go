@@ -1,0 +1,68 @@
+package mirror
+
+import (
+	"context"
+	"time"
+
+	"github.com/fhiroperator/fhir-operator/internal/projection"
+	"github.com/fhiroperator/fhir-operator/internal/view"
+)
+
+// The states of a definition.
+const (
+	Building = "building"
+	Live     = "live"
+	Retired  = "retired"
+)
+
+// Condition is the state of a definition's objects in the database, from best to worst.
+type Condition int
+
+// The conditions.
+const (
+	Intact Condition = iota
+	// Outdated objects work, and are brought up to date in place.
+	Outdated
+	// Incomplete lacks an object that holds no data, and is mended in place.
+	Incomplete
+	// Broken has lost data, and is built again.
+	Broken
+	// Lost has no table under its name.
+	Lost
+)
+
+// Definition is the stored state of one definition of one view.
+type Definition struct {
+	ID                int
+	Name, Hash, State string
+	// View is nil if it is retired, and may be if it is not writable.
+	View   *view.View
+	Loaded bool
+	// Unclaimed is how long ago a replica last declared it.
+	Unclaimed time.Duration
+	Condition Condition
+	// Damage says in a few words why it is not intact.
+	Damage string
+}
+
+func (d Definition) isWritable() bool { return d.State != Retired && d.Condition < Broken }
+
+func (d Definition) defines(v *view.View) bool { return d.Name == v.Name && d.Hash == v.Hash() }
+
+// Catalog stores definitions and owns their tables.
+type Catalog interface {
+	// Bind ties an empty database to a server, and returns the server that the database is tied to.
+	Bind(ctx context.Context, url string) (bound string, err error)
+	// Definitions are in the order in which they were made.
+	Definitions(ctx context.Context) ([]Definition, error)
+	// Claim notes that a replica declares these definitions.
+	Claim(ctx context.Context, ids []int) error
+	// Create adds a definition, unless the view's newest is no longer the given one. It retires any that is building.
+	Create(ctx context.Context, v *view.View, newest int) error
+	// Refit makes an Outdated or Incomplete definition Intact, and keeps its data.
+	Refit(ctx context.Context, target projection.Target) error
+	// Retire ends a definition that is building or Lost.
+	Retire(ctx context.Context, d Definition) error
+	// Tidy drops the tables of retired definitions, as far as it can without waiting for a lock.
+	Tidy(ctx context.Context) error
+}

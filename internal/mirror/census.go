@@ -1,0 +1,219 @@
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/fhiroperator/fhir-operator/internal/feed"
+	"github.com/fhiroperator/fhir-operator/internal/fhir"
+	"github.com/fhiroperator/fhir-operator/internal/projection"
+	"github.com/fhiroperator/fhir-operator/internal/report"
+)
+
+const (
+	// maxRounds bounds the rounds that follow repairs. After a restore, each mends at least a quarter of what is left.
+	maxRounds = 60
+	// maxVisits is how often one window is read again before its difference counts as unexplained.
+	maxVisits = 5
+)
+
+// census is the count check of one type, in one sweep.
+//
+// It counts a few spans of time on the server and in each view. A span that differs is cut into smaller ones, down to
+// windows of about a page, which are read again and compared id by id. What still differs then is explained, and the
+// explanation is stored, so that the next count agrees.
+type census struct {
+	sweep  *sweep
+	ledger Ledger
+	books  []*book
+	// caughtUp is the server's time from which changes may not be stored yet.
+	caughtUp time.Time
+	// reloaded are the spans that have been read whole because most of them was missing.
+	reloaded []feed.Window
+}
+
+// prove runs the count check, and returns the views of which too much is gone to be removed.
+func (s *sweep) prove(ctx context.Context, targets []projection.Target) (held []string, err error) {
+	c := census{sweep: s, ledger: s.mirror.Store, caughtUp: s.now}
+	for _, t := range targets {
+		c.books = append(c.books, &book{target: t})
+	}
+	counted, err := c.run(ctx)
+	if errors.Is(err, feed.ErrNoCounts) {
+		counted, err = Counted{Refused: true}, nil
+		s.unreadable.report(s.record, targets...)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := s.mirror.Store.NoteCount(ctx, idsOf(targets), counted); err != nil {
+		return nil, err
+	}
+	for _, b := range c.books {
+		result := report.CountAgrees
+		if counted.Refused {
+			result = report.CountRefused
+		} else if len(b.explained) > 0 {
+			result = report.CountExplained
+		}
+		s.record.tally(b.target, func(t *report.Tally) { t.Count = result })
+		if b.holdsRemovals() {
+			held = append(held, b.target.View.Name)
+		}
+	}
+	return held, nil
+}
+
+func (c *census) targets() []projection.Target {
+	targets := make([]projection.Target, len(c.books))
+	for i, b := range c.books {
+		targets[i] = b.target
+	}
+	return targets
+}
+
+func (c *census) run(ctx context.Context) (Counted, error) {
+	doubtful, err := c.openBooks(ctx)
+	if err != nil {
+		return Counted{}, err
+	}
+	scope, err := c.chooseScope(ctx)
+	if err != nil {
+		return Counted{}, err
+	}
+	counted := Counted{At: c.sweep.now, NextPart: scope.nextPart}
+	spans, err := c.routineSpans(ctx, scope)
+	if err != nil {
+		return counted, err
+	}
+	readings, err := c.count(ctx, spans)
+	if err != nil {
+		return counted, err
+	}
+	for i, b := range c.books {
+		for _, r := range readings {
+			b.counted += r.stored[i]
+		}
+	}
+	if len(doubtful) > 0 {
+		if _, err := c.mendAll(ctx, doubtful); err != nil {
+			return counted, err
+		}
+		readings, err = c.count(ctx, c.enclose(spans))
+		if err != nil {
+			return counted, err
+		}
+	}
+	// On a type at rest, no change is likely to have fallen between the catch-up and the count.
+	if c.sweep.entries.Load() == 0 && !slices.ContainsFunc(readings, c.differs) {
+		return counted, nil
+	}
+	for range maxRounds {
+		repaired, err := c.round(ctx, readings)
+		if err != nil || !repaired {
+			return counted, err
+		}
+		// A restore takes resources back to earlier times, which leaves the count of a long span as it was.
+		spans, err = c.fineSpans(ctx, scope)
+		if err != nil {
+			return counted, err
+		}
+		readings, err = c.count(ctx, spans)
+		if err != nil {
+			return counted, err
+		}
+	}
+	return counted, errors.New("the counts keep differing from the server's, whatever is repaired: run operator verify")
+}
+
+// round finds and mends what differs, and says whether that took a repair.
+func (c *census) round(ctx context.Context, readings []reading) (repaired bool, err error) {
+	windows, err := c.narrow(ctx, readings)
+	if err != nil {
+		return false, err
+	}
+	return c.mendAll(ctx, windows)
+}
+
+// mendAll mends windows until their counts agree, and says whether that took a repair.
+func (c *census) mendAll(ctx context.Context, windows []feed.Window) (repaired bool, err error) {
+	for visit := 0; err == nil && len(windows) > 0; visit++ {
+		if visit == maxVisits {
+			w := windows[0]
+			return false, fmt.Errorf("the server's count from %s to %s differs from what it lists and gives, and nothing explains it",
+				fhir.Instant(w.From), fhir.Instant(w.To))
+		}
+		var alsoRepaired bool
+		alsoRepaired, err = c.mend(ctx, windows)
+		if err != nil {
+			return false, err
+		}
+		repaired = repaired || alsoRepaired
+		windows, err = c.stillDiffering(ctx, windows)
+	}
+	return repaired, err
+}
+
+// stillDiffering counts windows that have been mended. In one that is unsteady, the comparison by id must stand.
+func (c *census) stillDiffering(ctx context.Context, windows []feed.Window) ([]feed.Window, error) {
+	readings, err := c.count(ctx, windows)
+	if err != nil || !slices.ContainsFunc(readings, c.differs) {
+		return nil, err
+	}
+	if err := c.settle(ctx, readings); err != nil {
+		return nil, err
+	}
+	return spansOf(where(readings, func(r reading) bool { return !r.unsteady && c.differs(r) })), nil
+}
+
+// narrow returns the smallest windows that are not proved, in order.
+func (c *census) narrow(ctx context.Context, readings []reading) (windows []feed.Window, err error) {
+	for len(readings) > 0 {
+		if err := c.settle(ctx, readings); err != nil {
+			return nil, err
+		}
+		var next []feed.Window
+		for _, r := range where(readings, func(r reading) bool { return r.unsteady || c.differs(r) }) {
+			parts, err := c.divide(ctx, r)
+			if err != nil {
+				return nil, err
+			}
+			if len(parts) == 0 {
+				windows = append(windows, r.span)
+			}
+			next = append(next, parts...)
+		}
+		readings, err = c.count(ctx, next)
+		if err != nil {
+			return nil, err
+		}
+	}
+	slices.SortFunc(windows, func(a, b feed.Window) int { return a.From.Compare(b.From) })
+	return windows, nil
+}
+
+// divide returns the spans to count in place of one that is not proved, or none if it is to be read as it is.
+func (c *census) divide(ctx context.Context, r reading) ([]feed.Window, error) {
+	f := c.sweep.feed
+	if max(r.server, slices.Max(r.stored)) <= f.PageSize {
+		return nil, nil
+	}
+	least, _ := c.expected(r)
+	wasReloaded := slices.ContainsFunc(c.reloaded, func(w feed.Window) bool { return w.Contains(r.span.From) })
+	if least < r.server/2 && !wasReloaded { // A load is faster than narrowing down, and finds the times to cut at.
+		c.reloaded = append(c.reloaded, r.span)
+		return []feed.Window{r.span}, f.Current(ctx, r.span, c.sweep.sink(c.targets()))
+	}
+	cuts, err := c.cutsOf(ctx, r)
+	parts := c.cut(r.span, cuts)
+	if err != nil || len(parts) == 1 {
+		return nil, err
+	}
+	return parts, nil
+}
+
+func (c *census) partSize() int { return cmp.Or(c.sweep.mirror.PartSize, DefaultPartSize) }

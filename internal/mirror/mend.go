@@ -1,0 +1,275 @@
+package mirror
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/fhiroperator/fhir-operator/internal/feed"
+	"github.com/fhiroperator/fhir-operator/internal/fhir"
+	"github.com/fhiroperator/fhir-operator/internal/parallel"
+	"github.com/fhiroperator/fhir-operator/internal/projection"
+)
+
+// maxListings is how often a window is listed in search of a moment at which it holds still.
+const maxListings = 10
+
+// listing is what the server has in one window.
+type listing struct {
+	window feed.Window
+	// count was taken just before the window was read.
+	count int
+	// updated has the time of each resource that was listed.
+	updated    map[string]time.Time
+	unreadable *unreadables
+}
+
+// list reads and stores a window until it has every resource that the server counts, or until the window has held
+// still and a second reading has brought no more. The rest is then withheld or unreadable.
+func (c *census) list(ctx context.Context, w feed.Window) (listing, error) {
+	f := c.sweep.feed
+	var l listing
+	for range maxListings {
+		count, err := f.Count(ctx, w)
+		if err != nil {
+			return l, err
+		}
+		heldStill := l.updated != nil && count == l.count
+		if !heldStill {
+			l = listing{window: w, count: count, updated: map[string]time.Time{}, unreadable: new(unreadables)}
+		}
+		before := len(l.updated)
+		err = f.Relist(ctx, w, count, feed.Sink{Unreadable: l.unreadable.add, Page: func(ctx context.Context, entries []fhir.Entry) error {
+			for _, entry := range entries {
+				if w.Contains(entry.Updated) {
+					l.updated[strings.Clone(entry.ID)] = entry.Updated
+				}
+			}
+			_, err := c.sweep.store(ctx, c.targets(), entries)
+			return err
+		}})
+		if err != nil || len(l.updated) == count || heldStill && len(l.updated) == before {
+			return l, err
+		}
+	}
+	return l, fmt.Errorf("the resources from %s to %s changed each time that they were listed", fhir.Instant(w.From), fhir.Instant(w.To))
+}
+
+// shortfall explains what the server counts and does not list.
+func (l listing) shortfall() Difference {
+	d := Difference{Window: l.window, Surplus: l.count - len(l.updated), Unreadable: slices.Clone(l.unreadable.named)}
+	if rest := max(0, d.Surplus-len(d.Unreadable)); l.unreadable.unnamed {
+		d.Unnamed = rest
+	} else {
+		d.Withheld = rest
+	}
+	return d
+}
+
+// mending is one book's part in the mending of some windows.
+type mending struct {
+	census *census
+	book   *book
+	// findings has one for each window.
+	findings []finding
+	// gone counts all that is known to be gone: removed by this census, held in other windows, or found now.
+	gone     atomic.Int64
+	repaired atomic.Bool
+}
+
+// finding is what is left to do about one window.
+type finding struct {
+	difference Difference
+	gone       []string
+}
+
+// mend makes windows, which are in order, equal to the server. It says whether that took a repair.
+func (c *census) mend(ctx context.Context, windows []feed.Window) (repaired bool, err error) {
+	var mendings []*mending
+	for _, b := range c.books {
+		m := &mending{census: c, book: b, findings: make([]finding, len(windows))}
+		m.gone.Store(int64(b.removed + heldOutside(b.explained, windows)))
+		mendings = append(mendings, m)
+	}
+	err = parallel.All(ctx, c.sweep.feed.FHIR.Concurrency, windows, func(ctx context.Context, i int, w feed.Window) error {
+		l, err := c.list(ctx, w)
+		for _, m := range mendings {
+			if err == nil {
+				m.findings[i], err = m.compare(ctx, l)
+			}
+		}
+		return err
+	})
+	if err != nil {
+		return false, err
+	}
+	for _, m := range mendings {
+		if err := m.conclude(ctx, windows); err != nil {
+			return false, err
+		}
+		repaired = repaired || m.repaired.Load()
+	}
+	return repaired, nil
+}
+
+func heldOutside(explained []Difference, windows []feed.Window) (held int) {
+	for _, d := range explained {
+		_, within := slices.BinarySearchFunc(windows, d.Window.From, func(w feed.Window, t time.Time) int {
+			if w.Contains(t) {
+				return 0
+			}
+			return w.From.Compare(t)
+		})
+		if !within {
+			held += d.Held
+		}
+	}
+	return held
+}
+
+func (m *mending) isMassRemoval() bool { return isMassRemoval(int(m.gone.Load()), m.book.counted) }
+
+// compare mends all in a window but what is gone, of which it must first be known how much there is.
+func (m *mending) compare(ctx context.Context, l listing) (finding, error) {
+	f := finding{difference: l.shortfall()}
+	stored, err := m.census.ledger.Within(ctx, m.book.target.ID, l.window)
+	if err != nil {
+		return f, err
+	}
+	unplaced, unlisted := maps.Clone(l.updated), map[string]Stored{}
+	for _, s := range stored {
+		updated, listed := l.updated[s.ID]
+		if !listed {
+			unlisted[s.ID] = s
+		} else if isSameTime(updated, s.Updated) {
+			delete(unplaced, s.ID)
+		}
+	}
+	if err := m.place(ctx, slices.Collect(maps.Keys(unplaced)), &f); err != nil {
+		return f, err
+	}
+	return f, m.trace(ctx, unlisted, &f)
+}
+
+// isSameTime allows for the store, which keeps microseconds.
+func isSameTime(a, b time.Time) bool { return a.Sub(b).Abs() < time.Microsecond }
+
+// place repairs the resources that were listed, and that the version guard has not let in at that time.
+func (m *mending) place(ctx context.Context, ids []string, f *finding) error {
+	writes, unread, err := m.repair(ctx, ids)
+	if err != nil {
+		return err
+	}
+	var erased []string
+	for _, write := range writes {
+		if write.Outcome == projection.Ignored {
+			erased = append(erased, write.ID)
+		}
+	}
+	refused := slices.Collect(maps.Keys(unread))
+	f.difference.Unreadable = append(f.difference.Unreadable, refused...)
+	// Some of both have a version in this window all the same, which is counted as stored.
+	outside := slices.Compact(slices.Sorted(slices.Values(slices.Concat(erased, refused))))
+	if len(outside) == 0 {
+		return nil
+	}
+	states, err := m.census.sweep.mirror.Handler.Store.States(ctx, m.book.target, outside)
+	for _, id := range outside {
+		if state := states[id]; state.Deleted || !f.difference.Window.Contains(state.Updated) {
+			f.difference.Surplus++
+		}
+	}
+	return err
+}
+
+// trace asks the server for the resources that are stored and were not listed. Absence from a listing proves nothing.
+func (m *mending) trace(ctx context.Context, unlisted map[string]Stored, f *finding) error {
+	s, d := m.census.sweep, &f.difference
+	ids := slices.Sorted(maps.Keys(unlisted))
+	if m.isMassRemoval() { // None will be removed, so none needs the proof.
+		f.gone = ids
+		return nil
+	}
+	entries, unread := s.mirror.Handler.Fetch(ctx, s.feed.Type, ids)
+	if err := unread.Outage(); err != nil {
+		return err
+	}
+	d.Surplus -= len(unread)
+	d.Unreadable = slices.AppendSeq(d.Unreadable, maps.Keys(unread))
+	var present []fhir.Entry
+	var doubtful []string
+	for _, entry := range entries {
+		was := unlisted[entry.ID]
+		switch {
+		case entry.Gone() && !was.Hidden:
+			f.gone = append(f.gone, entry.ID)
+			m.gone.Add(1)
+		case entry.Gone() || entry.Updated.Before(d.Window.From):
+			doubtful = append(doubtful, entry.ID)
+		default:
+			present = append(present, entry)
+			if d.Window.Contains(entry.Updated) { // The server gives it, and does not list it.
+				d.Surplus--
+			}
+		}
+	}
+	if _, err := s.store(ctx, []projection.Target{m.book.target}, present); err != nil {
+		return err
+	}
+	_, _, err := m.repair(ctx, doubtful)
+	return err
+}
+
+func (m *mending) repair(ctx context.Context, ids []string) ([]projection.Write, projection.Unread, error) {
+	if len(ids) == 0 {
+		return nil, nil, nil
+	}
+	s := m.census.sweep
+	writes, unread, err := s.mirror.Handler.Repair(ctx, []projection.Target{m.book.target}, ids, false)
+	s.record.wrote(writes)
+	if slices.ContainsFunc(writes, func(w projection.Write) bool { return w.Repair }) {
+		m.repaired.Store(true)
+	}
+	if err != nil {
+		return writes, unread, err
+	}
+	return writes, unread, unread.Outage()
+}
+
+// conclude removes what is gone, unless that is too much, and stores what is left to explain.
+func (m *mending) conclude(ctx context.Context, windows []feed.Window) error {
+	var gone []string
+	var differences []Difference
+	for _, f := range m.findings {
+		if m.isMassRemoval() {
+			f.difference.Held = len(f.gone)
+			f.difference.Surplus -= len(f.gone)
+		} else {
+			gone = append(gone, f.gone...)
+		}
+		if !f.difference.isNone() {
+			differences = append(differences, f.difference)
+		}
+	}
+	for ids := range slices.Chunk(gone, projection.FetchBatch*m.census.sweep.feed.FHIR.Concurrency) {
+		if _, _, err := m.repair(ctx, ids); err != nil {
+			return err
+		}
+	}
+	m.book.removed += len(gone)
+	if len(differences) == 0 && len(m.book.explained) == 0 {
+		return nil
+	}
+	stored, err := m.census.ledger.Count(ctx, m.book.target.ID, windowsOf(differences))
+	if err != nil {
+		return err
+	}
+	for i := range differences {
+		differences[i].Stored = stored[i]
+	}
+	return m.census.explain(ctx, m.book, windows, differences)
+}

@@ -1,0 +1,95 @@
+package mirror
+
+import (
+	"context"
+	"slices"
+
+	"github.com/fhiroperator/fhir-operator/internal/feed"
+	"github.com/fhiroperator/fhir-operator/internal/parallel"
+)
+
+// reading is the counts of one span.
+type reading struct {
+	span   feed.Window
+	server int
+	// stored has a count for each book.
+	stored []int
+	// unsteady says that resources left the span around the time of the server's count, which so proves nothing.
+	unsteady bool
+}
+
+func spansOf(readings []reading) []feed.Window {
+	spans := make([]feed.Window, len(readings))
+	for i, r := range readings {
+		spans[i] = r.span
+	}
+	return spans
+}
+
+// expected returns the least and the most that the books expect the server to count.
+func (c *census) expected(r reading) (least, most int) {
+	counts := make([]int, len(c.books))
+	for i, b := range c.books {
+		counts[i] = r.stored[i] + b.surplus(r.span)
+	}
+	return slices.Min(counts), slices.Max(counts)
+}
+
+func (c *census) differs(r reading) bool {
+	least, most := c.expected(r)
+	return least != r.server || most != r.server
+}
+
+func (c *census) countStored(ctx context.Context, spans []feed.Window) ([]reading, error) {
+	readings := make([]reading, len(spans))
+	for _, b := range c.books {
+		stored, err := c.ledger.Count(ctx, b.target.ID, spans)
+		if err != nil {
+			return nil, err
+		}
+		for i, span := range spans {
+			readings[i].span = span
+			readings[i].stored = append(readings[i].stored, stored[i])
+		}
+	}
+	return readings, nil
+}
+
+// count counts what is stored, and then what the server has.
+func (c *census) count(ctx context.Context, spans []feed.Window) ([]reading, error) {
+	readings, err := c.countStored(ctx, spans)
+	if err != nil {
+		return nil, err
+	}
+	f := c.sweep.feed
+	return readings, parallel.All(ctx, f.FHIR.Concurrency, spans, func(ctx context.Context, i int, span feed.Window) (err error) {
+		readings[i].server, err = f.Count(ctx, span)
+		return err
+	})
+}
+
+// settle stores the changes made since before the readings, and marks those whose spans they touch. An update takes a
+// resource out of its span, which would otherwise pass for a fault, or hide one.
+func (c *census) settle(ctx context.Context, readings []reading) error {
+	s := c.sweep
+	now, err := s.feed.Clock(ctx)
+	if err != nil {
+		return err
+	}
+	before := s.entries.Load()
+	if err := s.changes(ctx, feed.Window{From: c.caughtUp, To: now}, s.sink(c.targets())); err != nil {
+		return err
+	}
+	c.caughtUp = now
+	if s.entries.Load() == before {
+		return nil
+	}
+	after, err := c.countStored(ctx, spansOf(readings))
+	if err != nil {
+		return err
+	}
+	for i := range readings {
+		readings[i].unsteady = !slices.Equal(readings[i].stored, after[i].stored)
+	}
+	return nil
+}

@@ -1,0 +1,84 @@
+package mirror
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/fhiroperator/fhir-operator/internal/projection"
+	"github.com/fhiroperator/fhir-operator/internal/report"
+	"github.com/fhiroperator/fhir-operator/internal/view"
+)
+
+// Snapshot is the definitions that a replica may write, and why there are others that it may not.
+type Snapshot struct {
+	// targets are in the order of their ids, which definitions and declared have too.
+	targets     []projection.Target
+	definitions map[int]Definition
+	declared    []int
+	problems    []report.Problem
+	// failed holds, by name, the views whose objects could not be changed, and mended says of others what was.
+	failed map[string]error
+	mended []report.Change
+}
+
+// match picks the definitions to write: each declared one, and the live one that it is being built to replace.
+func match(definitions []Definition, views []*view.View) Snapshot {
+	s := Snapshot{definitions: map[int]Definition{}}
+	definitions = where(definitions, func(d Definition) bool { return d.State != Retired })
+	own := map[string]Definition{}
+	for _, v := range views {
+		same := where(definitions, func(d Definition) bool { return d.defines(v) })
+		if len(same) == 0 {
+			s.flag(report.Superseded, v.Name, "the database does not have this definition of the view, so nothing is written for it: "+
+				"an older one comes back by itself once no replica has had the newer for "+report.Span(abandonedAfter), "operator sweep --rebuild")
+			continue
+		}
+		own[v.Name] = same[len(same)-1]
+		s.declared = append(s.declared, own[v.Name].ID)
+	}
+	for _, d := range definitions {
+		if !slices.ContainsFunc(views, func(v *view.View) bool { return v.Name == d.Name }) {
+			s.flagUndeclared(d)
+			continue
+		}
+		isNeeded := own[d.Name].ID == d.ID || own[d.Name].State == Building && d.State == Live
+		if isNeeded && d.Condition >= Incomplete {
+			s.flag(report.Damaged, d.Name, d.Damage+", and a sweep has not mended that yet", "operator sweep")
+		}
+		if isNeeded && d.isWritable() {
+			s.targets = append(s.targets, projection.Target{ID: d.ID, View: d.View})
+			s.definitions[d.ID] = d
+		}
+	}
+	return s
+}
+
+func (s *Snapshot) flag(kind report.Kind, view, detail, next string) {
+	s.problems = report.AppendNew(s.problems, report.Problem{Kind: kind, Subject: view, Detail: detail, Next: next})
+}
+
+func (s *Snapshot) flagUndeclared(d Definition) {
+	if d.State != Live || d.Condition == Lost {
+		return
+	}
+	s.flag(report.Undeclared, d.Name, "the view is not in the manifests, so its table is kept and no longer updated: declare it again, or drop it",
+		fmt.Sprintf(`psql "$OPERATOR_DATABASE_URL" -c 'DROP VIEW "%s_projection"; DROP TABLE "%[1]s"'`, d.Name))
+}
+
+// without leaves out all that is about some views, by name.
+func (s Snapshot) without(leftOut func(name string) bool) Snapshot {
+	s.targets = where(s.targets, func(t projection.Target) bool { return !leftOut(t.View.Name) })
+	s.problems = where(s.problems, func(p report.Problem) bool { return !leftOut(p.Subject) })
+	s.failed = maps.Clone(s.failed)
+	maps.DeleteFunc(s.failed, func(name string, _ error) bool { return leftOut(name) })
+	return s
+}
+
+func (s Snapshot) byType() map[string][]projection.Target {
+	groups := map[string][]projection.Target{}
+	for _, t := range s.targets {
+		groups[t.View.Resource] = append(groups[t.View.Resource], t)
+	}
+	return groups
+}

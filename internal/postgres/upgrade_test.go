@@ -1,0 +1,107 @@
+package postgres_test
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/fhiroperator/fhir-operator/dev/pgbed"
+	"github.com/fhiroperator/fhir-operator/dev/rig"
+	"github.com/fhiroperator/fhir-operator/dev/stack"
+	"github.com/fhiroperator/fhir-operator/internal/mirror"
+	"github.com/fhiroperator/fhir-operator/internal/postgres"
+	"github.com/fhiroperator/fhir-operator/internal/report"
+)
+
+func TestMain(m *testing.M) { pgbed.Main(m) }
+
+func amend(b *pgbed.Bed, id, patient string) { b.FHIR.Put(rig.BP(id, patient, "amended", 130, 85)) }
+
+func loaded(t *testing.T, n int) *pgbed.Bed {
+	b := pgbed.New(t)
+	b.Fill(n)
+	b.Sweep()
+	return b
+}
+
+// atSchema1 is the database in testdata/schema1.sql, with the server that it was swept from.
+func atSchema1(t *testing.T) *pgbed.Bed {
+	b := pgbed.New(t)
+	dump, err := os.ReadFile("testdata/schema1.sql")
+	rig.Must(t, err)
+	b.SQL(string(dump))
+	for i := range 30 {
+		id := "o" + strconv.Itoa(i)
+		b.Server.Load("Observation", id, rig.BP(id, "p"+strconv.Itoa(i%10), "final", 120, 80), time.Date(2026, 1, 1, 0, i, 0, 0, time.UTC))
+	}
+	return b
+}
+
+func TestSchema1IsUpgradedInPlace(t *testing.T) {
+	b := atSchema1(t)
+	b.Mirror.PageSize = 2
+	reader, _ := b.NewRole("reader", "")
+	b.SQL(`CREATE VIEW theirs AS SELECT * FROM bp_projection; GRANT SELECT ON bp, bp_projection, old_projection TO ` + reader)
+	const everything = `SELECT xmin, * FROM bp ORDER BY resource_id`
+	before := []string{b.SQL(everything), b.SQL(`TABLE theirs ORDER BY resource_id`), b.SQL(`TABLE old_projection ORDER BY resource_id`)}
+
+	run := b.Sweep(report.Undeclared)
+	b.Equal([]string{b.SQL(everything), b.SQL(`TABLE theirs ORDER BY resource_id`), b.SQL(`TABLE old_projection ORDER BY resource_id`)}, before)
+	// Only the windows around the three erased resources are read, to explain the count.
+	if tally := run.Tallies[0]; tally.Applied+tally.Repaired > 0 || tally.Read > 3*b.Mirror.PageSize {
+		t.Errorf("%+v", tally)
+	}
+	pauses, err := postgres.Control{DB: b.DB}.Pauses(t.Context())
+	rig.Must(t, err)
+	b.Equal([]string{pauses["renew"].Reason, b.SQL(`SELECT actor, subjects FROM operator.erasures`)}, []string{"maintenance", "on-call|1"})
+	b.Equal(b.Sweep(report.Undeclared).Changes, []report.Change{})
+	b.Equal(b.Verify(mirror.VerifyRequest{}, report.Undeclared).Tallies[0].Repaired, 0)
+
+	// What definition.sql has gained since has reached both views.
+	b.SQL(`ALTER TABLE bp ENABLE ROW LEVEL SECURITY; ALTER TABLE old ENABLE ROW LEVEL SECURITY; CREATE PUBLICATION p FOR ALL TABLES`)
+	b.Equal(b.SQL(`SET ROLE `+reader+`; SELECT count(*), (SELECT count(*) FROM old_projection) FROM bp_projection`), "0|0")
+	amend(b, "o1", "p1")
+	amend(b, "o3", "p3")
+	amend(b, "new", "p3")
+	b.Sweep(report.Undeclared)
+	b.Equal(b.SQL(`SELECT resource_id FROM bp WHERE systolic = 130`), "o1")
+}
+
+func TestSchema1CanBeErasedFromBeforeAnySweep(t *testing.T) {
+	b := atSchema1(t)
+	b.SQL(`DROP INDEX operator_rows_1; ALTER TABLE old RENAME TO older`)
+	_, err := b.Erase("Patient/p4")
+	rig.Must(t, err)
+	b.Equal(b.SQL(`SELECT count(*), (SELECT count(*) FROM older) FROM bp`), "24|24")
+}
+
+func TestAChangeToTheDefinitionsObjectsRaisesTheirVersion(t *testing.T) {
+	text, err := os.ReadFile("definition.sql")
+	rig.Must(t, err)
+	objects, err := os.ReadFile("objects.go")
+	rig.Must(t, err)
+	const version, digest = "2", "e4aec943b1ff1b1d"
+	got := fmt.Sprintf("%.8x", sha256.Sum256(text))
+	if got != digest || !strings.Contains(string(objects), "const objectsVersion = "+version+"\n") {
+		t.Errorf("definition.sql is now %s: raise objectsVersion if it has been released, and note both here", got)
+	}
+}
+
+func TestADumpIsRestoredWithItsViewsIntact(t *testing.T) {
+	b := loaded(t, 20)
+	dump, err := exec.Command(stack.Program("pg_dump"), "-Fc", "-d", b.Database).Output()
+	rig.Must(t, err)
+	b.Database = rig.NewDatabase(t, pgbed.Cluster(t))
+	restore := exec.Command(stack.Program("pg_restore"), "-d", b.Database)
+	restore.Stdin = strings.NewReader(string(dump))
+	rig.Must(t, restore.Run())
+	b = b.Replica(b.Database)
+	amend(b, "o1", "p1")
+	b.Equal(b.Sweep().Changes, []report.Change{})
+	b.EqualsServer()
+}
