@@ -55,6 +55,11 @@ func (a *app) erase(ctx context.Context, args []string, yes bool) error {
 			rows = append(rows, []string{t.Table, strconv.Itoa(t.Resources), strconv.Itoa(t.Rows)})
 		}
 		p.table("", rows)
+		for _, t := range receipt.Tables {
+			if t.Shared > 0 {
+				p.line("In %s, %d of them refer to another Patient too. Each comes back once the server drops its reference to the erased one.", t.Table, t.Shared)
+			}
+		}
 		p.line("Not cleared:")
 		for _, place := range receipt.NotCleared {
 			p.line("  - %s", place)

@@ -43,7 +43,7 @@ func TestContract(t *testing.T) {
 						seen = append(seen, <-arrived)
 					}
 					return seen
-				}, func(id string) { m.Server.Damage("Observation", id) }})
+				}, func() {}, func(id string) { m.Server.Damage("Observation", id) }})
 			})
 		}
 	})
@@ -55,7 +55,7 @@ func TestContract(t *testing.T) {
 				check(contract{b, func() []string {
 					seen = append(seen, b.drain("contract")...)
 					return seen
-				}, b.damageOnHAPI})
+				}, b.awaitOutbox, b.damageOnHAPI})
 			})
 		}
 	})
@@ -65,7 +65,9 @@ type contract struct {
 	bed
 	// delivered returns every message so far.
 	delivered func() []string
-	damage    func(id string)
+	// passedOn waits until the server has taken up every notification so far.
+	passedOn func()
+	damage   func(id string)
 }
 
 func (c contract) status(method, path, body string, headers ...string) int {
@@ -213,6 +215,7 @@ func (c contract) messages() {
 	c.server.OK("POST", "Subscription/"+id+"/$trigger-subscription", `{"resourceType":"Parameters","parameter":[{"name":"resourceId","valueUri":"Observation/a"},{"name":"unknown","valueString":"x"}]}`)
 	await(`["UPDATE","Observation/a","1"]`)
 	c.server.Put(rig.BP("a", "p", "final", 130, 80))
+	c.passedOn()
 	c.server.OK("DELETE", "Observation/a", "")
 	await(`["DELETE","Observation/a","2"]`)
 }

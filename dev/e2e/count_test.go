@@ -160,11 +160,6 @@ func TestATypeThatHangsDelaysNoOther(t *testing.T) {
 	o.Run(0, "sweep")
 	o.Run(0, "queues", "ensure")
 	b.standIn.Inject(firearrow.Fault{Kind: firearrow.Delay, Delay: day, Contains: "Observation"})
-	daemon := o.Serve()
-	intake := daemon.Intake()
-	for i := range 12 {
-		go intake.Do("POST", "events", rig.Event("Created", fmt.Sprint("o", i), 1))
-	}
 	task := func(id string) string {
 		b.server.Put(`{"resourceType":"Task","id":"` + id + `","status":"ready"}`)
 		return rig.Edit(rig.Event("Created", id, 1), "data.resourceType", "Task")
@@ -172,20 +167,24 @@ func TestATypeThatHangsDelaysNoOther(t *testing.T) {
 	await := func(id string) {
 		rig.Eventually(t, id+" is stored", func() bool { return b.sql(`SELECT status FROM tasks WHERE resource_id = '`+id+`'`) == "ready" })
 	}
+	sweeping := o.Serve()
 	for _, id := range []string{"swept", "again"} {
 		task(id)
 		await(id)
 	}
+	sweeping.Kill()
+
 	o.Run(0, "pause", "sweep", "--reason", "test")
-	intake.OK("POST", "events", task("hinted"))
+	daemon := o.Serve()
+	intake := daemon.Intake()
+	for i := range 12 {
+		go intake.Do("POST", "events", rig.Event("Created", fmt.Sprint("o", i), 1))
+	}
 	for i := range 128 {
 		rig.Must(t, services.Azurite.Enqueue("own", rig.Event("Created", fmt.Sprint("q", i), 1)))
 	}
+	intake.OK("POST", "events", task("hinted"))
 	rig.Must(t, services.Azurite.Enqueue("own", task("queued")))
-	rig.Eventually(t, "the message is taken", func() bool {
-		return daemon.Metric(`fhir_operator_hints_total{outcome="Applied",route="queue"}`)+
-			daemon.Metric(`fhir_operator_hints_total{outcome="SkippedNotNewer",route="queue"}`) == 1
-	})
 	await("queued")
 	b.equal(daemon.Metric(`fhir_operator_hints_total{outcome="PutBack"`), 0.0) // None of those before it has given up yet.
 }

@@ -138,6 +138,7 @@ func TestRestHooksAndQueuesEndInTheSameRows(t *testing.T) {
 		b.server.Put(rig.BP(id, "p1", "entered-in-error", 142, 88))
 		await(id, "2|f|t||")
 		if switches.Message != "resource" { // A bare resource cannot say that it is a delete.
+			b.awaitOutbox()
 			b.server.OK("DELETE", "Observation/"+id, "")
 			await(id, "3|t|f||")
 		}

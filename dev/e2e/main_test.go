@@ -98,9 +98,7 @@ func (b bed) empty() {
 		rig.Parallel(4, len(subscriptions), func(i int) { b.server.Do("DELETE", "Subscription/"+subscriptions[i].Get("id").Str, "") })
 		return len(subscriptions) == 0
 	})
-	rig.Eventually(b, "HAPI has passed on every change", func() bool {
-		return rig.SQL(b, services.HAPIPostgres.URL("hapi"), "SELECT count(*) FROM hfj_resource_modified")[0] == "0"
-	})
+	b.awaitOutbox()
 	b.server.OK("POST", "$expunge", `{"resourceType":"Parameters","parameter":[{"name":"expungeEverything","valueBoolean":true}]}`)
 	queues, err := services.Azurite.Client.NewListQueuesPager(nil).NextPage(context.Background())
 	rig.Must(b, err)
@@ -108,6 +106,14 @@ func (b bed) empty() {
 		_, err := services.Azurite.Client.DeleteQueue(context.Background(), *queue.Name, nil)
 		rig.Must(b, err)
 	}
+}
+
+// awaitOutbox must come before a delete whose notification matters. HAPI files that under the last write's key, and
+// loses it if its poller is just passing that write on.
+func (b bed) awaitOutbox() {
+	rig.Eventually(b, "HAPI has passed on every change", func() bool {
+		return rig.SQL(b, services.HAPIPostgres.URL("hapi"), "SELECT count(*) FROM hfj_resource_modified")[0] == "0"
+	})
 }
 
 // drain takes the messages that are on a queue now, as its application would.

@@ -35,8 +35,16 @@ func (s Source) Clock(ctx context.Context) (time.Time, error) {
 	return page.Clock.Truncate(Tick), err
 }
 
-// Count returns how many resources last changed in a window.
+// Count returns how many resources last changed in a window. A refusal switches a check off, so one is not enough.
 func (s Source) Count(ctx context.Context, w Window) (int, error) {
+	count, err := s.count(ctx, w)
+	if errors.Is(err, ErrNoCounts) {
+		return s.count(ctx, w)
+	}
+	return count, err
+}
+
+func (s Source) count(ctx context.Context, w Window) (int, error) {
 	q := s.search(w)
 	q.Params.Set("_summary", "count")
 	count, err := s.FHIR.Count(ctx, q)

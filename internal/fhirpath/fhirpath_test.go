@@ -13,7 +13,7 @@ import (
 const observation = `{"resourceType":"Observation","id":"o1","status":"final","issued":"2020-03-01T23:30:00.5-01:00",
  "_status":{"extension":[{"url":"why","valueString":"late"}]},
  "effectivePeriod":{"start":"2020-02","end":"2020-02"},"valueQuantity":{"value":1.50,"unit":"mg"},
- "subject":{"reference":"https://h/fhir/Patient/p1/_history/2"},"performer":[{"reference":"#c"},{"reference":"Practitioner/d1"},{"display":"x"}],
+ "subject":{"reference":"https://h/fhir/Patient/p1/_history/2"},"performer":[{"reference":"#c"},{"reference":"Practitioner/d1"},{"reference":"https://other/fhir/Practitioner/d2"},{"display":"x"}],
  "contained":[{"resourceType":"Patient","id":"c","birthDate":"1970","name":[{"given":["A",null,"C"],"_given":[null,{"id":"g2"},null]}]}],
  "extension":[{"url":"outer","extension":[{"url":"inner","valueCode":"x"}]},{"url":"age","valueAge":{"value":7}}],
  "component":[{"valueInteger":3},{"valueString":"three"},{"valueTime":"12:34:00"},{"valueBoolean":false},{"valueInteger":3}]}`
@@ -24,7 +24,7 @@ func evaluate(source string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	var env Env
+	env := Env{Bases: []string{"https://H/fhir"}}
 	values, err := e.Evaluate(&env, env.Reset(Resource(fastjson.MustParse(observation))))
 	var parts []string
 	for _, v := range values {

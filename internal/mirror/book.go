@@ -29,10 +29,6 @@ func (b *book) surplus(span feed.Window) (sum int) {
 	return sum
 }
 
-func (b *book) holdsRemovals() bool {
-	return slices.ContainsFunc(b.explained, func(d Difference) bool { return d.Held > 0 })
-}
-
 func (c *census) explain(ctx context.Context, b *book, windows []feed.Window, differences []Difference) (err error) {
 	if err := c.ledger.Explain(ctx, b.target.ID, windows, differences); err != nil {
 		return err

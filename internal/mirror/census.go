@@ -19,6 +19,8 @@ const (
 	maxRounds = 60
 	// maxVisits is how often one window is read again before its difference counts as unexplained.
 	maxVisits = 5
+	// maxRecounts is how often a span is counted again, in the hope of a quiet moment, before it is cut smaller.
+	maxRecounts = 3
 )
 
 // census is the count check of one type, in one sweep.
@@ -36,8 +38,8 @@ type census struct {
 	reloaded []feed.Window
 }
 
-// prove runs the count check, and returns the views of which too much is gone to be removed.
-func (s *sweep) prove(ctx context.Context, targets []projection.Target) (held []string, err error) {
+// prove runs the count check.
+func (s *sweep) prove(ctx context.Context, targets []projection.Target) error {
 	c := census{sweep: s, ledger: s.mirror.Store, caughtUp: s.now}
 	for _, t := range targets {
 		c.books = append(c.books, &book{target: t})
@@ -48,24 +50,24 @@ func (s *sweep) prove(ctx context.Context, targets []projection.Target) (held []
 		s.unreadable.report(s.record, targets...)
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := s.mirror.Store.NoteCount(ctx, idsOf(targets), counted); err != nil {
-		return nil, err
+		return err
 	}
 	for _, b := range c.books {
-		result := report.CountAgrees
-		if counted.Refused {
-			result = report.CountRefused
-		} else if len(b.explained) > 0 {
-			result = report.CountExplained
-		}
-		s.record.tally(b.target, func(t *report.Tally) { t.Count = result })
-		if b.holdsRemovals() {
-			held = append(held, b.target.View.Name)
-		}
+		s.record.tally(b.target, func(t *report.Tally) { // A view that is being rebuilt has two books.
+			switch {
+			case counted.Refused:
+				t.Count = report.CountRefused
+			case len(b.explained) > 0:
+				t.Count = report.CountExplained
+			default:
+				t.Count = cmp.Or(t.Count, report.CountAgrees)
+			}
+		})
 	}
-	return held, nil
+	return nil
 }
 
 func (c *census) targets() []projection.Target {
@@ -158,7 +160,8 @@ func (c *census) mendAll(ctx context.Context, windows []feed.Window) (repaired b
 	return repaired, err
 }
 
-// stillDiffering counts windows that have been mended. In one that is unsteady, the comparison by id must stand.
+// stillDiffering counts windows that have been mended. For one that is unsteady, the comparison by id stands
+// unless the count contradicts it.
 func (c *census) stillDiffering(ctx context.Context, windows []feed.Window) ([]feed.Window, error) {
 	readings, err := c.count(ctx, windows)
 	if err != nil || !slices.ContainsFunc(readings, c.differs) {
@@ -167,17 +170,23 @@ func (c *census) stillDiffering(ctx context.Context, windows []feed.Window) ([]f
 	if err := c.settle(ctx, readings); err != nil {
 		return nil, err
 	}
-	return spansOf(where(readings, func(r reading) bool { return !r.unsteady && c.differs(r) })), nil
+	return spansOf(where(readings, c.differs)), nil
 }
 
 // narrow returns the smallest windows that are not proved, in order.
 func (c *census) narrow(ctx context.Context, readings []reading) (windows []feed.Window, err error) {
+	recounts := map[feed.Window]int{}
 	for len(readings) > 0 {
 		if err := c.settle(ctx, readings); err != nil {
 			return nil, err
 		}
 		var next []feed.Window
-		for _, r := range where(readings, func(r reading) bool { return r.unsteady || c.differs(r) }) {
+		for _, r := range where(readings, func(r reading) bool { return r.isUnsteady() || c.differs(r) }) {
+			if !c.differs(r) && recounts[r.span] < maxRecounts {
+				recounts[r.span]++
+				next = append(next, r.span)
+				continue
+			}
 			parts, err := c.divide(ctx, r)
 			if err != nil {
 				return nil, err
@@ -202,9 +211,8 @@ func (c *census) divide(ctx context.Context, r reading) ([]feed.Window, error) {
 	if max(r.server, slices.Max(r.stored)) <= f.PageSize {
 		return nil, nil
 	}
-	least, _ := c.expected(r)
 	wasReloaded := slices.ContainsFunc(c.reloaded, func(w feed.Window) bool { return w.Contains(r.span.From) })
-	if least < r.server/2 && !wasReloaded { // A load is faster than narrowing down, and finds the times to cut at.
+	if c.leastExpected(r) < r.server/2 && !wasReloaded { // A load is faster than narrowing down, and finds the times to cut at.
 		c.reloaded = append(c.reloaded, r.span)
 		return []feed.Window{r.span}, f.Current(ctx, r.span, c.sweep.sink(c.targets()))
 	}

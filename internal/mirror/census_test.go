@@ -347,13 +347,71 @@ func TestASweepRemovesNoMoreThanATenth(t *testing.T) {
 	// Neither a window that is read again nor a rebuild gets around the rule.
 	b.FHIR.Expunge("Observation/o6")
 	b.Declare(b.ChangedBP())
-	b.Sweep(report.MassRemoval)
+	b.Sweep(report.Blocked, report.MassRemoval)
 	b.Equal(b.SQL(`SELECT count(*) FROM bp`), "301")
 
 	b.Verify(mirror.VerifyRequest{Yes: true})
 	b.Sweep()
 	b.EqualsServer()
 	b.Equal(b.SQL(`SELECT count(status) FROM bp`), "240")
+}
+
+func TestARebuildThatLacksMoreThanATenthWaitsForAPerson(t *testing.T) {
+	for name, lose := range map[string]func(*pgbed.Bed){
+		"the role is narrowed": func(b *pgbed.Bed) {
+			for n := range 50 {
+				b.FHIR.AddTag("Observation/"+o(n), "hidden")
+			}
+			b.StandIn.Switch(firearrow.Switches{HideTag: "hidden"})
+			b.Declare(b.ChangedBP())
+		},
+		"the old table is damaged too": func(b *pgbed.Bed) {
+			for n := range 50 {
+				b.FHIR.Expunge("Observation/" + o(n))
+			}
+			b.SQL(`ALTER TABLE bp DROP systolic CASCADE`)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := loaded(t, 150)
+			lose(b)
+			b.Contains(fmt.Sprint(b.TrySweep().Problems), "lacks 50 of the old one's 150")
+			b.Equal(b.SQL(`SELECT count(*) FROM bp`), "150")
+			b.Verify(mirror.VerifyRequest{Yes: true})
+			b.Sweep()
+			b.Equal(b.SQL(`SELECT count(systolic) FROM bp`), "100")
+		})
+	}
+}
+
+func TestOneRefusalDoesNotSwitchTheCountOff(t *testing.T) {
+	b := pgbed.New(t)
+	b.Mirror.Dialect = blind{}
+	b.Fill(30)
+	b.StandIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: 403, Contains: "_summary=count", Times: 1})
+	b.Sweep()
+	b.EqualsServer()
+}
+
+func TestATieThatNeverHoldsStillIsLoadedAllTheSame(t *testing.T) {
+	for _, dialect := range []feed.Dialect{feed.HAPI{}, forgetful{pages: new(atomic.Int64)}} {
+		t.Run(fmt.Sprintf("%T", dialect), func(t *testing.T) {
+			b := pgbed.New(t)
+			b.Mirror.Dialect = dialect
+			imported := time.Now().Add(-24 * time.Hour)
+			for n := range 400 {
+				b.Server.Load("Observation", o(n), rig.BP(o(n), "p1", "final", 120, 80), imported)
+			}
+			var requests atomic.Int64
+			b.StandIn.Inject(firearrow.Fault{Contains: "Observation", Then: func() {
+				if n := int(requests.Add(1)); n%3 == 0 {
+					amend(b, o(n/3*7%400))
+				}
+			}})
+			b.Sweep()
+			b.Equal([]any{stored(b).Withheld, b.SQL(`SELECT count(*) FROM bp`)}, []any{0, "400"})
+		})
+	}
 }
 
 func TestAServerThatRefusesCountsIsSaidTo(t *testing.T) {

@@ -2,10 +2,8 @@ package mirror
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -14,61 +12,6 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/parallel"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 )
-
-// maxListings is how often a window is listed in search of a moment at which it holds still.
-const maxListings = 10
-
-// listing is what the server has in one window.
-type listing struct {
-	window feed.Window
-	// count was taken just before the window was read.
-	count int
-	// updated has the time of each resource that was listed.
-	updated    map[string]time.Time
-	unreadable *unreadables
-}
-
-// list reads and stores a window until it has every resource that the server counts, or until the window has held
-// still and a second reading has brought no more. The rest is then withheld or unreadable.
-func (c *census) list(ctx context.Context, w feed.Window) (listing, error) {
-	f := c.sweep.feed
-	var l listing
-	for range maxListings {
-		count, err := f.Count(ctx, w)
-		if err != nil {
-			return l, err
-		}
-		heldStill := l.updated != nil && count == l.count
-		if !heldStill {
-			l = listing{window: w, count: count, updated: map[string]time.Time{}, unreadable: new(unreadables)}
-		}
-		before := len(l.updated)
-		err = f.Relist(ctx, w, count, feed.Sink{Unreadable: l.unreadable.add, Page: func(ctx context.Context, entries []fhir.Entry) error {
-			for _, entry := range entries {
-				if w.Contains(entry.Updated) {
-					l.updated[strings.Clone(entry.ID)] = entry.Updated
-				}
-			}
-			_, err := c.sweep.store(ctx, c.targets(), entries)
-			return err
-		}})
-		if err != nil || len(l.updated) == count || heldStill && len(l.updated) == before {
-			return l, err
-		}
-	}
-	return l, fmt.Errorf("the resources from %s to %s changed each time that they were listed", fhir.Instant(w.From), fhir.Instant(w.To))
-}
-
-// shortfall explains what the server counts and does not list.
-func (l listing) shortfall() Difference {
-	d := Difference{Window: l.window, Surplus: l.count - len(l.updated), Unreadable: slices.Clone(l.unreadable.named)}
-	if rest := max(0, d.Surplus-len(d.Unreadable)); l.unreadable.unnamed {
-		d.Unnamed = rest
-	} else {
-		d.Withheld = rest
-	}
-	return d
-}
 
 // mending is one book's part in the mending of some windows.
 type mending struct {
@@ -134,7 +77,7 @@ func heldOutside(explained []Difference, windows []feed.Window) (held int) {
 func (m *mending) isMassRemoval() bool { return isMassRemoval(int(m.gone.Load()), m.book.counted) }
 
 // compare mends all in a window but what is gone, of which it must first be known how much there is.
-func (m *mending) compare(ctx context.Context, l listing) (finding, error) {
+func (m *mending) compare(ctx context.Context, l *listing) (finding, error) {
 	f := finding{difference: l.shortfall()}
 	stored, err := m.census.ledger.Within(ctx, m.book.target.ID, l.window)
 	if err != nil {
@@ -217,7 +160,7 @@ func (m *mending) trace(ctx context.Context, unlisted map[string]Stored, f *find
 			}
 		}
 	}
-	if _, err := s.store(ctx, []projection.Target{m.book.target}, present); err != nil {
+	if err := s.store(ctx, []projection.Target{m.book.target}, present); err != nil {
 		return err
 	}
 	_, _, err := m.repair(ctx, doubtful)

@@ -62,7 +62,7 @@ func (p *planner) retiring(d Definition) (step, bool) {
 		return s, !slices.ContainsFunc(p.views, d.defines) && p.isAbandoned(d)
 	}
 	if p.isDeclared(d.Name) {
-		s.note = d.Damage + ", so it is made and loaded again, without its grants"
+		s.note = d.Damage + ", so a new one is made and loaded, without the old grants and policies"
 	}
 	return s, d.Condition == Lost && p.mends(d.Name)
 }

@@ -12,11 +12,12 @@ import (
 type reading struct {
 	span   feed.Window
 	server int
-	// stored has a count for each book.
-	stored []int
-	// unsteady says that resources left the span around the time of the server's count, which so proves nothing.
-	unsteady bool
+	// stored has a count for each book from before the server's, and settled one from after it.
+	stored, settled []int
 }
+
+// isUnsteady says that resources left the span around the time of the server's count, which so cannot prove it whole.
+func (r reading) isUnsteady() bool { return !slices.Equal(r.stored, r.settled) }
 
 func spansOf(readings []reading) []feed.Window {
 	spans := make([]feed.Window, len(readings))
@@ -26,18 +27,24 @@ func spansOf(readings []reading) []feed.Window {
 	return spans
 }
 
-// expected returns the least and the most that the books expect the server to count.
-func (c *census) expected(r reading) (least, most int) {
+// leastExpected is the least that any book expects the server to count.
+func (c *census) leastExpected(r reading) int {
 	counts := make([]int, len(c.books))
 	for i, b := range c.books {
 		counts[i] = r.stored[i] + b.surplus(r.span)
 	}
-	return slices.Min(counts), slices.Max(counts)
+	return slices.Min(counts)
 }
 
+// differs reports whether the server's count is one that some book had at no time during the reading.
 func (c *census) differs(r reading) bool {
-	least, most := c.expected(r)
-	return least != r.server || most != r.server
+	for i, b := range c.books {
+		unexplained := r.server - b.surplus(r.span)
+		if unexplained < min(r.stored[i], r.settled[i]) || unexplained > max(r.stored[i], r.settled[i]) {
+			return true
+		}
+	}
+	return false
 }
 
 func (c *census) countStored(ctx context.Context, spans []feed.Window) ([]reading, error) {
@@ -50,6 +57,7 @@ func (c *census) countStored(ctx context.Context, spans []feed.Window) ([]readin
 		for i, span := range spans {
 			readings[i].span = span
 			readings[i].stored = append(readings[i].stored, stored[i])
+			readings[i].settled = readings[i].stored
 		}
 	}
 	return readings, nil
@@ -68,7 +76,7 @@ func (c *census) count(ctx context.Context, spans []feed.Window) ([]reading, err
 	})
 }
 
-// settle stores the changes made since before the readings, and marks those whose spans they touch. An update takes a
+// settle stores the changes made since before the readings, and counts what is stored again. An update takes a
 // resource out of its span, which would otherwise pass for a fault, or hide one.
 func (c *census) settle(ctx context.Context, readings []reading) error {
 	s := c.sweep
@@ -89,7 +97,7 @@ func (c *census) settle(ctx context.Context, readings []reading) error {
 		return err
 	}
 	for i := range readings {
-		readings[i].unsteady = !slices.Equal(readings[i].stored, after[i].stored)
+		readings[i].settled = after[i].stored
 	}
 	return nil
 }

@@ -99,8 +99,8 @@ func (c *census) cutsOf(ctx context.Context, r reading) ([]time.Time, error) {
 	stored := slices.Max(r.stored)
 	if stored <= r.server/2 {
 		var cuts []time.Time
-		for i := range time.Duration(fanOut) {
-			cuts = append(cuts, r.span.From.Add(r.span.Width()/fanOut*i).Truncate(feed.Tick))
+		for i := range fanOut {
+			cuts = append(cuts, r.span.From.Add(r.span.Width()/fanOut*time.Duration(i)).Truncate(feed.Tick))
 		}
 		return cuts, nil
 	}

@@ -26,6 +26,8 @@ type Store interface {
 	NoteHistory(ctx context.Context, ids []int, refused bool) error
 	// NoteCount records a count that left nothing unexplained, which also ends a first load.
 	NoteCount(ctx context.Context, ids []int, counted Counted) error
+	// Lacking counts the resources of the live definition that one is built to replace, and those that it has no word of.
+	Lacking(ctx context.Context, id int) (lacking, stored int, err error)
 	// Swap makes a building definition live. If objects of the users' stand in the way, it names them instead.
 	Swap(ctx context.Context, target projection.Target) (blockers []string, err error)
 	Views(ctx context.Context) ([]report.View, error)
@@ -86,7 +88,6 @@ type Counted struct {
 // Stored is one stored version.
 type Stored struct {
 	ID      string
-	Version int64
 	Updated time.Time
 	// Hidden is an erased Patient's, of which only the version is kept.
 	Hidden bool
@@ -95,8 +96,11 @@ type Stored struct {
 // Difference explains why the server's count of a window is not the stored one.
 type Difference struct {
 	Window feed.Window
-	// Stored is the stored count when it was explained, and Surplus how many more the server counts.
-	Stored, Surplus int
+	// Stored is the stored count when it was explained.
+	Stored int
+	// Surplus is how many more the server counts: one for each that it counts and that is not stored in the window, less
+	// one for each that is stored there and not counted.
+	Surplus int
 	// Withheld are counted, and not shown to the operator's role.
 	Withheld int
 	// Held are gone from the server, and kept because too many are.

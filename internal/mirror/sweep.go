@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -95,8 +94,7 @@ func (s *sweep) finish(ctx context.Context, targets []projection.Target) error {
 	if err := s.catchUp(ctx, targets); err != nil {
 		return err
 	}
-	held, err := s.prove(ctx, targets)
-	if err != nil {
+	if err := s.prove(ctx, targets); err != nil {
 		return err
 	}
 	var failures []error
@@ -104,9 +102,8 @@ func (s *sweep) finish(ctx context.Context, targets []projection.Target) error {
 		if !s.isLoaded(t) {
 			s.record.changed(report.Change{Action: report.Load, Subject: t.View.Name})
 		}
-		// A swap would remove at a stroke what is being held for a person to judge.
-		if s.isBuilding(t) && !slices.Contains(held, t.View.Name) {
-			failures = append(failures, s.swap(ctx, t))
+		if s.isBuilding(t) {
+			failures = append(failures, s.mirror.swapUnlessTooSmall(ctx, s.record, t))
 		}
 	}
 	return errors.Join(failures...)
@@ -138,30 +135,26 @@ func (s *sweep) earliest(targets []projection.Target, of func(Progress) time.Tim
 	return slices.MinFunc(times, time.Time.Compare).Truncate(feed.Tick)
 }
 
-// store applies entries, and returns what was written. A resource that is refused for a reason of its own is left to
-// the count, and holds up no other.
-func (s *sweep) store(ctx context.Context, targets []projection.Target, entries []fhir.Entry) ([]projection.Write, error) {
+// store applies entries. A resource that is refused for a reason of its own is left to the count, and holds up no other.
+func (s *sweep) store(ctx context.Context, targets []projection.Target, entries []fhir.Entry) error {
 	s.entries.Add(int64(len(entries)))
 	s.record.read(targets, len(entries))
 	entries, err := s.mirror.Handler.Confirm(ctx, targets, entries)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	writes, unread, err := s.mirror.Handler.Apply(ctx, targets, entries)
 	s.record.wrote(writes)
 	if err != nil {
-		return writes, err
+		return err
 	}
-	return writes, unread.Outage()
+	return unread.Outage()
 }
 
 func (s *sweep) sink(targets []projection.Target) feed.Sink {
 	return feed.Sink{
 		Unreadable: s.unreadable.add,
-		Page: func(ctx context.Context, entries []fhir.Entry) error {
-			_, err := s.store(ctx, targets, entries)
-			return err
-		},
+		Page:       func(ctx context.Context, entries []fhir.Entry) error { return s.store(ctx, targets, entries) },
 	}
 }
 
@@ -227,26 +220,4 @@ func (s *sweep) historyStart(targets []projection.Target, since time.Time) time.
 		}
 	}
 	return since
-}
-
-func (s *sweep) swap(ctx context.Context, t projection.Target) error {
-	name := t.View.Name
-	blockers, err := s.mirror.Store.Swap(ctx, t)
-	if err != nil {
-		return err
-	}
-	if len(blockers) > 0 {
-		s.record.flag(report.Problem{
-			Kind: report.Blocked, Subject: name, Next: "operator sweep",
-			Detail: "the rebuilt view is ready, and the old one is kept current, but the swap waits for: " +
-				strings.Join(blockers, "; ") + ". Drop each, sweep, and create it again",
-		})
-		return nil
-	}
-	s.mirror.Registry.Forget()
-	s.record.changed(report.Change{Action: report.Swap, Subject: name})
-	s.record.edit(func(run *report.Run) {
-		run.Problems = slices.DeleteFunc(run.Problems, func(p report.Problem) bool { return p.Kind == report.Damaged && p.Subject == name })
-	})
-	return nil
 }

@@ -20,7 +20,7 @@ const buckets = 1 << 17
 type VerifyRequest struct {
 	Views  []*view.View
 	DryRun bool
-	// Yes allows removing more than a tenth of a large view.
+	// Yes allows removing more than a tenth of a large view, and swapping in a rebuilt one that lacks as much.
 	Yes bool
 }
 
@@ -44,7 +44,16 @@ func (m *Mirror) Verify(ctx context.Context, req VerifyRequest) report.Run {
 			return nil
 		}
 		v := verification{mirror: m, record: rec, request: req, feed: f, seed: maphash.MakeSeed(), listed: make([]atomic.Uint64, buckets)}
-		return v.run(ctx, loaded)
+		if err := v.run(ctx, loaded); err != nil || !req.Yes || req.DryRun {
+			return err
+		}
+		var failures []error
+		for _, t := range loaded {
+			if snapshot.definitions[t.ID].State == Building {
+				failures = append(failures, m.swap(ctx, rec, t))
+			}
+		}
+		return errors.Join(failures...)
 	})
 	run := m.finish(ctx, rec, err)
 	for _, tally := range run.Tallies {

@@ -11,7 +11,7 @@ func TestAPanicFailsOnlyItsOwnItem(t *testing.T) {
 	for _, items := range [][]int{{0}, {0, 1, 2}} {
 		var done atomic.Int64
 		err := Each(2, items, func(_, item int) error {
-			done.Add(int64(item / item))
+			done.Add(int64(min(1, 2/item)))
 			return nil
 		})
 		if err == nil || !strings.Contains(err.Error(), "divide by zero") || int(done.Load()) != len(items)-1 {

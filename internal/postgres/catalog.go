@@ -94,9 +94,20 @@ func (c Catalog) Create(ctx context.Context, v *view.View, newest int) error {
 				return err
 			}
 		}
-		return create(ctx, tx, o, v)
+		if err := create(ctx, tx, o, v); err != nil || o.state == mirror.Building {
+			return err
+		}
+		// The policies and the revoked grants of a renamed table have gone with it. Its successor must not be more open.
+		renamed, err := collect(ctx, tx, pgx.RowTo[int], `SELECT id FROM operator.views WHERE name = $1 AND `+renamedAway, v.Name)
+		if err != nil || len(renamed) == 0 {
+			return err
+		}
+		return revokeAll(ctx, tx, o.Table(), o.Projection())
 	})
 }
+
+// renamedAway is true of a retired definition whose table someone has kept under another name.
+const renamedAway = `state = 'retired' AND ` + tableExists + ` AND rows_table IS DISTINCT FROM to_regclass('operator.rows_' || id)`
 
 func create(ctx context.Context, tx pgx.Tx, o objects, v *view.View) error {
 	if err := tx.QueryRow(ctx, `SELECT nextval(pg_get_serial_sequence('operator.views', 'id'))`).Scan(&o.id); err != nil {
@@ -203,6 +214,9 @@ func dropProjection(ctx context.Context, tx pgx.Tx, o objects) error {
 	if err != nil || !ours {
 		return err
 	}
+	if err := refuseDependents(ctx, tx, o); err != nil {
+		return err
+	}
 	_, err = tx.Exec(ctx, `DROP VIEW `+o.Projection())
 	return err
 }
@@ -219,8 +233,7 @@ func retire(ctx context.Context, tx pgx.Tx, o objects) error {
 // kept too, so that an erasure still reaches it.
 func (c Catalog) Tidy(ctx context.Context) error {
 	leftovers, err := query(ctx, c.DB, "find retired tables", pgx.RowTo[int], `
-		SELECT id FROM operator.views WHERE state = 'retired' AND (`+versionsExist+` OR `+tableExists+`)
-			AND (NOT `+tableExists+` OR rows_table = to_regclass('operator.rows_' || id))`)
+		SELECT id FROM operator.views WHERE state = 'retired' AND (`+versionsExist+` OR `+tableExists+`) AND NOT (`+renamedAway+`)`)
 	for _, id := range leftovers {
 		err = errors.Join(err, c.dropLeftovers(ctx, id))
 	}

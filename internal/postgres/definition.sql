@@ -30,12 +30,13 @@ CREATE INDEX IF NOT EXISTS {{.Index}} ON {{.Table}} (resource_id);
 
 {{- /*
 A SQL view reads its tables as its owner, past their policies. So a reader to whom row security applies gets the rows
-from a function, which runs as that reader, and gets no row for a deleted or retracted resource.
+from a function, which runs as that reader, and gets no row for a deleted or retracted resource. OFFSET 0 keeps the
+reader's own conditions away from the versions of the other rows.
 */ -}}
 {{define "projection"}}
-CREATE OR REPLACE FUNCTION {{.Visible}}(text) RETURNS SETOF record LANGUAGE plpgsql STABLE ROWS 1 AS $$
+CREATE OR REPLACE FUNCTION {{.Visible}}() RETURNS SETOF record LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN QUERY SELECT {{.Columns "r"}} FROM {{.Table}} r WHERE r.resource_id = $1;
+    RETURN QUERY SELECT r.resource_id, {{.Columns "r"}} FROM {{.Table}} r;
 END $$;
 GRANT EXECUTE ON FUNCTION {{.Visible}} TO PUBLIC;
 
@@ -44,9 +45,11 @@ SELECT '{{.Resource}}'::text AS resource_type, resource_id, v.version, v.deleted
 FROM {{.Versions}} v LEFT JOIN {{.Table}} r USING (resource_id)
 WHERE NOT row_security_active({{.TableOID}}) AND NOT v.hidden AND (v.deleted OR v.retracted OR r.resource_id IS NOT NULL)
 UNION ALL
-SELECT '{{.Resource}}', v.resource_id, v.version, v.deleted, v.retracted, {{.Columns "r"}}, v.processed_at
-FROM {{.Versions}} v, {{.Visible}}(v.resource_id) AS r ({{.Typed}})
-WHERE row_security_active({{.TableOID}}) AND has_table_privilege({{.TableOID}}, 'SELECT') AND NOT v.hidden;
+SELECT * FROM (
+    SELECT '{{.Resource}}'::text, resource_id, v.version, v.deleted, v.retracted, {{.Columns "r"}}, v.processed_at
+    FROM {{.Visible}}() AS r (resource_id text COLLATE "C", {{.Typed}}) JOIN {{.Versions}} v USING (resource_id)
+    WHERE NOT v.hidden OFFSET 0) allowed
+WHERE row_security_active({{.TableOID}}) AND has_table_privilege({{.TableOID}}, 'SELECT');
 {{end}}
 
 {{- /*

@@ -195,11 +195,17 @@ func (e *erasure) eachHolding(ctx context.Context, tx pgx.Tx, all []holding, vis
 		if err != nil {
 			return nil, err
 		}
-		rows, err := visit(h, ids)
+		cleared := projection.Cleared{Table: h.label(), Resources: len(ids)}
+		err = tx.QueryRow(ctx, `SELECT count(*) FROM `+h.versions()+` WHERE resource_id = ANY ($1) AND patients && $2 AND NOT patients <@ $2`,
+			ids, e.named["Patient"]).Scan(&cleared.Shared)
 		if err != nil {
 			return nil, err
 		}
-		tables = append(tables, projection.Cleared{Table: h.label(), Resources: len(ids), Rows: rows})
+		cleared.Rows, err = visit(h, ids)
+		if err != nil {
+			return nil, err
+		}
+		tables = append(tables, cleared)
 	}
 	return tables, nil
 }
@@ -234,6 +240,10 @@ func (e *erasure) carryOut(ctx context.Context, tx pgx.Tx, receipt *projection.R
 	}
 	receipt.Tables, err = e.eachHolding(ctx, tx, all, func(h holding, ids []string) (int, error) { return e.clear(ctx, tx, h, ids) })
 	if err != nil {
+		return err
+	}
+	// The versions are all that ties a row to its Patient, so they must not go while it stays.
+	if err := e.readBack(ctx, tx); err != nil {
 		return err
 	}
 	if err := e.keepOut(ctx, tx); err != nil {

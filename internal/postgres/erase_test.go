@@ -105,6 +105,19 @@ func TestATriggerThatKeepsRowsFailsTheReceipt(t *testing.T) {
 	receipt, err := b.Erase("Patient/p1")
 	b.Contains(err.Error(), "still in public.bp")
 	b.Equal(receipt.Confirmed, false)
+	b.SQL(`DROP TRIGGER keep ON bp`)
+	b.Equal([]any{erase(b, "Patient/p1").Confirmed, b.SQL(`SELECT resource_id FROM bp`)}, []any{true, "o0"})
+}
+
+func TestWhatIsSharedWithAnotherPatientIsCountedAndComesBackWithoutTheReference(t *testing.T) {
+	b := pgbed.New(t)
+	b.FHIR.Put(rig.Edit(rig.BP("a", "child", "final", 120, 80), "performer.0.reference", "Patient/mother"))
+	amend(b, "b", "mother")
+	b.Sweep()
+	b.Equal(erase(b, "Patient/mother").Tables, []projection.Cleared{{Table: "public.bp", Resources: 2, Rows: 2, Shared: 1}})
+	amend(b, "a", "child")
+	b.Sweep()
+	b.Equal(b.SQL(`SELECT resource_id FROM bp`), "a")
 }
 
 func TestAnErasureReachesARenamedTableUntilItIsDropped(t *testing.T) {

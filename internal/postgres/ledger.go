@@ -52,7 +52,7 @@ func (m Mirror) timesAt(ctx context.Context, id int, w feed.Window, direction st
 // Within implements mirror.Ledger.
 func (m Mirror) Within(ctx context.Context, id int, w feed.Window) ([]mirror.Stored, error) {
 	return queryView(ctx, m.DB, id, "list stored versions", pgx.RowToStructByPos[mirror.Stored],
-		`SELECT resource_id, version, last_updated, hidden`+inSpan(id, "$1", "$2"), w.From, w.To)
+		`SELECT resource_id, last_updated, hidden`+inSpan(id, "$1", "$2"), w.From, w.To)
 }
 
 // Differences implements mirror.Ledger.

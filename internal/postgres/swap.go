@@ -46,7 +46,22 @@ func revokeAll(ctx context.Context, tx pgx.Tx, relations ...string) error {
 // blockedError rolls a swap back.
 type blockedError struct{ blockers []string }
 
-func (blockedError) Error() string { return "objects depend on the table" }
+func (e blockedError) Error() string {
+	return "first drop what depends on it: " + strings.Join(e.blockers, "; ")
+}
+
+// Lacking implements mirror.Store.
+func (m Mirror) Lacking(ctx context.Context, id int) (lacking, stored int, err error) {
+	old, err := m.find(ctx, `state = 'live' AND `+versionsExist+` AND name = (SELECT name FROM operator.views WHERE id = $1)`, id)
+	if err != nil || len(old) == 0 {
+		return 0, 0, err
+	}
+	_, err = queryView(ctx, m.DB, id, "compare with the old table", func(row pgx.CollectableRow) (int, error) {
+		return 0, row.Scan(&lacking, &stored)
+	}, `SELECT count(*) - count(built.resource_id), count(*) FROM `+old[0].Versions()+` old LEFT JOIN `+versionsTable(id)+` built USING (resource_id)
+		WHERE NOT old.deleted AND NOT old.hidden`)
+	return lacking, stored, err
+}
 
 // Swap implements mirror.Store. Readers wait for the moment that it takes, and then see the new table.
 func (m Mirror) Swap(ctx context.Context, target projection.Target) (blockers []string, err error) {
@@ -102,6 +117,7 @@ func replace(ctx context.Context, tx pgx.Tx, old, built, live objects) error {
 	return err
 }
 
+// refuseDependents looks at a definition's SQL view, and at its table if that is still under its name.
 func refuseDependents(ctx context.Context, tx pgx.Tx, o objects) error {
 	index := pgx.Identifier{o.schema, o.Index()}.Sanitize()
 	blockers, err := collect(ctx, tx, pgx.RowTo[string], dependentsSQL, o.Table(), o.Projection(), index)

@@ -42,6 +42,12 @@ func TestTheProjectionKeepsToTheTablesPolicies(t *testing.T) {
 	b.Equal([]string{seenBy(nurse), seenBy(outsider)}, []string{"20|p0|p9", "20|p0|p9"})
 	b.SQL(`ALTER TABLE bp ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON bp USING (patient_id = 'p1')`)
 	b.Equal([]string{seenBy(nurse), seenBy(outsider), seenBy("postgres")}, []string{"2|p1|p1", "0||", "20|p0|p9"})
+
+	// A condition of the reader's own sees no other row either, however cheap it claims to be.
+	b.Equal(b.SQL(`SET ROLE `+nurse+`; SET spy.seen = '';
+		CREATE FUNCTION pg_temp.spy(text) RETURNS boolean LANGUAGE plpgsql STABLE COST 0.001
+			AS $$ BEGIN RETURN set_config('spy.seen', current_setting('spy.seen') || $1, false) <> ''; END $$;
+		SELECT FROM bp_projection WHERE pg_temp.spy(resource_id); SELECT current_setting('spy.seen') IN ('o1o11', 'o11o1')`), "t")
 }
 
 func TestASwapKeepsTheGrantsAndAddsNone(t *testing.T) {
@@ -60,6 +66,12 @@ func TestASwapKeepsTheGrantsAndAddsNone(t *testing.T) {
 	b.SQL(`DROP VIEW bp_projection`)
 	b.Sweep()
 	b.Equal(grants(), "bp|SELECT")
+
+	b.SQL(`ALTER TABLE bp RENAME TO kept; CREATE VIEW theirs AS TABLE bp_projection`)
+	b.Contains(b.TrySweep().Error, "first drop", "view theirs")
+	b.SQL(`DROP VIEW theirs`)
+	b.Sweep()
+	b.Equal(grants(), "kept|SELECT")
 }
 
 func TestAViewOfSomeoneElsesIsNeverReplaced(t *testing.T) {

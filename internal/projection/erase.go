@@ -42,4 +42,6 @@ type Cleared struct {
 	Table     string `json:"table"`
 	Resources int    `json:"resources"`
 	Rows      int    `json:"rows"`
+	// Shared counts those of the resources that refer to another Patient too.
+	Shared int `json:"shared,omitempty"`
 }

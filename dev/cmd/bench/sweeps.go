@@ -82,8 +82,26 @@ func (b *bench) load() {
 	verify, memory := measure(o, n, "verify")
 	b.expect(database, "SELECT max(writes) FROM operator.versions_1", 1)
 	compare(fmt.Sprintf("`verify`, %d, no row written", n), verify, ceiling, "ceiling", memory)
+	b.proof(o, database, time.Duration(float64(n)/ceiling*float64(time.Second)))
 	b.catchUp(o, database)
 	b.bystander()
+}
+
+// proof times the whole command, with its start-up, against a download of everything.
+func (b *bench) proof(o rig.Operator, database string, download time.Duration) {
+	report := func(path string, took time.Duration) {
+		row(path, milliseconds(took), milliseconds(download)+", ceiling", fmt.Sprintf("%.3f", took.Seconds()/download.Seconds()))
+	}
+	n := b.copies * perCopy
+	report(fmt.Sprintf("An idle sweep, which counts %d", n), median(5, func() { o.Run(0, "sweep") }))
+	var samples []time.Duration
+	for _, id := range []string{"c20-7", "c70-7", "c110-7", "c150-7", "c190-7"} { // None of these is in a tie.
+		rig.SQL(b.t, database, `DELETE FROM bp WHERE resource_id = '`+id+`';
+			DO $$ BEGIN EXECUTE format('DELETE FROM operator.versions_%s WHERE resource_id = %L', (SELECT id FROM operator.views WHERE name = 'bp'), '`+id+`'); END $$`)
+		samples = append(samples, timed(func() { o.Run(0, "sweep") }))
+		b.expect(database, "SELECT count(*) FROM bp", b.copies*pressuresPerCopy)
+	}
+	report("A sweep that finds one skipped row among them", percentile(samples, 50))
 }
 
 func (b *bench) large() {
