@@ -267,10 +267,11 @@ func (e *erasure) clear(ctx context.Context, tx pgx.Tx, h holding, ids []string)
 	return int(deleted.RowsAffected()), err
 }
 
-// orphans selects the rows of the resources in $1 that have no version to show for them.
+// orphans selects the rows of the resources in $1 that have no version to show for them. Here and above, OFFSET 0
+// keeps the plan to a look-up for each, whatever the statistics say.
 func orphans(h holding) string {
 	return `FROM ` + h.table() + ` r WHERE r.resource_id = ANY ($1)
-		AND NOT EXISTS (SELECT FROM ` + h.versions() + ` v WHERE v.resource_id = r.resource_id AND NOT v.hidden)`
+		AND NOT EXISTS (SELECT FROM ` + h.versions() + ` v WHERE v.resource_id = r.resource_id AND NOT v.hidden OFFSET 0)`
 }
 
 func (e *erasure) ids(resourceType string) []string {
