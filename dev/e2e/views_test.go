@@ -115,6 +115,18 @@ func TestViewsOfOneTypeShareADownload(t *testing.T) {
 	b.viewEqualsServer()
 }
 
+func TestStatusShowsADamagedViewUntilASweepMendsIt(t *testing.T) {
+	b, m := inMemory(t)
+	spread(m, 10)
+	b.operator.Run(0, "reconcile")
+	b.operator.Run(0, "sweep")
+	b.sql(`ALTER TABLE bp DROP systolic CASCADE`)
+	b.contains(b.operator.Run(1, "status").Stdout(), "bp (damaged)", "its column systolic")
+	b.contains(b.operator.Run(0, "sweep").Stdout(), "repair bp", "swap bp")
+	b.contains(b.operator.Run(0, "status").Stdout(), "counted")
+	b.viewEqualsServer()
+}
+
 func TestErasureTakesNoMoreAndNoLessThanItSays(t *testing.T) {
 	b, _ := inMemory(t)
 	b.server.Put(rig.BP("misfiled", "p1", "final", 120, 80))

@@ -45,6 +45,9 @@ type Definition struct {
 	Damage string
 }
 
+// IsDamaged reports whether someone has dropped or altered a part of it.
+func (d Definition) IsDamaged() bool { return d.Condition >= Incomplete }
+
 func (d Definition) isWritable() bool { return d.State != Retired && d.Condition < Broken }
 
 func (d Definition) defines(v *view.View) bool { return d.Name == v.Name && d.Hash == v.Hash() }

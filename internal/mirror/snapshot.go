@@ -43,8 +43,8 @@ func match(definitions []Definition, views []*view.View) Snapshot {
 			continue
 		}
 		isNeeded := own[d.Name].ID == d.ID || own[d.Name].State == Building && d.State == Live
-		if isNeeded && d.Condition >= Incomplete {
-			s.flag(report.Damaged, d.Name, d.Damage+", and a sweep has not mended that yet", "operator sweep")
+		if isNeeded && d.IsDamaged() {
+			s.problems = report.AppendNew(s.problems, report.DamageProblem(d.Name, d.Damage))
 		}
 		if isNeeded && d.isWritable() {
 			s.targets = append(s.targets, projection.Target{ID: d.ID, View: d.View})

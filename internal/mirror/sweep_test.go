@@ -170,6 +170,7 @@ func TestADamagedViewIsReportedAndMendedAndStopsNoOther(t *testing.T) {
 			b.Hint("o1")
 			b.Equal(b.SQL(`SELECT max(systolic) FROM other`), "130")
 			b.Verify(mirror.VerifyRequest{DryRun: true}, report.Damaged)
+			b.Contains(stored(b).Damage, c.said)
 
 			run := b.Sweep()
 			b.Equal([]any{run.Changes[0].Action, run.Changes[0].Subject}, []any{report.Repair, "bp"})

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -116,7 +117,16 @@ func (m Mirror) Views(ctx context.Context) ([]report.View, error) {
 	if err != nil {
 		return nil, err
 	}
+	definitions, err := Catalog{m.DB}.Definitions(ctx)
+	if err != nil {
+		return nil, err
+	}
 	for i := range views {
+		damaged := slices.IndexFunc(definitions, func(d mirror.Definition) bool { return d.ID == ids[i] && d.IsDamaged() })
+		if damaged >= 0 {
+			views[i].Damage = definitions[damaged].Damage
+			continue
+		}
 		err := m.countFailures(ctx, ids[i], &views[i])
 		if own, ok := errors.AsType[projection.TargetError](err); ok {
 			views[i].Error = own.Error()

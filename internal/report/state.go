@@ -88,6 +88,8 @@ type View struct {
 	UnreadableIDs []string `json:"unreadableIds,omitempty"`
 	// Held resources are gone from the server, and kept until a person allows so large a removal.
 	Held int `json:"held,omitempty"`
+	// Damage says what someone has dropped or altered of the view's objects.
+	Damage string `json:"damage,omitempty"`
 	// Error is set when the view's stored versions could not be read.
 	Error string `json:"error,omitempty"`
 }
@@ -95,6 +97,9 @@ type View struct {
 // Problems returns those that the stored state shows.
 func (v View) Problems() []Problem {
 	var problems []Problem
+	if v.Damage != "" {
+		problems = append(problems, DamageProblem(v.Name, v.Damage))
+	}
 	if v.Failed > 0 {
 		problems = append(problems, Problem{
 			Kind: Unevaluable, Subject: v.Name, Next: "operator view FILE RESOURCE.ndjson",
@@ -109,6 +114,11 @@ func (v View) Problems() []Problem {
 		problems = append(problems, MassRemovalProblem(v.Name, v.Held))
 	}
 	return problems
+}
+
+// DamageProblem reports what someone has dropped or altered of a view's objects.
+func DamageProblem(view, damage string) Problem {
+	return Problem{Kind: Damaged, Subject: view, Detail: damage + ", and a sweep has not mended that yet", Next: "operator sweep"}
 }
 
 // UnreadableProblem reports resources that the server does not give, with the first few of the ids that are known.

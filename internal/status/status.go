@@ -140,9 +140,9 @@ func (s Status) Troubled(subject string) bool {
 // isKnownBetter is true of a job's problems that are judged afresh, or that a sweep has reported since.
 func isKnownBetter(job string, kind report.Kind) bool {
 	switch kind {
-	case report.Paused, report.Unevaluable, report.Lagging:
+	case report.Paused, report.Unevaluable, report.Lagging, report.Damaged:
 		return true
-	case report.Undeclared, report.Superseded, report.Damaged:
+	case report.Undeclared, report.Superseded:
 		return job == report.JobVerify
 	case report.Unreadable, report.MassRemoval:
 		return job == report.JobSweep
