@@ -70,6 +70,13 @@ func TestSchema1IsUpgradedInPlace(t *testing.T) {
 	amend(b, "new", "p3")
 	b.Sweep(report.Undeclared)
 	b.Equal(b.SQL(`SELECT resource_id FROM bp WHERE systolic = 130`), "o1")
+
+	// The changelog's way to let back in what an earlier erasure took from another patient.
+	amend(b, "o13", "real")
+	b.Sweep(report.Undeclared)
+	b.SQL(`DELETE FROM operator.erased WHERE digest = operator.digest('Observation', 'o13')`)
+	b.Verify(mirror.VerifyRequest{}, report.Undeclared)
+	b.Equal(b.SQL(`SELECT resource_id FROM bp WHERE patient_id = 'real'`), "o13")
 }
 
 func TestSchema1CanBeErasedFromBeforeAnySweep(t *testing.T) {

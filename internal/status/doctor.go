@@ -203,7 +203,8 @@ func (d *Doctor) database(ctx context.Context) {
 	case err != nil:
 		d.add("database", Fail, "check database.url, and that PostgreSQL is up", "%v", err)
 	case len(grants) > 0:
-		d.add("database", Fail, strings.Join(grants, "; "), "the operator's role cannot create or change its tables")
+		d.add("database", Fail, "if this is the service's role, have an administrator run: "+strings.Join(grants, "; "),
+			"this role cannot create or change the operator's tables")
 	case bound != "" && bound != d.FHIR.URL:
 		d.add("database", Fail, "correct fhir.url or database.url; if the server has moved, run operator verify --rebind", "it is bound to %s", bound)
 	default:
