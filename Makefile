@@ -13,9 +13,9 @@ build:
 demo: setup build
 	@go run ./dev/cmd/demo
 
-# The tests spend much of their time waiting for servers, so the lint runs beside them.
+# The tests spend much of their time waiting for servers, so the lint runs beside them. The race detector needs gcc.
 test: programs
-	@dev/setup.sh pgbouncer:pgbouncer promtool:prometheus chromium:chromium
+	@dev/setup.sh gcc:build-essential pgbouncer:pgbouncer promtool:prometheus chromium:chromium
 	@$(MAKE) --no-print-directory -j2 tests lint
 
 tests: setup
