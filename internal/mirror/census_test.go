@@ -384,6 +384,15 @@ func TestARebuildThatLacksMoreThanATenthWaitsForAPerson(t *testing.T) {
 	}
 }
 
+func TestASwapLosesNoRowThatTheServerStillHas(t *testing.T) {
+	b := loaded(t, 30)
+	b.Mirror.Dialect = forgetful{pages: new(atomic.Int64)}
+	b.StandIn.Switch(firearrow.Switches{NoCounts: true})
+	b.Declare(b.ChangedBP())
+	b.Sweep()
+	b.Equal(b.SQL(`SELECT count(status) FROM bp`), "30")
+}
+
 func TestOneRefusalDoesNotSwitchTheCountOff(t *testing.T) {
 	b := pgbed.New(t)
 	b.Mirror.Dialect = blind{}

@@ -26,8 +26,8 @@ type Store interface {
 	NoteHistory(ctx context.Context, ids []int, refused bool) error
 	// NoteCount records a count that left nothing unexplained, which also ends a first load.
 	NoteCount(ctx context.Context, ids []int, counted Counted) error
-	// Lacking counts the resources of the live definition that one is built to replace, and those that it has no word of.
-	Lacking(ctx context.Context, id int) (lacking, stored int, err error)
+	// Lacking compares a definition with the live one that it is built to replace.
+	Lacking(ctx context.Context, id int) (Lack, error)
 	// Swap makes a building definition live. If objects of the users' stand in the way, it names them instead.
 	Swap(ctx context.Context, target projection.Target) (blockers []string, err error)
 	Views(ctx context.Context) ([]report.View, error)
@@ -48,6 +48,13 @@ type Ledger interface {
 	Differences(ctx context.Context, id int) ([]Difference, error)
 	// Explain replaces the differences that overlap any of the windows.
 	Explain(ctx context.Context, id int, windows []feed.Window, differences []Difference) error
+}
+
+// Lack is the resources of a live definition that its rebuild has no word of.
+type Lack struct {
+	// Count is how many of the Stored ones they are, and IDs names the first 10,000.
+	Count, Stored int
+	IDs           []string
 }
 
 // Clock is one reading of the server's clock.

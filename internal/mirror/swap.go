@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -13,18 +14,33 @@ import (
 // swapUnlessTooSmall keeps to the rule on mass removal: a rebuilt view that agrees with the server can still lack most
 // of the old one, if the server has lost that or the role may no longer see it.
 func (m *Mirror) swapUnlessTooSmall(ctx context.Context, rec *record, t projection.Target) error {
-	lacking, stored, err := m.Store.Lacking(ctx, t.ID)
+	lack, err := m.Store.Lacking(ctx, t.ID)
 	if err != nil {
 		return err
 	}
-	if !isMassRemoval(lacking, stored) {
+	if !isMassRemoval(lack.Count, lack.Stored) {
+		if err := m.fillIn(ctx, rec, t, lack.IDs); err != nil {
+			return err
+		}
 		return m.swap(ctx, rec, t)
 	}
 	rec.flag(report.Problem{
 		Kind: report.Blocked, Subject: t.View.Name, Next: "operator verify --yes",
 		Detail: fmt.Sprintf("the rebuilt view lacks %d of the old one's %d resources, which is more than a tenth, so it was not "+
-			"swapped in: make sure that the server has all its data, and that the role sees it", lacking, stored),
+			"swapped in: make sure that the server has all its data, and that the role sees it", lack.Count, lack.Stored),
 	})
+	return nil
+}
+
+// fillIn asks the server for what only the old table has. In a count, a skipped resource can cancel with an expunged one.
+func (m *Mirror) fillIn(ctx context.Context, rec *record, t projection.Target, ids []string) error {
+	for batch := range slices.Chunk(ids, projection.FetchBatch) {
+		writes, unread, err := m.Handler.Repair(ctx, []projection.Target{t}, batch, false)
+		rec.wrote(writes)
+		if err := cmp.Or(err, unread.Outage()); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 

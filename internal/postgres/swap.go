@@ -51,16 +51,20 @@ func (e blockedError) Error() string {
 }
 
 // Lacking implements mirror.Store.
-func (m Mirror) Lacking(ctx context.Context, id int) (lacking, stored int, err error) {
+func (m Mirror) Lacking(ctx context.Context, id int) (mirror.Lack, error) {
 	old, err := m.find(ctx, `state = 'live' AND `+versionsExist+` AND name = (SELECT name FROM operator.views WHERE id = $1)`, id)
 	if err != nil || len(old) == 0 {
-		return 0, 0, err
+		return mirror.Lack{}, err
 	}
-	_, err = queryView(ctx, m.DB, id, "compare with the old table", func(row pgx.CollectableRow) (int, error) {
-		return 0, row.Scan(&lacking, &stored)
-	}, `SELECT count(*) - count(built.resource_id), count(*) FROM `+old[0].Versions()+` old LEFT JOIN `+versionsTable(id)+` built USING (resource_id)
-		WHERE NOT old.deleted AND NOT old.hidden`)
-	return lacking, stored, err
+	stored := ` FROM ` + old[0].Versions() + ` old WHERE NOT deleted AND NOT hidden`
+	lacks, err := queryView(ctx, m.DB, id, "compare with the old table", pgx.RowToStructByPos[mirror.Lack], `
+		WITH lacking AS MATERIALIZED (
+			SELECT resource_id`+stored+` AND NOT EXISTS (SELECT FROM `+versionsTable(id)+` WHERE resource_id = old.resource_id))
+		SELECT count(*), (SELECT count(*)`+stored+`), ARRAY(SELECT resource_id FROM lacking LIMIT 10000) FROM lacking`)
+	if err != nil {
+		return mirror.Lack{}, err
+	}
+	return lacks[0], nil
 }
 
 // Swap implements mirror.Store. Readers wait for the moment that it takes, and then see the new table.
