@@ -5,7 +5,7 @@ LINT     = .dev/bin/golangci-lint
 HAPI     = dev/hapi/target/built
 AZURITE  = .dev/azurite/node_modules/azurite/package.json
 
-.PHONY: build demo test tests lint setup programs stack stack-down bench soak chaos fuzz kube dist clean
+.PHONY: build demo test tests lint setup programs stack stack-down bench matcher soak chaos fuzz kube dist clean
 
 build:
 	$(BUILD) -o bin/operator ./cmd/operator
@@ -49,6 +49,9 @@ stack-down:
 
 bench: setup build
 	go run ./dev/cmd/bench $(ARGS)
+
+matcher: setup
+	go test -count=1 -timeout 30m -v ./dev/e2e -run TestTheTableOfFlaws -matcher
 
 soak: programs
 	go test -count=1 -timeout 12h ./dev/sim -run TestSchedules -schedules $(or $(SCHEDULES),10000)

@@ -65,6 +65,8 @@ type Config struct {
 	}
 	Log struct{ Level, Format string }
 
+	// Shared holds the Shared settings as they were written.
+	Shared map[string]string
 	// Warnings are about variables that look like settings and are not.
 	Warnings []string
 }

@@ -29,7 +29,7 @@ func load(t *testing.T, file string, env []string, args ...string) (*Config, err
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	AddFlags(flags)
 	rig.Must(t, flags.Parse(append(args, "--config", filepath.Join(rig.Folder(t, "c.yaml", file), "c.yaml"))))
-	return Load(flags)
+	return Load(flags, nil)
 }
 
 func TestAFlagBeatsTheEnvironmentWhichBeatsTheFile(t *testing.T) {
@@ -52,6 +52,20 @@ func TestAFlagBeatsTheEnvironmentWhichBeatsTheFile(t *testing.T) {
 	})
 	if next := c.Renew.Schedule.Next(time.Date(2027, 1, 2, 12, 0, 0, 0, time.UTC)); next.Format(time.RFC3339) != "2027-01-03T02:00:00Z" {
 		t.Errorf("the next renewal is at %v", next)
+	}
+}
+
+func TestTheDeploymentsSharedSettingsStandInForDefaults(t *testing.T) {
+	pod, err := load(t, "renew: {window: 10d, queue: theirs, subscribe: true}\nfhir.token: SECRET", nil)
+	rig.Must(t, err)
+	t.Setenv("OPERATOR_RENEW_QUEUE", "mine")
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	AddFlags(flags)
+	c, err := Load(flags, pod.Shared)
+	rig.Must(t, err)
+	got := fmt.Sprintln(c.Renew.Window, c.Renew.Queue, c.Renew.Subscribe, strings.Contains(fmt.Sprint(pod.Shared), "SECRET"))
+	if got != "240h0m0s mine false false\n" {
+		t.Error(got)
 	}
 }
 
@@ -100,6 +114,9 @@ func TestTheReferenceIsCurrent(t *testing.T) {
 		}
 		if s.Default != "" {
 			fallback = "`" + s.Default + "`"
+		}
+		if s.Shared {
+			s.Help += " Shared."
 		}
 		table += fmt.Sprintf("| %s | %s | %s |\n", key, fallback, s.Help)
 	}

@@ -42,12 +42,17 @@ type loader struct {
 }
 
 // Load reads and checks every setting. It does not insist on fhir.url, which offline commands do without.
-func Load(flags *pflag.FlagSet) (*Config, error) {
-	c := new(Config)
+// deployed is the Shared settings of the Deployment, if any, which stand in for their defaults.
+func Load(flags *pflag.FlagSet, deployed map[string]string) (*Config, error) {
+	c := &Config{Shared: map[string]string{}}
 	l := loader{viper.New(), map[string]source{}}
 	for _, s := range c.settings() {
 		l.SetDefault(s.Key, s.Default)
 		l.sources[s.Key] = source{}
+		if value, ok := deployed[s.Key]; ok && s.Shared {
+			l.SetDefault(s.Key, value)
+			l.sources[s.Key] = source{place: "the Deployment's settings"}
+		}
 		if s.Secret() {
 			l.sources[s.Key+fileSuffix] = source{}
 		}
@@ -65,6 +70,9 @@ func Load(flags *pflag.FlagSet) (*Config, error) {
 			l.sources[s.Key] = source{3, "--" + s.Flag}
 		}
 		mistakes = append(mistakes, l.apply(s))
+		if s.Shared {
+			c.Shared[s.Key] = l.GetString(s.Key)
+		}
 	}
 	if err := errors.Join(mistakes...); err != nil {
 		return nil, err

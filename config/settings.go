@@ -10,6 +10,8 @@ import (
 // Setting describes one key.
 type Setting struct {
 	Key, Flag, Default, Help string
+	// Shared says that a command without manifests takes it from the Deployment, unless it is set.
+	Shared bool
 	// parse checks a value that is not empty and stores it.
 	parse func(string) error
 	// secret is where a secret is stored. Such a key also has a _file form.
@@ -38,6 +40,10 @@ func (c *Config) settings() []Setting {
 		s.Flag = name
 		return s
 	}
+	shared := func(s Setting) Setting {
+		s.Shared = true
+		return s
+	}
 	azure := []string{AuthAzureWorkload, AuthAzureManaged}
 	return []Setting{
 		flag("fhir-url", key("fhir.url", "", baseURL(&c.FHIR.URL), "The FHIR server's base URL.")),
@@ -51,26 +57,26 @@ func (c *Config) settings() []Setting {
 		key("fhir.ca_file", "", roots(&c.FHIR.Roots), "PEM certificates to trust besides the system's."),
 		key("fhir.concurrency", "4", number(&c.FHIR.Concurrency, 1, 64), "Requests at once, shared by all jobs and lowered while the server struggles."),
 		key("fhir.timeout", "30s", duration(&c.FHIR.Timeout, time.Millisecond), "How long one request may take."),
-		key("fhir.dialect", "auto", oneOf(&c.FHIR.Dialect, "auto", "hapi", "microsoft"), "How history is read: hapi, microsoft, or auto to go by /metadata."),
+		shared(key("fhir.dialect", "auto", oneOf(&c.FHIR.Dialect, "auto", "hapi", "microsoft"), "How history is read: hapi, microsoft, or auto to go by /metadata.")),
 		flag("database-url", secret("database.url", &c.Database.URL, "PostgreSQL. Without it, projections, pauses and records are off.")),
-		key("database.schema", "public", text(&c.Database.Schema), "The schema in which new views get their tables."),
-		flag("manifests", key("manifests", "", text(&c.Manifests), "A folder that replaces the embedded Projo defaults whole.")),
+		shared(key("database.schema", "public", text(&c.Database.Schema), "The schema in which new views get their tables.")),
+		flag("manifests", key("manifests", "", text(&c.Manifests), "A folder of manifests. Without it, those that are deployed, or else the embedded Projo defaults.")),
 		flag("owner", key("owner", "", text(&c.Owner), "Manage only this owner's Subscriptions.")),
-		key("interval", "5m", duration(&c.Interval, 10*time.Millisecond), "Time between passes."),
-		key("recheck", "20s", duration(&c.Recheck, 0), "Time between runs of the Subscription job. 0s leaves it to the passes."),
-		key("activation_deadline", "1m", duration(&c.ActivationDeadline, time.Millisecond), "How long a Subscription may stay requested before it is reported."),
-		key("timezone", "UTC", zone(&c.Timezone), "The zone of both schedules, such as Europe/Berlin."),
-		key("renew.schedule", "0 2 * * *", c.schedule(&c.Renew.Schedule), "When due events are renewed, as five cron fields."),
-		key("renew.window", "30d", duration(&c.Renew.Window, time.Hour), "How far ahead due events are renewed."),
+		shared(key("interval", "5m", duration(&c.Interval, 10*time.Millisecond), "Time between passes.")),
+		key("recheck", "20s", duration(&c.Recheck, 0), "Time between runs of the Subscription and criteria jobs. 0s leaves them to the passes."),
+		shared(key("activation_deadline", "1m", duration(&c.ActivationDeadline, time.Millisecond), "How long a Subscription may stay requested before it is reported.")),
+		shared(key("timezone", "UTC", zone(&c.Timezone), "The zone of both schedules, such as Europe/Berlin.")),
+		shared(key("renew.schedule", "0 2 * * *", c.schedule(&c.Renew.Schedule), "When due events are renewed, as five cron fields.")),
+		shared(key("renew.window", "30d", duration(&c.Renew.Window, time.Hour), "How far ahead due events are renewed.")),
 		key("renew.subscribe", "false", toggle(&c.Renew.Subscribe), "Let run subscribe active plans that have no due events. It needs the database."),
-		key("renew.queue", "fhir-events", queue(&c.Renew.Queue), "The queue that due events go to."),
-		key("renew.parameters.channel_type", "channelType", text(&c.Renew.Parameters.ChannelType), "The name of the channel type in $subscribe-due-events."),
-		key("renew.parameters.endpoint", "endpoint", text(&c.Renew.Parameters.Endpoint), "The name of the endpoint in $subscribe-due-events."),
-		key("renew.parameters.payload", "payload", text(&c.Renew.Parameters.Payload), "The name of the payload type in $subscribe-due-events."),
-		key("renew.parameters.end", "end", text(&c.Renew.Parameters.End), "The name of the end in both operations."),
-		key("sweep.overlap", "5m", duration(&c.Sweep.Overlap, 0), "How far before its checkpoint a sweep starts, to catch late commits."),
+		shared(key("renew.queue", "fhir-events", queue(&c.Renew.Queue), "The queue that due events go to.")),
+		shared(key("renew.parameters.channel_type", "channelType", text(&c.Renew.Parameters.ChannelType), "The name of the channel type in $subscribe-due-events.")),
+		shared(key("renew.parameters.endpoint", "endpoint", text(&c.Renew.Parameters.Endpoint), "The name of the endpoint in $subscribe-due-events.")),
+		shared(key("renew.parameters.payload", "payload", text(&c.Renew.Parameters.Payload), "The name of the payload type in $subscribe-due-events.")),
+		shared(key("renew.parameters.end", "end", text(&c.Renew.Parameters.End), "The name of the end in both operations.")),
+		shared(key("sweep.overlap", "5m", duration(&c.Sweep.Overlap, 0), "How far before its checkpoint a sweep starts, to catch late commits.")),
 		key("sweep.page_size", "200", number(&c.Sweep.PageSize, 2, 1000), "Resources asked for in one page."),
-		key("verify.schedule", "0 3 * * *", c.schedule(&c.Verify.Schedule), "When every view is compared with the server."),
+		shared(key("verify.schedule", "0 3 * * *", c.schedule(&c.Verify.Schedule), "When every view is compared with the server.")),
 		secret("queues.connection_string", &c.Queues.ConnectionString, "The storage account. Without it or queues.url, queue features are off."),
 		key("queues.url", "", baseURL(&c.Queues.URL), "The queue service's URL, for use with an Azure identity."),
 		key("queues.auth", AuthAzureWorkload, oneOf(&c.Queues.Auth, azure...), "The identity for queues.url: azure-workload or azure-managed."),

@@ -45,6 +45,9 @@ func (p *pass) reportCoverage() {
 	now, coverage, clamped := p.Now(), &report.Coverage{Active: len(p.plans)}, 0
 	for _, plan := range p.plans {
 		problem, end := p.assess(plan, now, p.clock)
+		if len(plan.subs) == 0 && p.subscriptionsDoubt != nil {
+			problem.Detail, problem.Next = "no Subscription was listed for it, but the listing is not whole", "operator doctor"
+		}
 		switch problem.Kind {
 		case report.Doubled:
 			coverage.Doubled++
@@ -71,6 +74,18 @@ func (p *pass) reportCoverage() {
 			"and lowering renew.window to what it grants ends this report", report.Count(clamped, "plan")), "operator renew --dry-run")
 	}
 	p.run.Coverage = coverage
+	p.reportListings()
+}
+
+func (p *pass) reportListings() {
+	for _, id := range p.damaged {
+		p.run.Flag(report.Unreadable, "CarePlan/"+cmp.Or(id, "?"),
+			"the server cannot load it, so its due events are not renewed: write it again, or mend it on the server", "operator renew")
+	}
+	if doubt := p.doubt(); doubt != nil {
+		p.run.Flag(report.Incomplete, "due events",
+			doubt.Error()+", so only what was listed is renewed, and nothing is subscribed or deleted", "operator doctor")
+	}
 }
 
 func (p *pass) reportUnsupported() {

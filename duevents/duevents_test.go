@@ -1,6 +1,7 @@
 package duevents_test
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strconv"
@@ -26,6 +27,13 @@ type world struct {
 	renewer *duevents.Renewer
 }
 
+// claims grants every claim. The real ones are tested with PostgreSQL, in dev/e2e and dev/sim.
+type claims struct{}
+
+func (claims) Claim(context.Context, string, time.Duration) (bool, error) { return true, nil }
+func (claims) Settle(context.Context, []string) error                     { return nil }
+func (claims) Unclaim(context.Context, string) error                      { return nil }
+
 func inWorld(t *testing.T, switches firearrow.Switches, plans int, test func(w world)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := world{T: t, InMemory: rig.NewInMemory(t)}
@@ -33,7 +41,7 @@ func inWorld(t *testing.T, switches firearrow.Switches, plans int, test func(w w
 		berlin, _ := time.LoadLocation("Europe/Berlin")
 		schedule, _ := sweeper.ParseSchedule("0 2 * * *", berlin)
 		w.renewer = &duevents.Renewer{
-			FHIR: w.Client(), Now: time.Now, LastTick: schedule.Last, Window: 30 * day, Queue: "fhir-events", Deadline: time.Minute,
+			FHIR: w.Client(), Claims: claims{}, Now: time.Now, LastTick: schedule.Last, Window: 30 * day, Queue: "fhir-events", Deadline: time.Minute,
 			Names: duevents.ParameterNames{ChannelType: "channelType", Endpoint: "endpoint", Payload: "payload", End: "end"},
 		}
 		for i := range plans {

@@ -56,19 +56,24 @@ func (r *Renewer) Explain(ctx context.Context, id string) (Explanation, error) {
 	if problem, _ := r.assess(p, r.Now(), s.clock); active && problem.Kind != "" {
 		e.Problems = append(e.Problems, problem)
 	}
+	if doubt := s.doubt(); doubt != nil {
+		e.Problems = append(e.Problems, report.Problem{
+			Kind: report.Incomplete, Subject: p.ref(), Detail: "it may have a Subscription that was not listed: " + doubt.Error(), Next: "operator doctor",
+		})
+	}
 	q := fhir.Query{Type: "Task", Params: url.Values{"based-on": {p.ref()}, "status": {"draft,requested,received,accepted,ready"}}}
-	tasks, _, err := fhir.List(ctx, r.FHIR, q, func(task fhir.Entry) (Item, error) {
+	tasks, err := fhir.List(ctx, r.FHIR, q, func(task fhir.Entry) (Item, error) {
 		due := cmp.Or(gjson.Get(task.JSON, "executionPeriod.start").Str, gjson.Get(task.JSON, "restriction.period.start").Str)
 		if t, err := time.Parse(time.RFC3339, due); err == nil {
 			due = report.Time(t)
 		}
 		return Item{"Task/" + task.ID, gjson.Get(task.JSON, "status").Str, due}, nil
 	}, nil)
-	if len(tasks) > 0 {
+	if len(tasks.Items) > 0 {
 		const undated = "~" // It sorts after every date.
-		e.NextTask = new(slices.MinFunc(tasks, func(a, b Item) int { return cmp.Compare(cmp.Or(a.Time, undated), cmp.Or(b.Time, undated)) }))
+		e.NextTask = new(slices.MinFunc(tasks.Items, func(a, b Item) int { return cmp.Compare(cmp.Or(a.Time, undated), cmp.Or(b.Time, undated)) }))
 	}
-	return e, err
+	return e, cmp.Or(err, tasks.Doubt())
 }
 
 // Visibility is what the operator's role is shown. A narrow role gets answers that succeed and are incomplete.
@@ -76,6 +81,8 @@ type Visibility struct {
 	Plans, Tagged, WithSubscription int
 	// Untraceable lists the Task Subscriptions on the queue that name no single plan.
 	Untraceable []string
+	// Doubt, if set, says why a listing is not whole.
+	Doubt error
 }
 
 // Visibility reads every active plan and its Subscriptions.
@@ -84,7 +91,7 @@ func (r *Renewer) Visibility(ctx context.Context) (Visibility, error) {
 	if err != nil {
 		return Visibility{}, err
 	}
-	v := Visibility{Plans: len(s.plans), Untraceable: s.untraceable}
+	v := Visibility{Plans: len(s.plans), Untraceable: s.untraceable, Doubt: s.doubt()}
 	for _, p := range s.plans {
 		if p.tagged {
 			v.Tagged++

@@ -21,9 +21,20 @@ const outageRun = 20
 type renewal struct {
 	plan   *plan
 	before time.Time
-	made   bool
+	state  renewalState
 	err    error
 }
+
+type renewalState int
+
+const (
+	notReached renewalState = iota
+	// tried: the call was made, or the last look before it failed.
+	tried
+	// planEnded and subscriptionStopped happened after the survey, so there was no call.
+	planEnded
+	subscriptionStopped
+)
 
 // due reports whether a plan needs a call, and the end that it has now.
 func (p *pass) due(plan *plan, now time.Time) (end time.Time, due bool) {
@@ -68,17 +79,20 @@ func (p *pass) renew(ctx context.Context) error {
 	// If the run is cut short, those nearest to expiry have been served.
 	slices.SortStableFunc(renewals, func(a, b renewal) int { return a.before.Compare(b.before) })
 	err := p.callAll(ctx, renewals, end)
-	if p.DryRun || !renewals[0].made {
+	if p.DryRun || renewals[0].state == notReached {
 		return err
 	}
 	if err := p.readSubscriptions(ctx, p.survey, time.Time{}); err != nil {
 		return fmt.Errorf("read the renewals back: %w", err)
 	}
+	ended := map[*plan]bool{}
 	for _, r := range renewals {
-		if r.made {
+		ended[r.plan] = r.state == planEnded
+		if r.state == tried {
 			p.readBack(r, end)
 		}
 	}
+	p.plans = slices.DeleteFunc(p.plans, func(plan *plan) bool { return ended[plan] })
 	return err
 }
 
@@ -120,7 +134,10 @@ func (p *pass) callAll(ctx context.Context, renewals []renewal, end time.Time) e
 		workers.Go(func() error {
 			r, err := take(nil)
 			for ; r != nil && working.Err() == nil; r, err = take(r) {
-				r.made, r.err = true, p.FHIR.Call(ctx, r.plan.ref(), fhir.OpRenew, parameters, fhir.Intent{Reason: p.Reason, Change: r.change(end)})
+				r.state, r.err = p.lookAgain(ctx, r.plan)
+				if r.state == tried && r.err == nil {
+					r.err = p.FHIR.Call(ctx, r.plan.ref(), fhir.OpRenew, parameters, fhir.Intent{Reason: p.Reason, Change: r.change(end)})
+				}
 			}
 			return err
 		})
@@ -129,6 +146,31 @@ func (p *pass) callAll(ctx context.Context, renewals []renewal, end time.Time) e
 		return err
 	}
 	return renewals[0].err
+}
+
+// lookAgain reads a plan and its Subscriptions just before the call, since a long run outlasts its survey. A role that
+// may search and not read goes by the survey.
+func (p *pass) lookAgain(ctx context.Context, plan *plan) (renewalState, error) {
+	entry, err := p.FHIR.Read(ctx, "CarePlan", plan.id)
+	if err != nil && !fhir.Rejected(err) {
+		return tried, err
+	}
+	if _, active := parsePlan(entry); err == nil && !active {
+		return planEnded, nil
+	}
+	for _, s := range plan.subs {
+		if !s.switchedOn() {
+			continue
+		}
+		entry, err := p.FHIR.Read(ctx, "Subscription", s.id)
+		if err != nil && !fhir.Rejected(err) {
+			return tried, err
+		}
+		if live, _ := subscriptions.ParseLive(entry.JSON); err == nil && !live.IsOn() {
+			return subscriptionStopped, nil
+		}
+	}
+	return tried, nil
 }
 
 // readBack judges a renewal by the plan's Subscription, whatever the call answered.
@@ -146,6 +188,7 @@ func (p *pass) readBack(r renewal, asked time.Time) {
 		p.calls[r.plan.id] = call{missing: fhir.Gone(r.err) || fhir.Status(r.err) == http.StatusUnprocessableEntity}
 	case r.err != nil:
 		p.note(r.plan, report.NotHeld, "the renewal failed: "+r.err.Error(), "operator renew "+r.plan.ref())
+	case len(r.plan.subs) == 0 && p.subscriptionsDoubt != nil: // The read-back shows nothing either way.
 	default:
 		p.note(r.plan, report.NotHeld, "the server accepted the renewal, but the end is no later than it was: check renew.parameters.end and renew.window", "operator doctor")
 	}

@@ -11,7 +11,7 @@ import (
 // Renewer runs due-event passes, one at a time.
 type Renewer struct {
 	FHIR *fhir.Client
-	// Claims is nil without a database.
+	// Claims is needed only to subscribe.
 	Claims Claims
 	Now    func() time.Time
 	// LastTick returns the latest scheduled time that is not after t.
@@ -85,7 +85,7 @@ func (r *Renewer) RunOnce(ctx context.Context, req Request) report.Run {
 }
 
 func (p *pass) work(ctx context.Context) error {
-	if p.Dedupe {
+	if p.Dedupe && p.doubt() == nil {
 		if err := p.dedupe(ctx); err != nil {
 			return err
 		}

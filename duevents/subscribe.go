@@ -5,20 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"time"
 
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/subscriptions"
-)
-
-const (
-	// recent is how far before the last listing a partial one starts.
-	recent = 2 * time.Second
-	// historyPages bounds the search for a sign that per-plan Subscriptions can be seen.
-	historyPages = 10
 )
 
 // Claims make sure that a plan is subscribed by one process, once, even if that process dies in the middle.
@@ -42,7 +34,7 @@ func (p *pass) subscribe(ctx context.Context) error {
 			bare = append(bare, plan)
 		}
 	}
-	if p.Claims != nil && !p.DryRun {
+	if !p.DryRun {
 		if err := p.Claims.Settle(ctx, covered); err != nil {
 			return fmt.Errorf("subscribing needs the database: %w", err)
 		}
@@ -69,6 +61,9 @@ func (p *pass) subscribe(ctx context.Context) error {
 		if len(p.untraceable) > 0 {
 			p.run.Flag(report.Untraceable, p.untraceable[0],
 				fmt.Sprintf("nothing is subscribed while %s on %s cannot be traced to a plan", report.Count(len(p.untraceable), "Task Subscription"), p.Queue), "operator doctor")
+			return nil
+		}
+		if p.doubt() != nil && !p.Force {
 			return nil
 		}
 		if p.mayBeHidden(plan) && !lookedInHistory {
@@ -110,19 +105,10 @@ func (p *pass) mayBeHidden(plan *plan) bool {
 
 // historyShowsSubscriptions looks for a per-plan Subscription that once existed, as after all of them have expired.
 func (p *pass) historyShowsSubscriptions(ctx context.Context) bool {
-	q := fhir.Query{Type: "Subscription", History: true, Params: url.Values{"_count": {fmt.Sprint(fhir.PageSize)}, "_since": {fhir.Instant(time.Unix(0, 0))}}}
-	pages := 0
-	for page, err := range p.FHIR.Pages(ctx, q) {
-		for _, entry := range page.Entries {
-			if live, err := subscriptions.ParseLive(entry.JSON); err == nil && live.IsForOnePlan() {
-				return true
-			}
-		}
-		if pages++; err != nil || pages == historyPages { // A history that cannot be read shows nothing.
-			break
-		}
-	}
-	return false
+	return p.FHIR.SearchHistory(ctx, "Subscription", func(e fhir.Entry) bool {
+		live, err := subscriptions.ParseLive(e.JSON)
+		return err == nil && live.IsForOnePlan()
+	}) == fhir.InHistory
 }
 
 // subscribeOne returns an error only when no further plan may be subscribed.
@@ -133,11 +119,11 @@ func (p *pass) subscribeOne(ctx context.Context, plan *plan, call func() error) 
 	// A shutdown must not come between a claim and its read-back.
 	steady := context.WithoutCancel(ctx)
 	if wanted, err := p.stillBare(ctx, plan); err != nil || !wanted {
-		return false, errors.Join(err, p.unclaim(steady, plan))
+		return false, errors.Join(err, p.Claims.Unclaim(steady, plan.id))
 	}
 	callErr := call()
 	if fhir.NotRun(callErr) {
-		if err := p.unclaim(steady, plan); err != nil || p.lacksOperation(ctx, callErr) || !fhir.Rejected(callErr) {
+		if err := p.Claims.Unclaim(steady, plan.id); err != nil || p.lacksOperation(ctx, callErr) || !fhir.Rejected(callErr) {
 			return false, errors.Join(callErr, err)
 		}
 		p.note(plan, report.Uncovered, "the server refused to subscribe it: "+callErr.Error(), "operator status "+plan.ref())
@@ -147,18 +133,12 @@ func (p *pass) subscribeOne(ctx context.Context, plan *plan, call func() error) 
 		p.unfound = plan.id
 		return false, errors.Join(err, callErr)
 	}
-	if p.Claims != nil {
-		err = p.Claims.Settle(steady, []string{plan.id})
-	}
-	return true, err
+	return true, p.Claims.Settle(steady, []string{plan.id})
 }
 
 func (p *pass) claim(ctx context.Context, plan *plan) (bool, error) {
-	if p.Claims == nil {
-		return true, nil
-	}
 	if p.Force {
-		if err := p.unclaim(ctx, plan); err != nil {
+		if err := p.Claims.Unclaim(ctx, plan.id); err != nil {
 			return false, err
 		}
 	}
@@ -171,24 +151,19 @@ func (p *pass) claim(ctx context.Context, plan *plan) (bool, error) {
 	return claimed, err
 }
 
-func (p *pass) unclaim(ctx context.Context, plan *plan) error {
-	if p.Claims == nil {
-		return nil
-	}
-	return p.Claims.Unclaim(ctx, plan.id)
-}
-
 // stillBare looks again just before the call, since Projo's own handler subscribes plans too.
 func (p *pass) stillBare(ctx context.Context, plan *plan) (bool, error) {
 	entry, err := p.FHIR.Read(ctx, "CarePlan", plan.id)
-	if fhir.Rejected(err) {
+	if fhir.Rejected(err) || fhir.Damaged(err) != "" {
 		return false, nil
 	}
 	if err == nil {
-		err = p.readSubscriptions(ctx, p.survey, p.clock.Add(-recent))
+		err = p.catchUp(ctx, p.survey)
 	}
 	now, active := parsePlan(entry)
-	return active && now.version == plan.version && now.tagged == plan.tagged && p.eligible(plan) && len(p.untraceable) == 0, err
+	unchanged := active && now.version == plan.version && now.tagged == plan.tagged
+	undoubted := len(p.untraceable) == 0 && (p.doubt() == nil || p.Force)
+	return unchanged && undoubted && p.eligible(plan), err
 }
 
 // awaitSubscription reads until the plan shows a Subscription on the right queue.

@@ -86,7 +86,16 @@ type survey struct {
 	seesSubscriptions bool
 	// began is our time before the Subscriptions were listed, and clock the server's.
 	began, clock time.Time
+	// changed holds, by id, when each Subscription that has been listed last changed.
+	changed map[string]time.Time
+	// damaged has the id, or "", of each active plan that the server cannot load.
+	damaged []string
+	// plansDoubt and subscriptionsDoubt say why a listing may not be whole.
+	plansDoubt, subscriptionsDoubt error
 }
+
+// doubt is why no plan may be subscribed, and no Subscription deleted.
+func (s *survey) doubt() error { return cmp.Or(s.subscriptionsDoubt, s.plansDoubt) }
 
 func parsePlan(e fhir.Entry) (p *plan, active bool) {
 	meta := gjson.Get(e.JSON, "meta")
@@ -101,70 +110,108 @@ func parsePlan(e fhir.Entry) (p *plan, active bool) {
 // survey lists the plans first, so that no plan is listed without a Subscription that it already had.
 func (r *Renewer) survey(ctx context.Context, only []string) (*survey, error) {
 	q := fhir.Query{Type: "CarePlan", Params: url.Values{"status": {"active"}, "_elements": {"status"}}}
-	plans, _, err := fhir.List(ctx, r.FHIR, q, func(e fhir.Entry) (*plan, error) {
-		p, active := parsePlan(e)
-		if !active {
-			return nil, fmt.Errorf("asked for active plans, the server returned %s, which is not", p.ref())
+	listing, err := fhir.List(ctx, r.FHIR, q, func(e fhir.Entry) (*plan, error) {
+		if p, active := parsePlan(e); active {
+			return p, nil
 		}
-		return p, nil
+		return nil, nil // It has ended since the server chose it.
 	}, r.progress("listing plans", -1))
 	if err != nil {
 		return nil, fmt.Errorf("list active CarePlans: %w", err)
 	}
-	s := &survey{plans: plans, byID: make(map[string]*plan, len(plans))}
-	for _, p := range plans {
+	s := &survey{
+		plans: slices.DeleteFunc(listing.Items, func(p *plan) bool { return p == nil }), byID: map[string]*plan{},
+		damaged: listing.Damaged, plansDoubt: listing.Shortfall,
+	}
+	for _, id := range s.damaged {
+		if id != "" {
+			s.byID[id] = &plan{id: id} // Its Subscription is traced to it, and left alone.
+		}
+	}
+	for _, p := range s.plans {
 		s.byID[p.id] = p
 	}
 	if len(only) > 0 {
-		s.plans = nil
-	}
-	for _, id := range slices.Compact(slices.Sorted(slices.Values(only))) {
-		if s.byID[id] == nil {
-			return nil, fmt.Errorf("CarePlan/%s is not an active plan", id)
+		if err := r.narrow(ctx, s, only); err != nil {
+			return nil, err
 		}
-		s.plans = append(s.plans, s.byID[id])
 	}
 	return s, r.readSubscriptions(ctx, s, time.Time{})
 }
 
-// readSubscriptions brings the survey up to date with those changed since a time, or reads them all anew.
-func (r *Renewer) readSubscriptions(ctx context.Context, s *survey, since time.Time) error {
-	type traced struct {
-		subscription
-		// plan is nil if the one that it names is not active.
-		plan     *plan
-		namesOne bool
+// narrow keeps the plans that a person has named. It reads those that were not listed, so the listing may be short.
+func (r *Renewer) narrow(ctx context.Context, s *survey, ids []string) error {
+	var named []*plan
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
+		if s.byID[id] == nil || slices.Contains(s.damaged, id) {
+			entry, err := r.FHIR.Read(ctx, "CarePlan", id)
+			if err != nil {
+				return err
+			}
+			p, active := parsePlan(entry)
+			if !active {
+				return fmt.Errorf("CarePlan/%s is not an active plan", id)
+			}
+			s.byID[id] = p
+		}
+		named = append(named, s.byID[id])
 	}
-	began, q, progress := time.Now(), fhir.Query{Type: "Subscription", Params: url.Values{"criteria": {"Task"}}, Plain: true}, r.progress("listing Subscriptions", -1)
+	s.plans, s.damaged, s.plansDoubt = named, nil, nil
+	return nil
+}
+
+// taskSubscriptions finds those that may send Tasks: all of them, or those changed since a time.
+func taskSubscriptions(since time.Time) fhir.Query {
+	q := fhir.Query{Type: "Subscription", Params: subscriptions.Selecting("Task"), Plain: true}
 	if !since.IsZero() {
 		q.Params.Set("_lastUpdated", "ge"+fhir.Instant(since))
-		progress = nil
 	}
-	endpoint := subscriptions.QueueChannel(r.Queue).Endpoint
-	found, clock, err := fhir.List(ctx, r.FHIR, q, func(e fhir.Entry) (traced, error) {
-		l, err := subscriptions.ParseLive(e.JSON)
-		c, _ := subscriptions.ParseCriteria(l.Criteria)
-		if err != nil || c.Type != "Task" {
-			return traced{subscription: subscription{elsewhere: true}}, err
-		}
-		// Nothing that is kept may share memory with the page.
-		plans := c.Plans(func(id string) bool { return s.byID[id] != nil })
-		t := traced{subscription{e.ID, strings.Clone(l.Version), strings.Clone(l.Status), l.Updated, l.End, l.Channel.Endpoint != endpoint}, nil, len(plans) == 1}
-		if t.namesOne {
-			t.plan = s.byID[plans[0]]
-		}
-		return t, nil
-	}, progress)
+	return q
+}
+
+// traced is a Subscription and the plan that it is for.
+type traced struct {
+	subscription
+	// plan is nil if the one that it names is not active.
+	plan     *plan
+	namesOne bool
+}
+
+// trace keeps nothing that shares memory with the page.
+func (r *Renewer) trace(s *survey, e fhir.Entry) (traced, error) {
+	l, err := subscriptions.ParseLive(e.JSON)
+	c, _ := subscriptions.ParseCriteria(l.Criteria)
+	t := traced{subscription: subscription{
+		id: e.ID, version: strings.Clone(l.Version), status: strings.Clone(l.Status), updated: l.Updated, end: l.End,
+		elsewhere: !c.Selects("Task") || l.Channel.Queue() != r.Queue,
+	}}
+	plans := c.Plans(func(id string) bool { return s.byID[id] != nil })
+	if c.Selects("Task") && len(plans) == 1 {
+		t.plan, t.namesOne = s.byID[plans[0]], true
+	}
+	return t, err
+}
+
+// readSubscriptions brings the survey up to date with those changed since a time, or reads them all anew.
+func (r *Renewer) readSubscriptions(ctx context.Context, s *survey, since time.Time) error {
+	began := time.Now()
+	var progress func(int)
+	if since.IsZero() {
+		progress = r.progress("listing Subscriptions", -1)
+	}
+	listing, err := fhir.List(ctx, r.FHIR, taskSubscriptions(since), func(e fhir.Entry) (traced, error) { return r.trace(s, e) }, progress)
 	if err != nil {
 		return fmt.Errorf("list due-event Subscriptions: %w", err)
 	}
-	if s.clock = clock; since.IsZero() {
-		s.began, s.untraceable = began, nil
+	if since.IsZero() {
+		s.began, s.untraceable, s.subscriptionsDoubt, s.changed = began, nil, nil, map[string]time.Time{}
 		for _, p := range s.byID {
 			p.subs = nil
 		}
 	}
-	for _, t := range found {
+	s.clock, s.subscriptionsDoubt = listing.Clock, cmp.Or(s.subscriptionsDoubt, listing.Doubt())
+	for _, t := range listing.Items {
+		s.changed[t.id] = t.updated
 		if !t.namesOne {
 			if !t.elsewhere && !t.expired(r.Now()) && !slices.Contains(s.untraceable, t.ref()) {
 				s.untraceable = append(s.untraceable, t.ref())
@@ -175,6 +222,35 @@ func (r *Renewer) readSubscriptions(ctx context.Context, s *survey, since time.T
 		if p := t.plan; p != nil {
 			p.subs = append(slices.DeleteFunc(p.subs, func(old subscription) bool { return old.id == t.id }), t.subscription)
 		}
+	}
+	return nil
+}
+
+const (
+	// recent is how far before the last listing a partial one starts.
+	recent = 2 * time.Second
+	// slowestCommit is how long before it shows a Subscription may be dated. HAPI dates it when its transaction begins.
+	slowestCommit = time.Hour
+)
+
+// catchUp adds the Subscriptions that have appeared since the last listing, however slow their commit was. It lists the
+// latest, and proves by count that there is no other, so that a run that subscribes many plans stays linear.
+func (r *Renewer) catchUp(ctx context.Context, s *survey) error {
+	from := s.clock.Add(-slowestCommit).Truncate(time.Millisecond)
+	if err := r.readSubscriptions(ctx, s, s.clock.Add(-recent)); err != nil {
+		return err
+	}
+	known := 0
+	for _, changed := range s.changed {
+		if !changed.Before(from) {
+			known++
+		}
+	}
+	switch count, err := r.FHIR.Count(ctx, taskSubscriptions(from)); {
+	case err != nil || count < 0:
+		return r.readSubscriptions(ctx, s, from)
+	case count != known:
+		return r.readSubscriptions(ctx, s, time.Time{})
 	}
 	return nil
 }

@@ -23,8 +23,8 @@ var (
 	fold        = regexp.MustCompile(`\s*([?&=,])\s*`)
 	placeholder = regexp.MustCompile(`\$\{([^}]*)\}`)
 
-	subscriptionKeys = []string{"name", "owner", "tag", "criteria", "queue", "channel", "absent", "lifetime"}
-	channelKeys      = []string{"type", "endpoint", "payload", "header", "deletes"}
+	subscriptionKeys = []string{"name", "owner", "tag", "criteria", "queue", "channel", "absent", "lifetime", "extension", "trust_criteria"}
+	channelKeys      = []string{"type", "endpoint", "payload", "header", "deletes", "extension"}
 	channelTypes     = []string{"message", "rest-hook", "websocket", "email", "sms"}
 )
 
@@ -53,9 +53,13 @@ func (l *loader) subscription(n *yaml.Node) {
 		Name:     l.String(fields["name"], "name"),
 		Owner:    l.String(fields["owner"], "owner"),
 		Tag:      subscriptions.ParseTag(l.String(fields["tag"], "tag")),
-		Criteria: fold.ReplaceAllString(l.String(fields["criteria"], "criteria"), "$1"),
+		Criteria: l.criteria(fields["criteria"]),
 		Absent:   l.Bool(fields["absent"], "absent"),
+
+		TrustCriteria: l.Bool(fields["trust_criteria"], "trust_criteria"),
 	}
+	readSecrets := !d.Absent && l.secrets(d.Owner)
+	d.Extensions = l.extensions(fields["extension"], readSecrets)
 	if !namePattern.MatchString(d.Name) || slices.Contains(report.Jobs(), d.Name) {
 		l.Errorf(at("name"), "name %q: a Subscription needs a name of letters, digits, dots and dashes that is not a job's", d.Name)
 	}
@@ -71,7 +75,7 @@ func (l *loader) subscription(n *yaml.Node) {
 		if other.Name == d.Name {
 			l.Errorf(at("name"), "the name %s is declared twice", d.Name)
 		}
-		if other.Tag.Matches(d.Tag) || d.Tag.Matches(other.Tag) {
+		if other.Tag.Same(d.Tag) {
 			l.Errorf(at("tag"), "%s: the tag %s is also declared by %s", d.Name, d.Tag, other.Name)
 		}
 	}
@@ -87,13 +91,16 @@ func (l *loader) subscription(n *yaml.Node) {
 	case fields["queue"] != nil && fields["channel"] == nil:
 		d.Channel = subscriptions.QueueChannel(l.String(fields["queue"], "queue"))
 	case fields["channel"] != nil && fields["queue"] == nil:
-		d.Channel = l.channel(fields["channel"], !d.Absent && l.secrets(d.Owner))
+		d.Channel = l.channel(fields["channel"], readSecrets)
 	case !d.Absent:
 		l.Errorf(n, "%s: give either queue or channel", d.Name)
 	}
 	if !d.Absent {
 		for _, mistake := range subscriptions.Lint(d.Criteria) {
 			l.Errorf(at("criteria"), "%s: %s", d.Name, mistake)
+		}
+		for _, flaw := range d.Flaws() {
+			l.set.Flaws = append(l.set.Flaws, input.Error{File: l.Name, Line: at("criteria").Line, Message: d.Name + ": " + flaw.String()})
 		}
 		if queue := d.Channel.Queue(); queue != "" || fields["queue"] != nil {
 			l.set.Queues = append(l.set.Queues, l.queue(at("queue"), queue))
@@ -105,6 +112,18 @@ func (l *loader) subscription(n *yaml.Node) {
 	}
 }
 
+// criteria also takes HAPI's list form without quotes, which YAML reads as a list.
+func (l *loader) criteria(n *yaml.Node) string {
+	if n == nil || n.Kind != yaml.SequenceNode {
+		return fold.ReplaceAllString(l.String(n, "criteria"), "$1")
+	}
+	var types []string
+	for _, item := range n.Content {
+		types = append(types, l.String(item, "a type in criteria"))
+	}
+	return "[" + strings.Join(types, ",") + "]"
+}
+
 func (l *loader) channel(n *yaml.Node, readSecrets bool) subscriptions.Channel {
 	fields := l.Fields(n, "channel", channelKeys...)
 	written := l.String(fields["endpoint"], "endpoint")
@@ -113,6 +132,8 @@ func (l *loader) channel(n *yaml.Node, readSecrets bool) subscriptions.Channel {
 		Endpoint: l.expand(fields["endpoint"], written, readSecrets),
 		Payload:  l.String(fields["payload"], "payload"),
 		Deletes:  l.Bool(fields["deletes"], "deletes"),
+
+		Extensions: l.extensions(fields["extension"], readSecrets),
 	}
 	// A secret in the query is masked with the rest of the query.
 	beforeQuery, _, _ := strings.Cut(strings.TrimSuffix(written, subscriptions.Keep), "?")

@@ -3,13 +3,16 @@ package manifests
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
+	"reflect"
 	"regexp"
 	"slices"
-	"strings"
 
+	"github.com/tidwall/gjson"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
 
@@ -21,30 +24,39 @@ type Manifest struct {
 
 // Entry is one Subscription of a Manifest.
 type Entry struct {
-	Name     string        `json:"name" yaml:"name"`
-	Owner    string        `json:"owner,omitempty" yaml:"owner,omitempty"`
-	Tag      string        `json:"tag" yaml:"tag"`
-	Criteria string        `json:"criteria" yaml:"criteria"`
-	Queue    string        `json:"queue,omitempty" yaml:"queue,omitempty"`
-	Channel  *EntryChannel `json:"channel,omitempty" yaml:"channel,omitempty"`
-	Lifetime string        `json:"lifetime,omitempty" yaml:"lifetime,omitempty"`
+	Name          string        `json:"name" yaml:"name"`
+	Owner         string        `json:"owner,omitempty" yaml:"owner,omitempty"`
+	Tag           string        `json:"tag" yaml:"tag"`
+	Absent        bool          `json:"absent,omitempty" yaml:"absent,omitempty"`
+	Criteria      string        `json:"criteria,omitempty" yaml:"criteria,omitempty"`
+	TrustCriteria bool          `json:"trust_criteria,omitempty" yaml:"trust_criteria,omitempty"`
+	Queue         string        `json:"queue,omitempty" yaml:"queue,omitempty"`
+	Channel       *EntryChannel `json:"channel,omitempty" yaml:"channel,omitempty"`
+	Lifetime      string        `json:"lifetime,omitempty" yaml:"lifetime,omitempty"`
+	Extension     []any         `json:"extension,omitempty" yaml:"extension,omitempty"`
 }
 
 // EntryChannel is a channel that is not a plain queue.
 type EntryChannel struct {
-	Type     string   `json:"type" yaml:"type"`
-	Endpoint string   `json:"endpoint,omitempty" yaml:"endpoint,omitempty"`
-	Payload  string   `json:"payload,omitempty" yaml:"payload,omitempty"`
-	Header   []string `json:"header,omitempty" yaml:"header,omitempty"`
-	Deletes  bool     `json:"deletes,omitempty" yaml:"deletes,omitempty"`
+	Type     string `json:"type" yaml:"type"`
+	Endpoint string `json:"endpoint,omitempty" yaml:"endpoint,omitempty"`
+	Payload  string `json:"payload,omitempty" yaml:"payload,omitempty"`
+	// Header is nil to leave the server's alone.
+	Header    *[]string `json:"header,omitempty" yaml:"header,omitempty"`
+	Deletes   bool      `json:"deletes,omitempty" yaml:"deletes,omitempty"`
+	Extension []any     `json:"extension,omitempty" yaml:"extension,omitempty"`
 }
 
 var notInName = regexp.MustCompile(`^[\W_]+|[^\w.-]+`)
 
-// Export describes live Subscriptions, taking names and owners from the set where it declares their tags.
-// Secrets are replaced by ${keep}. The notes say what was left out, and what would not load.
+// Export describes live Subscriptions, taking names and owners from the set where it declares their tags. Secrets are
+// replaced by ${keep}. The notes say what nothing declares, what was left out, and what validate would fail.
 func (s Set) Export(lives []subscriptions.Live, owner string) (m Manifest, notes []string) {
 	m.Subscriptions = []Entry{}
+	// Those that feed the operator's own queue follow from the settings.
+	lives = slices.DeleteFunc(slices.Clone(lives), func(l subscriptions.Live) bool {
+		return l.IsIntake() || s.Intake != "" && l.Channel.Queue() == s.Intake
+	})
 	slices.SortFunc(lives, subscriptions.First)
 	carriers := map[subscriptions.Tag]int{}
 	for _, live := range lives {
@@ -53,32 +65,55 @@ func (s Set) Export(lives []subscriptions.Live, owner string) (m Manifest, notes
 		}
 	}
 	var exported []subscriptions.Tag
+	ofPlans := 0
+	note := func(format string, args ...any) { notes = append(notes, fmt.Sprintf(format, args...)) }
 	for _, live := range lives {
-		d, ok := s.identify(live, carriers)
-		if !ok || owner != "" && d.Owner != owner {
-			continue
+		d, isDeclared := s.identify(live, carriers)
+		_, err := subscriptions.ParseCriteria(live.Criteria)
+		switch {
+		case isDeclared && owner != "" && d.Owner != owner:
+		case !isDeclared && live.IsForOnePlan():
+			ofPlans++
+		case errors.Is(err, subscriptions.ErrTopic):
+			note("Left out, since its %v: %s", err, live.Describe())
+		case d.Tag.Code == "":
+			note("Not declared, and left out since it has no tag: %s", live.Describe())
+		case !isDeclared && owner != "":
+			note("Not declared, and left out since it has no owner: %s", live.Describe())
+		case slices.ContainsFunc(exported, d.Tag.Same):
+			note("%s is left out: it also carries the tag %s, so a pass would take it for a duplicate", live.Ref(), d.Tag)
+		default:
+			if slices.ContainsFunc(m.Subscriptions, func(e Entry) bool { return e.Name == d.Name }) {
+				d.Name += "-" + live.ID
+			}
+			if !isDeclared {
+				note("Not declared until now, and exported as %s: %s", d.Name, live.Describe())
+			}
+			actual := asDeclared(d, live)
+			notes = append(notes, corrections(actual)...)
+			exported, m.Subscriptions = append(exported, d.Tag), append(m.Subscriptions, entry(d, actual))
 		}
-		if slices.ContainsFunc(exported, func(t subscriptions.Tag) bool { return t.Matches(d.Tag) || d.Tag.Matches(t) }) {
-			notes = append(notes, fmt.Sprintf("%s is left out: it also carries the tag %s, so a pass would take it for a duplicate", live.Ref(), d.Tag))
-			continue
-		}
-		if slices.ContainsFunc(m.Subscriptions, func(e Entry) bool { return e.Name == d.Name }) {
-			d.Name += "-" + live.ID
-		}
-		for _, mistake := range subscriptions.Lint(live.Criteria) {
-			notes = append(notes, fmt.Sprintf("%s must be corrected before the manifest loads: %s", d.Name, mistake))
-		}
-		exported, m.Subscriptions = append(exported, d.Tag), append(m.Subscriptions, entry(d, live))
+	}
+	if ofPlans > 0 {
+		note("Left out: %s of single CarePlans, which renew keeps.", report.Count(ofPlans, "Subscription"))
 	}
 	slices.SortFunc(m.Subscriptions, func(a, b Entry) int { return cmp.Compare(a.Name, b.Name) })
 	return m, notes
 }
 
+func corrections(d subscriptions.Declared) (notes []string) {
+	for _, mistake := range subscriptions.Lint(d.Criteria) {
+		notes = append(notes, d.Name+" must be corrected before the manifest loads: "+mistake)
+	}
+	for _, flaw := range d.Flaws() {
+		notes = append(notes, d.Name+" should be corrected: "+flaw.String())
+	}
+	return notes
+}
+
 // identify picks the tag that names a Subscription: a declared one, or else the one that the fewest others carry.
-func (s Set) identify(live subscriptions.Live, carriers map[subscriptions.Tag]int) (subscriptions.Declared, bool) {
-	tags := slices.DeleteFunc(slices.Clone(live.Tags), func(t subscriptions.Tag) bool {
-		return t.Code == "" || strings.HasPrefix(t.System, "http://hapifhir.io/")
-	})
+func (s Set) identify(live subscriptions.Live, carriers map[subscriptions.Tag]int) (d subscriptions.Declared, isDeclared bool) {
+	tags := live.OwnTags()
 	slices.SortStableFunc(tags, func(a, b subscriptions.Tag) int { return cmp.Compare(len(b.System), len(a.System)) })
 	for _, d := range s.Subscriptions {
 		if i := slices.IndexFunc(tags, d.Tag.Matches); i >= 0 {
@@ -86,37 +121,50 @@ func (s Set) identify(live subscriptions.Live, carriers map[subscriptions.Tag]in
 			return d, true
 		}
 	}
-	if len(tags) == 0 || live.IsForOnePlan() {
+	if len(tags) == 0 {
 		return subscriptions.Declared{}, false
 	}
 	tag := slices.MinFunc(tags, func(a, b subscriptions.Tag) int { return cmp.Compare(carriers[a], carriers[b]) })
-	return subscriptions.Declared{Name: cmp.Or(notInName.ReplaceAllString(tag.Code, ""), live.ID), Tag: tag}, true
+	return subscriptions.Declared{Name: cmp.Or(notInName.ReplaceAllString(tag.Code, ""), live.ID), Tag: tag}, false
 }
 
-func entry(d subscriptions.Declared, live subscriptions.Live) Entry {
-	e := Entry{Name: d.Name, Owner: d.Owner, Tag: d.Tag.String(), Criteria: live.Criteria}
-	if d.Lifetime > 0 && !live.End.IsZero() {
-		e.Lifetime = d.Lifetime.String()
+// asDeclared returns the declaration that a live Subscription meets as it is.
+func asDeclared(d subscriptions.Declared, live subscriptions.Live) subscriptions.Declared {
+	d.Absent, d.Criteria, d.Channel, d.Extensions = false, live.Criteria, live.Channel, live.Extensions
+	if live.End.IsZero() {
+		d.Lifetime = 0
 	}
-	c := live.Channel
-	if plain := subscriptions.QueueChannel(c.Queue()); c.Queue() != "" && c.Type == plain.Type && c.Payload == plain.Payload && len(c.Headers) == 0 && !c.Deletes {
+	return d
+}
+
+// entry describes actual with no secret. Only what written spells out of an endpoint's path is shown.
+func entry(written, actual subscriptions.Declared) Entry {
+	e := Entry{Name: actual.Name, Owner: actual.Owner, Tag: actual.Tag.String(), Absent: actual.Absent}
+	if actual.Absent {
+		return e
+	}
+	e.Criteria, e.TrustCriteria = actual.Criteria, actual.TrustCriteria
+	e.Extension = documents(written.Extensions.Kept(actual.Extensions))
+	if actual.Lifetime > 0 {
+		e.Lifetime = actual.Lifetime.String()
+	}
+	c := written.Channel.Kept(actual.Channel)
+	if c.Queue() != "" && reflect.DeepEqual(c, subscriptions.QueueChannel(c.Queue())) {
 		e.Queue = c.Queue()
 		return e
 	}
-	e.Channel = &EntryChannel{Type: c.Type, Endpoint: c.Endpoint, Payload: c.Payload, Deletes: c.Deletes}
-	if public, cut := subscriptions.PublicEndpoint(c.Endpoint); d.Channel.SecretEndpoint {
-		e.Channel.Endpoint = subscriptions.Keep
-	} else if cut {
-		e.Channel.Endpoint = public + subscriptions.Keep
-	}
-	for _, header := range c.Headers {
-		prefix := subscriptions.HeaderName(header) + ":"
-		if !strings.HasPrefix(header, prefix) {
-			prefix = ""
-		}
-		e.Channel.Header = append(e.Channel.Header, strings.TrimSpace(prefix+" "+subscriptions.Keep))
+	e.Channel = &EntryChannel{Type: c.Type, Endpoint: c.Endpoint, Payload: c.Payload, Deletes: c.Deletes, Extension: documents(c.Extensions)}
+	if c.Headers != nil {
+		e.Channel.Header = &c.Headers
 	}
 	return e
+}
+
+func documents(extensions subscriptions.Extensions) (values []any) {
+	for _, e := range extensions {
+		values = append(values, gjson.Parse(e.JSON).Value())
+	}
+	return values
 }
 
 // YAML writes the manifest.

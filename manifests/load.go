@@ -24,7 +24,10 @@ const maxFiles = 1000
 type Folder []File
 
 // File is the text of one manifest.
-type File struct{ Name, Text string }
+type File struct {
+	Name string `json:"name"`
+	Text string `json:"text"`
+}
 
 // Read returns the manifests in dir, or the embedded defaults if dir is empty.
 func Read(dir string) (Folder, error) {
@@ -65,7 +68,7 @@ func NoSecrets(string) bool { return false }
 // Parse checks and compiles the folder. Its error is an input.Errors, and comes with a Set of only the
 // Subscriptions that have no mistake, and their queues, for commands that must work in an emergency.
 func (folder Folder) Parse(secrets Secrets) (Set, error) {
-	l := loader{secrets: secrets, set: Set{ViewFiles: map[string][]byte{}}}
+	l := loader{secrets: secrets, set: Set{ViewFiles: map[string][]byte{}, folder: folder}}
 	var mistakes input.Errors
 	for _, file := range folder {
 		l.File = input.Parse(file.Name, []byte(file.Text))
@@ -81,10 +84,11 @@ func (folder Folder) Parse(secrets Secrets) (Set, error) {
 		}
 		mistakes = append(mistakes, l.Errors...)
 	}
-	if len(mistakes) == 0 && len(l.set.Subscriptions)+len(l.set.Queues)+len(l.set.Views) == 0 {
+	if len(folder) > 0 && len(mistakes) == 0 && len(l.set.Subscriptions)+len(l.set.Queues)+len(l.set.Views) == 0 {
 		mistakes = append(mistakes, input.Error{File: filepath.Dir(folder[0].Name), Message: "the folder declares nothing"})
 	}
 	if len(mistakes) > 0 {
+		l.sound.Flaws = l.set.Flaws
 		l.set = l.sound
 	}
 	slices.Sort(l.set.Queues)

@@ -75,6 +75,8 @@ func TestMistakesNameThePlace(t *testing.T) {
 		strings.Replace(one, "ready", "", 1):                "a.yaml:4: a: status has an empty value",
 		strings.Replace(one, "queue: tasks", "owner: o", 1): "give either queue or channel",
 		strings.Replace(one, "queue: tasks", "channel: {type: rest-hook, endpoint: 'https://h', header: ['K: ${UNSET_HERE}']}", 1): "a.yaml:5: the environment variable UNSET_HERE is not set",
+		strings.Replace(one, "Task?status=ready&code=x,y", "[*]", 1):                                                               "(line 4 needs quotes around [*])",
+		one + "    extension: [{url: u, valueDecimal: .inf}]":                                                                      "a.yaml:6: the extension u has a number",
 		"": "the file is empty",
 		strings.Replace(one, "ready", "ready\u200b", 1): "a.yaml:4: a: criteria has a character that cannot be seen",
 		strings.Replace(one, "    tag", "\ttag", 1):     "(line 3 is indented with a tab",
@@ -103,7 +105,9 @@ func TestTheSchemaAgreesWithTheLoader(t *testing.T) {
 		rig.ProjectFile(t, "manifests/base/declarations/subscriptions.yaml"): true,
 		"subscriptions: [{name: a, tag: t, absent: true}]":                   true,
 		"subscriptions: [{name: a, owner: o, tag: t, criteria: 'Task?', lifetime: 30d, channel: {type: rest-hook, endpoint: 'https://h', payload: p, header: ['A: b'], deletes: true}}]": true,
-		"subscriptions: [{name: a, tag: t, criteria: 'Task?'}]": false,
+		"subscriptions: [{name: a, tag: t, criteria: [Task, Goal], queue: abc, trust_criteria: true, extension: [{url: u, valueInteger: 1}]}]":                                           true,
+		"subscriptions: [{name: a, tag: t, criteria: '[*]', queue: abc, extension: [{url: u}]}]":                                                                                         false,
+		"subscriptions: [{name: a, tag: t, criteria: 'Task?'}]":                                                                                                                          false,
 		one + "    queu: x\n": false,
 		"queues: [Bad]":       false,
 	} {
@@ -124,12 +128,12 @@ func TestTheSchemaAgreesWithTheLoader(t *testing.T) {
 
 func TestAWatcherKeepsTheLastGoodManifests(t *testing.T) {
 	dir := rig.Folder(t, "a.yaml", one)
-	w, err := Watch(func() (Set, error) { return load(dir) })
+	w, err := Watch(t.Context(), Source{Dir: dir, Secrets: NoSecrets})
 	rig.Must(t, err)
 	var got []string
 	for _, text := range []string{one, one, "queues: [half]", "[", "[", "[", "queues: [other]", "queues: [other]"} {
 		rig.Must(t, os.WriteFile(filepath.Join(dir, "a.yaml"), []byte(text), 0o600))
-		changed, err := w.Poll()
+		changed, err := w.Poll(t.Context())
 		got = append(got, fmt.Sprint(changed, err != nil, w.Current().Queues, len(w.Problems())))
 	}
 	quiet := "false false [tasks] 0"

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fhiroperator/fhir-operator/internal/input"
 	"github.com/fhiroperator/fhir-operator/internal/view"
 	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
@@ -21,12 +22,21 @@ type Set struct {
 	Views  []*view.View
 	// ViewFiles holds the text of each view, by the view's name.
 	ViewFiles map[string][]byte
+	// Intake is the operator's own queue, if it has one.
+	Intake string
+	// Default says that nobody chose its views and queues.
+	Default bool
+	// Flaws are the criteria that load, and that HAPI does not deliver as they say.
+	Flaws input.Errors
+	Provenance
+
+	folder Folder
 }
 
 // Select returns the Subscriptions of one owner, or of all, narrowed to the given names if there are any.
 func (s Set) Select(owner string, names ...string) ([]subscriptions.Declared, error) {
 	owned := slices.DeleteFunc(slices.Clone(s.Subscriptions), func(d subscriptions.Declared) bool { return owner != "" && d.Owner != owner })
-	if owner != "" && owner != IntakeOwner && len(owned) == 0 {
+	if owner != "" && owner != subscriptions.IntakeOwner && len(owned) == 0 {
 		return nil, fmt.Errorf("no Subscription in the manifests has the owner %q", owner)
 	}
 	known := make([]string, len(owned))
@@ -51,22 +61,17 @@ func (s Set) Types() []string {
 	return slices.Compact(types)
 }
 
-// IntakeOwner owns the Subscriptions that feed the operator's own queue.
-const IntakeOwner = "operator"
-
-// WithIntake adds one Subscription for each projected type, which sends every change and delete to a queue.
-func (s Set) WithIntake(queue string) Set {
+// WithIntake adds one Subscription for each projected type, if the operator has a queue of its own.
+func (s Set) WithIntake() Set {
+	if s.Intake == "" {
+		return s
+	}
 	s.Subscriptions = slices.Clone(s.Subscriptions)
 	for _, resourceType := range s.Types() {
-		name := queue + "-" + strings.ToLower(resourceType)
-		if slices.ContainsFunc(s.Subscriptions, func(d subscriptions.Declared) bool { return d.Name == name }) {
-			continue
+		intake := subscriptions.Intake(s.Intake, resourceType)
+		if !slices.ContainsFunc(s.Subscriptions, func(d subscriptions.Declared) bool { return d.Name == intake.Name }) {
+			s.Subscriptions = append(s.Subscriptions, intake)
 		}
-		channel := subscriptions.QueueChannel(queue)
-		channel.Deletes = true
-		s.Subscriptions = append(s.Subscriptions, subscriptions.Declared{
-			Name: name, Owner: IntakeOwner, Tag: subscriptions.Tag{Code: IntakeOwner + "-" + name}, Criteria: resourceType + "?", Channel: channel,
-		})
 	}
 	return s
 }

@@ -1,15 +1,16 @@
 package manifests
 
 import (
+	"context"
 	"reflect"
 	"sync"
 
 	"github.com/fhiroperator/fhir-operator/internal/report"
 )
 
-// Watcher holds the last good manifests of a folder that may change. It is safe for concurrent use.
+// Watcher holds the last good manifests of a source that may change. It is safe for concurrent use.
 type Watcher struct {
-	load func() (Set, error)
+	source Source
 
 	mu      sync.Mutex
 	current Set
@@ -25,32 +26,38 @@ type outcome struct {
 	mistake string
 }
 
-// Watch loads the manifests for the first time.
-func Watch(load func() (Set, error)) (*Watcher, error) {
-	set, err := load()
-	return &Watcher{load: load, current: set, settled: outcomeOf(set, err)}, err
+// Watch loads the manifests for the first time. If the folder is bad, it starts with the last that were deployed.
+func Watch(ctx context.Context, source Source) (*Watcher, error) {
+	set, err := source.LoadLastGood(ctx)
+	return &Watcher{source: source, current: set, settled: outcomeOf(set, set.Refused), refused: set.Refused}, err
 }
 
 func outcomeOf(set Set, err error) outcome {
 	if err != nil {
 		return outcome{mistake: err.Error()}
 	}
-	set.Views = nil // ViewFiles stands for them.
+	set.Views, set.folder = nil, nil // ViewFiles and the declarations stand for them.
+	set.Provenance = Provenance{Origin: set.Origin}
 	return outcome{set: set}
 }
 
 // Poll loads the manifests again. It acts on a change only when two polls in a row agree, so that a folder that is
 // half written is never taken for the declared state. It returns each new mistake once.
-func (w *Watcher) Poll() (changed bool, err error) {
-	set, err := w.load()
+func (w *Watcher) Poll(ctx context.Context) (changed bool, err error) {
+	set, err := w.source.Load(ctx)
+	if set.Unknown != nil { // What is deployed does not change by being out of reach.
+		return false, nil
+	}
 	found := outcomeOf(set, err)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	steady := reflect.DeepEqual(found, w.previous)
-	if w.previous = found; !steady || reflect.DeepEqual(found, w.settled) {
+	w.previous = found
+	if w.current.Unknown == nil && (!steady || reflect.DeepEqual(found, w.settled)) {
 		return false, nil
 	}
-	if w.settled, w.refused = found, err; err == nil {
+	w.settled, w.refused = found, err
+	if err == nil {
 		w.current = set
 	}
 	return err == nil, err
@@ -67,8 +74,5 @@ func (w *Watcher) Current() Set {
 func (w *Watcher) Problems() []report.Problem {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.refused == nil {
-		return nil
-	}
-	return []report.Problem{{Kind: report.BadManifest, Subject: "manifests", Next: "operator validate", Detail: "the last good ones stay in force: " + w.refused.Error()}}
+	return Provenance{Origin: FromDeployment, Refused: w.refused}.Problems()
 }

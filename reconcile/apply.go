@@ -19,60 +19,69 @@ func field(change report.Change, name string) (report.Field, bool) {
 	return report.Field{}, false
 }
 
-// Try runs criteria as a search, and returns how many resources match if the server says.
-func Try(ctx context.Context, client *fhir.Client, criteria string, plain bool) (*int, error) {
+// Try runs declared criteria as a search, and returns how many resources match if the server says.
+func Try(ctx context.Context, client *fhir.Client, criteria string) (*int, error) {
 	c, err := subscriptions.ParseCriteria(criteria)
 	if err != nil {
 		return nil, err
 	}
-	count, err := client.Count(ctx, fhir.Query{Type: c.Type, Params: c.Params, Plain: plain})
-	if err != nil || count < 0 {
-		return nil, err
-	}
-	return &count, nil
+	return count(ctx, client, c, true)
 }
 
-// vet tries the criteria that a step would bring into force, and says whether it may go ahead.
-func (p *pass) vet(ctx context.Context, d subscriptions.Declared, change *report.Change, a *attempt) bool {
-	criteria, changed := field(*change, subscriptions.FieldCriteria)
-	if !changed && change.Action != report.Reactivate {
-		return true
+// count gives up after the time that one request may take, so that a type that hangs is not asked over and over.
+func count(ctx context.Context, client *fhir.Client, c subscriptions.Criteria, plain bool) (*int, error) {
+	var sum *int
+	for _, search := range c.Searches() {
+		ctx, cancel := context.WithTimeout(ctx, client.Timeout)
+		n, err := client.Count(ctx, fhir.Query{Type: search.Type, Params: search.Params, Plain: plain})
+		cancel()
+		if err != nil || n < 0 {
+			return nil, err
+		}
+		if sum != nil {
+			n += *sum
+		}
+		sum = &n
 	}
-	after, err := Try(ctx, p.FHIR, d.Criteria, true)
-	switch {
-	case fhir.Rejected(err):
-		a.problem = &report.Problem{Kind: report.Refused, Subject: d.Name, Next: "operator diff",
-			Detail: "the server refuses the criteria as a search, so they are not written: " + err.Error()}
-	case err != nil:
+	return sum, nil
+}
+
+// vet tries the criteria that a change would bring into force. It is ok if the change may go ahead.
+func (p *pass) vet(ctx context.Context, a *attempt, change report.Change) (matches *int, ok bool) {
+	if _, changed := field(change, subscriptions.FieldCriteria); !changed && change.Action != report.Reactivate {
+		return nil, true
+	}
+	matches, err := Try(ctx, p.FHIR, a.declared.Criteria)
+	if fhir.Rejected(err) {
+		a.refusal = err
+	} else if err != nil {
 		a.err = fmt.Errorf("try the criteria: %w", err)
-	case changed && p.DryRun:
-		change.Matches = &report.Matches{After: after}
-		if criteria.Before != "" {
-			change.Matches.Before, _ = Try(ctx, p.FHIR, criteria.Before, false) // The old ones may well be bad.
-		}
 	}
-	return err == nil
+	return matches, err == nil
 }
 
-func (p *pass) preview(ctx context.Context, d subscriptions.Declared, steps []subscriptions.Step, a *attempt) {
+// describe notes the changes that steps would make, with how many resources the old and the new criteria match.
+func (p *pass) describe(ctx context.Context, a *attempt, steps []subscriptions.Step) {
 	for _, step := range steps {
-		p.vet(ctx, d, &step.Change, a)
-		p.run.Changes = append(p.run.Changes, step.Change)
+		change := step.Change
+		after, ok := p.vet(ctx, a, change)
+		if criteria, changed := field(change, subscriptions.FieldCriteria); changed && ok {
+			change.Matches = &report.Matches{After: after}
+			if before, err := subscriptions.ParseCriteria(criteria.Before); err == nil {
+				change.Matches.Before, _ = count(ctx, p.FHIR, before, false) // The old ones may well be bad.
+			}
+		}
+		a.changes = append(a.changes, change)
 	}
 }
 
-// apply stops at the first step that finds the server changed, since the rest were planned on the same reading.
-func (p *pass) apply(ctx context.Context, d subscriptions.Declared, steps []subscriptions.Step, a *attempt) {
-	uncorrected := false
+// apply stops at the first step that is refused or finds the server changed, since the rest were planned with it.
+func (p *pass) apply(ctx context.Context, a *attempt, steps []subscriptions.Step) {
 	for _, step := range steps {
-		if !p.vet(ctx, d, &step.Change, a) {
-			uncorrected = true
-			continue
+		if _, ok := p.vet(ctx, a, step.Change); !ok {
+			return
 		}
-		if uncorrected && subscriptions.SameCriteria(step.Target.Criteria, d.Criteria) {
-			continue // Until the first copy is right, this duplicate is the one that works.
-		}
-		done, err := p.write(ctx, d, step)
+		done, err := p.write(ctx, a.declared, step)
 		if fhir.Conflict(err) || fhir.Gone(err) && step.Change.Action != report.Create {
 			return
 		}
@@ -81,20 +90,20 @@ func (p *pass) apply(ctx context.Context, d subscriptions.Declared, steps []subs
 			return
 		}
 		if done {
-			p.run.Changes = append(p.run.Changes, step.Change)
+			a.changes = append(a.changes, step.Change)
 		}
 		_, wroteEnd := field(step.Change, subscriptions.FieldEnd)
 		a.wroteEnd = a.wroteEnd || wroteEnd
 		a.reactivated = a.reactivated || step.Change.Action == report.Reactivate
-		if step.Change.Action == report.Update {
-			p.memory(d).noteEdit(step.Change, time.Now())
+		if step.Change.Action == report.Update && !a.declared.Overrules(step.Target) {
+			a.memory.noteEdit(step.Change, time.Now())
 		}
 	}
 }
 
 // write is not done when another writer has already created the Subscription.
 func (p *pass) write(ctx context.Context, d subscriptions.Declared, step subscriptions.Step) (done bool, err error) {
-	intent := fhir.Intent{Reason: p.Reason, Change: step.Change, Plain: !d.Channel.HoldsSecret() && !step.Target.Channel.HoldsSecret()}
+	intent := fhir.Intent{Reason: p.Reason, Change: step.Change, Plain: d.HoldsNoSecret(step.Target)}
 	switch step.Change.Action {
 	case report.Create:
 		return p.FHIR.CreateSubscription(ctx, step.Body, url.Values{"_tag": {d.Tag.String()}}.Encode(), intent)

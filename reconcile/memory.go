@@ -22,7 +22,17 @@ type memory struct {
 	edits    map[string][]time.Time
 	// clampedEnd is the end that the server granted instead of the one asked for. It is left until retryEnd.
 	clampedEnd, retryEnd time.Time
+	past                 past
 }
+
+// past says whether the Subscription has ever delivered as it is now declared.
+type past int
+
+const (
+	notKnown past = iota
+	hasDelivered
+	neverDelivered
+)
 
 // memory starts afresh when the declaration changes, so that a rollout or a rollback is never contested.
 func (r *Reconciler) memory(d subscriptions.Declared) *memory {

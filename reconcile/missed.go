@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,24 +24,34 @@ func Missed(ctx context.Context, client *fhir.Client, d subscriptions.Declared, 
 	if err != nil {
 		return nil, err
 	}
-	c.Params.Add("_lastUpdated", "ge"+fhir.Instant(gap.Since))
-	if !gap.Until.IsZero() {
-		c.Params.Add("_lastUpdated", "le"+fhir.Instant(gap.Until))
+	if len(c.Searches()) == 0 {
+		return nil, fmt.Errorf("the criteria %s name no type to search", d.Criteria)
 	}
-	if len(ids) > 0 {
-		c.Params.Add("_id", strings.Join(ids, ","))
+	var refs []string
+	for _, search := range c.Searches() {
+		search.Params.Add("_lastUpdated", "ge"+fhir.Instant(gap.Since))
+		if !gap.Until.IsZero() {
+			search.Params.Add("_lastUpdated", "le"+fhir.Instant(gap.Until))
+		}
+		if len(ids) > 0 {
+			search.Params.Add("_id", strings.Join(ids, ","))
+		}
+		search.Params.Set("_elements", "id")
+		search.Params.Set("_sort", "_lastUpdated")
+		listing, err := fhir.List(ctx, client, fhir.Query{Type: search.Type, Params: search.Params},
+			func(e fhir.Entry) (string, error) { return search.Type + "/" + e.ID, nil }, progress)
+		if err := cmp.Or(err, listing.Doubt()); err != nil {
+			return nil, err
+		}
+		refs = append(refs, listing.Items...)
 	}
-	c.Params.Set("_elements", "id")
-	c.Params.Set("_sort", "_lastUpdated")
-	refs, _, err := fhir.List(ctx, client, fhir.Query{Type: c.Type, Params: c.Params},
-		func(e fhir.Entry) (string, error) { return c.Type + "/" + e.ID, nil }, progress)
-	return refs, err
+	return refs, nil
 }
 
 // Working returns a declaration's Subscription if it has one copy, active and as declared, and otherwise the zero value.
 func (r *Reconciler) Working(ctx context.Context, d subscriptions.Declared) (subscriptions.Live, error) {
-	observed, err := r.observe(ctx, Request{Declared: []subscriptions.Declared{d}})
-	if err != nil || len(observed[0].Copies) != 1 || !subscriptions.Make(d, observed[0], subscriptions.Options{}).State.Delivering {
+	observed, err := r.observe(ctx, []subscriptions.Declared{d}, nil)
+	if err != nil || observed[0].Doubt != nil || len(observed[0].Copies) != 1 || !subscriptions.Make(d, observed[0], subscriptions.Options{}).State.Delivering {
 		return subscriptions.Live{}, err
 	}
 	return observed[0].Copies[0], nil
@@ -62,9 +73,12 @@ func (r *Reconciler) Resend(ctx context.Context, d subscriptions.Declared, gap r
 		for i, ref := range batch {
 			_, ids[i], _ = strings.Cut(ref, "/")
 		}
-		if batch, err = Missed(ctx, r.FHIR, d, gap, ids, nil); err != nil {
+		matching, err := Missed(ctx, r.FHIR, d, gap, ids, nil)
+		if err != nil {
 			return sent, err
 		}
+		// Resources of two types may share an id.
+		batch = slices.DeleteFunc(matching, func(ref string) bool { return !slices.Contains(batch, ref) })
 		if len(batch) == 0 {
 			continue
 		}

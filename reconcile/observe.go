@@ -7,7 +7,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
 	"github.com/fhiroperator/fhir-operator/subscriptions"
@@ -16,39 +15,92 @@ import (
 // tagsPerSearch keeps a search well within the 8 KB that HAPI allows a URL.
 const tagsPerSearch = 40
 
-// List returns every Subscription that a search finds, and the server's time.
-func List(ctx context.Context, client *fhir.Client, params url.Values) ([]subscriptions.Live, time.Time, error) {
+// List returns the Subscriptions that a search finds.
+func List(ctx context.Context, client *fhir.Client, params url.Values) (fhir.Listing[subscriptions.Live], error) {
 	q := fhir.Query{Type: "Subscription", Params: params, Plain: true}
 	return fhir.List(ctx, client, q, func(e fhir.Entry) (subscriptions.Live, error) { return subscriptions.ParseLive(e.JSON) }, nil)
 }
 
-// observe finds the copies of each declaration, in the order of req.Declared.
-func (r *Reconciler) observe(ctx context.Context, req Request) ([]subscriptions.Observed, error) {
-	var all []subscriptions.Observed
-	for batch := range slices.Chunk(req.Declared, tagsPerSearch) {
-		tokens := make([]string, len(batch))
-		for i, d := range batch {
-			tokens[i] = d.Tag.String()
-		}
-		hits, now, err := List(ctx, r.FHIR, url.Values{"_tag": {strings.Join(tokens, ",")}})
-		if err != nil {
-			return nil, fmt.Errorf("find Subscriptions: %w", err)
-		}
-		if slices.ContainsFunc(hits, func(hit subscriptions.Live) bool { return declaring(batch, hit, "") == "" }) {
-			return nil, errors.New("find Subscriptions: the server returned one without the tag that was searched for")
-		}
-		for _, d := range batch {
-			observed := subscriptions.Observed{Now: now}
-			for _, hit := range hits {
-				if hit.Carries(d.Tag) {
-					observed.Copies = append(observed.Copies, hit)
-					observed.Shared = max(observed.Shared, declaring(req.All, hit, d.Name))
-				}
-			}
-			all = append(all, observed)
+// observeEach returns all that the plan for each attempt rests on.
+func (p *pass) observeEach(ctx context.Context, attempts []*attempt) ([]subscriptions.Observed, error) {
+	if p.ID != "" && len(attempts) > 0 {
+		observed, err := p.observeByID(ctx)
+		return []subscriptions.Observed{observed}, err
+	}
+	declared := make([]subscriptions.Declared, len(attempts))
+	for i, a := range attempts {
+		declared[i] = a.declared
+	}
+	all, err := p.observe(ctx, declared, p.All)
+	for i, observed := range all {
+		a := attempts[i]
+		isMissing := len(observed.Copies) == 0 && observed.Doubt == nil && !a.declared.Absent
+		if isMissing && p.Goal == Repair && a.err == nil {
+			all[i], a.err = p.observeMissing(ctx, a, observed)
 		}
 	}
-	return all, nil
+	return all, err
+}
+
+func (p *pass) observeByID(ctx context.Context) (subscriptions.Observed, error) {
+	listing, err := List(ctx, p.FHIR, url.Values{"_id": {p.ID}})
+	if err != nil {
+		return subscriptions.Observed{}, err
+	}
+	if err := listing.Doubt(); err != nil {
+		return subscriptions.Observed{}, err
+	}
+	copies := slices.DeleteFunc(listing.Items, func(l subscriptions.Live) bool { return l.ID != p.ID })
+	if len(copies) == 0 {
+		return subscriptions.Observed{}, errors.New("the server has no Subscription/" + p.ID)
+	}
+	return subscriptions.Observed{Copies: copies, Now: listing.Clock}, nil
+}
+
+// observe finds the copies of each declaration, in their order.
+func (r *Reconciler) observe(ctx context.Context, declared, all []subscriptions.Declared) ([]subscriptions.Observed, error) {
+	return r.observeInBatches(ctx, declared, all, tagsPerSearch)
+}
+
+func (r *Reconciler) observeInBatches(ctx context.Context, declared, all []subscriptions.Declared, size int) ([]subscriptions.Observed, error) {
+	var found []subscriptions.Observed
+	for batch := range slices.Chunk(declared, size) {
+		observed, err := r.observeBatch(ctx, batch, all)
+		if err == nil && observed[0].Doubt != nil && len(batch) > 1 { // The doubt may be about only one of them.
+			observed, err = r.observeInBatches(ctx, batch, all, (len(batch)+1)/2)
+		}
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, observed...)
+	}
+	return found, nil
+}
+
+func (r *Reconciler) observeBatch(ctx context.Context, batch, all []subscriptions.Declared) ([]subscriptions.Observed, error) {
+	tokens := make([]string, len(batch))
+	for i, d := range batch {
+		tokens[i] = d.Tag.String()
+	}
+	hits, err := List(ctx, r.FHIR, url.Values{"_tag": {strings.Join(tokens, ",")}})
+	if err != nil {
+		return nil, fmt.Errorf("find Subscriptions: %w", err)
+	}
+	if slices.ContainsFunc(hits.Items, func(hit subscriptions.Live) bool { return declaring(batch, hit, "") == "" }) {
+		return nil, errors.New("find Subscriptions: the server returned one without the tag that was searched for")
+	}
+	found := make([]subscriptions.Observed, len(batch))
+	for i, d := range batch {
+		observed := subscriptions.Observed{Now: hits.Clock, Doubt: hits.Doubt()}
+		for _, hit := range hits.Items {
+			if hit.Carries(d.Tag) {
+				observed.Copies = append(observed.Copies, hit)
+				observed.Shared = max(observed.Shared, declaring(all, hit, d.Name))
+			}
+		}
+		found[i] = observed
+	}
+	return found, nil
 }
 
 // declaring names a declaration, other than except, whose tag a Subscription carries.
@@ -61,16 +113,31 @@ func declaring(declared []subscriptions.Declared, live subscriptions.Live, excep
 	return ""
 }
 
+// observeMissing adds what matters before a create.
+func (p *pass) observeMissing(ctx context.Context, a *attempt, observed subscriptions.Observed) (subscriptions.Observed, error) {
+	if len(a.declared.Flaws()) > 0 {
+		observed.HadFlaws = p.hadFlaws(ctx, a)
+	}
+	if p.Force {
+		return observed, nil
+	}
+	twins, err := p.twins(ctx, a.declared)
+	observed.Twins, observed.Doubt = twins.Items, twins.Doubt()
+	return observed, err
+}
+
 // twins finds the undeclared Subscriptions that a new one would make a second route beside.
-func (r *Reconciler) twins(ctx context.Context, d subscriptions.Declared, all []subscriptions.Declared) ([]subscriptions.Live, error) {
-	resourceType := subscriptions.TypeOf(d.Criteria)
-	params := url.Values{"criteria": {resourceType}}
+func (p *pass) twins(ctx context.Context, d subscriptions.Declared) (fhir.Listing[subscriptions.Live], error) {
+	criteria, _ := subscriptions.ParseCriteria(d.Criteria) // The manifests' loader has checked them.
+	params := subscriptions.Selecting(criteria.Types...)
 	if d.Channel.Queue() != "" { // Any other endpoint may hold a secret, which has no place in a URL.
 		params.Set("url", d.Channel.Endpoint)
 	}
-	found, _, err := List(ctx, r.FHIR, params)
-	return slices.DeleteFunc(found, func(l subscriptions.Live) bool {
-		return l.Channel.Endpoint != d.Channel.Endpoint || subscriptions.TypeOf(l.Criteria) != resourceType ||
-			l.Carries(d.Tag) || declaring(all, l, "") != ""
-	}), err
+	found, err := List(ctx, p.FHIR, params)
+	found.Items = slices.DeleteFunc(found.Items, func(l subscriptions.Live) bool {
+		theirs, _ := subscriptions.ParseCriteria(l.Criteria)
+		return l.Channel.Endpoint != d.Channel.Endpoint || !theirs.Overlaps(criteria) ||
+			l.Carries(d.Tag) || declaring(p.All, l, "") != ""
+	})
+	return found, err
 }

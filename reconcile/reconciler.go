@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
@@ -19,21 +20,39 @@ type Reconciler struct {
 	FHIR *fhir.Client
 	// Deadline is how long a Subscription may stay requested.
 	Deadline time.Duration
-	// Gaps, if set, is told when each Subscription was delivering.
-	Gaps GapRecorder
+	// Ledger is nil without a database.
+	Ledger Ledger
 
 	memories  map[string]*memory
-	sightings []report.Sighting
+	sightings []Sighting
 }
+
+// Goal is what a pass does to its Subscriptions.
+type Goal int
+
+// The goals.
+const (
+	// Repair makes them as declared.
+	Repair Goal = iota
+	// Stop sets them off.
+	Stop
+	// Release takes away what says that the operator keeps them.
+	Release
+)
 
 // Request says what one pass is to do.
 type Request struct {
 	// Declared is what to reconcile. All is every declaration, also those of other owners.
 	Declared, All []subscriptions.Declared
-	Pauses        report.Pauses
-	DryRun        bool
-	// Stop sets the Subscriptions off instead.
-	Stop                     bool
+	// ID, if set, is the one Subscription to stop or release, whoever it belongs to. It stands in for Declared.
+	ID     string
+	Goal   Goal
+	Pauses report.Pauses
+	DryRun bool
+	// Command says that a person or a script runs this pass, and not the service.
+	Command bool
+	// Unrecorded keeps what the pass sees out of the ledger, because these are not the declarations in force.
+	Unrecorded               bool
 	Adopt, Force, Reactivate bool
 	// Reason goes into the audit trail.
 	Reason string
@@ -43,47 +62,100 @@ type Request struct {
 type pass struct {
 	*Reconciler
 	Request
-	run      report.Run
-	attempts map[string]*attempt
+	started  time.Time
+	attempts []*attempt
+	tasks    tasks
 }
 
-// attempt is how far a pass has come with one declaration.
+// attempt is how far a pass has come with one declaration. While it has a task, only that may touch it.
 type attempt struct {
+	declared subscriptions.Declared
+	memory   *memory
+	task     *task
+
 	rounds      int
 	reactivated bool
 	wroteEnd    bool
-	// problem and err end the writing for this pass.
-	problem *report.Problem
-	err     error
+	// refusal is the server's answer to the criteria as a search, if it refuses them.
+	refusal error
+	// err ends the writing for this pass.
+	err error
+
+	changes  []report.Change
+	problems []report.Problem
+	// state is nil until the Subscription has been observed.
+	state *report.Subscription
 }
 
 // RunOnce makes one pass. It returns when what it wrote is active, or past the deadline.
 func (r *Reconciler) RunOnce(ctx context.Context, req Request) report.Run {
-	p := pass{r, req, report.Start(report.JobReconcile, req.DryRun), map[string]*attempt{}}
-	for _, d := range req.Declared {
-		p.attempts[d.Name] = new(attempt)
+	run := report.Start(report.JobReconcile, req.DryRun)
+	if req.ID != "" {
+		req.Declared, req.Unrecorded = []subscriptions.Declared{{Name: "Subscription/" + req.ID}}, true
 	}
-	err := p.converge(ctx)
+	p := pass{Reconciler: r, Request: req, started: run.Started, tasks: newTasks()}
 	for _, d := range req.Declared {
-		if a := p.attempts[d.Name]; a.err != nil {
-			err = errors.Join(err, fmt.Errorf("%s: %w", d.Name, a.err))
+		p.attempts = append(p.attempts, &attempt{declared: d, memory: r.memory(d)})
+	}
+	var err error
+	if req.DryRun {
+		err = p.preview(ctx)
+	} else {
+		err = p.converge(ctx)
+	}
+	p.tasks.wait()
+	for _, a := range p.attempts {
+		run.Changes = append(run.Changes, a.changes...)
+		run.Problems = append(run.Problems, a.problems...)
+		if a.state != nil {
+			run.Subscriptions = append(run.Subscriptions, *a.state)
+		}
+		if a.err != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", a.declared.Name, a.err))
 		}
 	}
 	r.recordSightings(ctx)
-	return p.run.Finish(err)
+	return run.Finish(err)
 }
 
+// preview plans each declaration once, and tries the criteria that would be written.
+func (p *pass) preview(ctx context.Context) error {
+	observed, err := p.observeEach(ctx, p.attempts)
+	if err != nil {
+		return err
+	}
+	for i, a := range p.attempts {
+		plan := p.plan(a, observed[i])
+		if steps := slices.Concat(plan.Steps, plan.Afterwards); len(steps) > 0 && a.err == nil {
+			p.tasks.start(a, func() { p.describe(ctx, a, steps) })
+		}
+	}
+	p.tasks.wait()
+	for i, a := range p.attempts {
+		if a.refusal != nil {
+			p.plan(a, observed[i])
+		}
+	}
+	return nil
+}
+
+// converge goes on observing and repairing the other declarations for as long as one of them is under way.
 func (p *pass) converge(ctx context.Context) error {
 	for pause := 50 * time.Millisecond; ; {
-		observed, err := p.observe(ctx, p.Request)
+		idle := slices.DeleteFunc(slices.Clone(p.attempts), func(a *attempt) bool { return a.task.isRunning() })
+		observed, err := p.observeEach(ctx, idle)
 		if err != nil {
 			return err
 		}
-		p.run.Problems, p.run.Subscriptions = []report.Problem{}, nil
-		var wrote, waiting bool
-		for i, d := range p.Declared {
-			wroteOne, waitingForOne := p.advance(ctx, d, observed[i])
-			wrote, waiting = wrote || wroteOne, waiting || waitingForOne
+		wrote, waiting := false, len(idle) < len(p.attempts)
+		for i, a := range idle {
+			switch p.advance(ctx, a, observed[i]) {
+			case written:
+				wrote = true
+			case awaited:
+				waiting = true
+			case settled:
+			}
 		}
 		if wrote {
 			continue
@@ -94,57 +166,69 @@ func (p *pass) converge(ctx context.Context) error {
 		select {
 		case <-time.After(pause):
 			pause = min(pause*3/2, 2*time.Second)
+		case <-p.tasks.ended:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
 }
 
-// advance takes one declaration a step on, and says whether the server must be observed again.
-func (p *pass) advance(ctx context.Context, d subscriptions.Declared, observed subscriptions.Observed) (wrote, waiting bool) {
-	a := p.attempts[d.Name]
-	if len(observed.Copies) == 0 && !d.Absent && !p.Stop && a.err == nil {
-		observed.Twins, a.err = p.twins(ctx, d, p.All)
-	}
-	plan := p.plan(d, observed, a)
-	p.run.Subscriptions = append(p.run.Subscriptions, plan.State)
-	if !p.DryRun && !d.Absent {
-		p.sight(report.Sighting{Name: d.Name, ID: plan.State.ID, Delivering: plan.State.Delivering, At: observed.Now})
-	}
-	if pause, paused := p.Pauses[d.Name]; paused {
-		p.run.Problems = append(p.run.Problems, pause.Problem())
-		return false, false
-	}
-	p.run.Problems = append(p.run.Problems, plan.Problems...)
+// progress says whether a declaration must be observed again: not at all, at once, or after a while.
+type progress int
+
+const (
+	settled progress = iota
+	written
+	awaited
+)
+
+// advance takes one declaration a step on.
+func (p *pass) advance(ctx context.Context, a *attempt, observed subscriptions.Observed) progress {
+	plan := p.plan(a, observed)
+	p.sight(a, observed)
 	switch {
-	case a.err != nil || a.problem != nil:
-	case p.DryRun:
-		p.preview(ctx, d, plan.Steps, a)
-	case plan.Waiting && time.Since(p.run.Started) < 2*p.Deadline:
-		return false, true
+	case a.err != nil:
+	case plan.Waiting && time.Since(p.started) < 2*p.Deadline:
+		return awaited
 	case plan.Waiting || len(plan.Steps) > 0 && a.rounds == maxRounds:
-		p.run.Flag(report.NotHeld, d.Name, "it keeps changing as fast as it is put right: another writer may be at work", "operator diff")
+		a.flag(report.NotHeld, "it keeps changing as fast as it is put right: another writer may be at work", "operator diff")
 	case len(plan.Steps) > 0:
 		a.rounds++
-		p.apply(ctx, d, plan.Steps, a)
-		return true, false
+		p.tasks.start(a, func() { p.apply(ctx, a, plan.Steps) })
+		return written
 	}
-	if a.problem != nil {
-		p.run.Problems = append(p.run.Problems, *a.problem)
-	}
-	return false, false
+	return settled
 }
 
-func (p *pass) plan(d subscriptions.Declared, observed subscriptions.Observed, a *attempt) subscriptions.Plan {
-	options := subscriptions.Options{Adopt: p.Adopt, Force: p.Force, Reactivate: p.Reactivate && !a.reactivated, Deadline: p.Deadline}
-	if p.Stop {
-		return subscriptions.MakeStop(d, observed, options)
+// plan notes a declaration's state and problems as of an observation. While it is paused, its plan is empty.
+func (p *pass) plan(a *attempt, observed subscriptions.Observed) subscriptions.Plan {
+	options := subscriptions.Options{
+		Adopt: p.Adopt, Force: p.Force, Reactivate: p.Reactivate && !a.reactivated, Command: p.Command,
+		Deadline: p.Deadline, Refusal: a.refusal,
 	}
-	m := p.memory(d)
-	options.Contested = m.contested(time.Now())
-	if options.KeepEnd = m.endIsClamped(observed, a.wroteEnd); options.KeepEnd {
-		p.run.Flag(report.Clamped, d.Name, "the server grants a shorter end than was asked for, so it is extended more often", "operator export")
+	var plan subscriptions.Plan
+	switch p.Goal {
+	case Stop:
+		plan = subscriptions.MakeStop(a.declared, observed, options)
+	case Release:
+		plan = subscriptions.MakeRelease(a.declared, observed, options)
+	case Repair:
+		options.Contested = a.memory.contested(time.Now())
+		options.KeepEnd = a.memory.endIsClamped(observed, a.wroteEnd)
+		a.wroteEnd = false
+		plan = subscriptions.Make(a.declared, observed, options)
 	}
-	a.wroteEnd = false
-	return subscriptions.Make(d, observed, options)
+	a.state, a.problems = &plan.State, plan.Problems
+	if options.KeepEnd {
+		a.flag(report.Clamped, "the server grants a shorter end than was asked for, so it is extended more often", "operator export")
+	}
+	if pause, paused := a.declared.Pause(p.Pauses); paused {
+		a.problems = []report.Problem{pause.Problem()}
+		return subscriptions.Plan{}
+	}
+	return plan
+}
+
+func (a *attempt) flag(kind report.Kind, detail, next string) {
+	a.problems = append(a.problems, report.Problem{Kind: kind, Subject: a.declared.Name, Detail: detail, Next: next})
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	models "github.com/samply/golang-fhir-models/fhir-models/fhir"
-	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 
 	"github.com/fhiroperator/fhir-operator/internal/report"
@@ -21,6 +20,9 @@ const (
 
 // defaultLifetime is used for a Subscription that has an end but no declared lifetime.
 const defaultLifetime = 30 * 24 * time.Hour
+
+// label ends the reason of each Subscription that the operator creates.
+const label = " and kept by fhir-operator"
 
 // edit is a Subscription's JSON being changed, with the record of what changed.
 type edit struct {
@@ -53,7 +55,7 @@ func (e *edit) status(before, after string) {
 func blank(d Declared) Live {
 	body, _ := json.Marshal(models.Subscription{
 		Status: models.SubscriptionStatusRequested,
-		Reason: "Declared as " + d.Name + " and kept by fhir-operator",
+		Reason: "Declared as " + d.Name + label,
 	})
 	return Live{JSON: string(body)}
 }
@@ -78,7 +80,7 @@ func correct(d Declared, live Live, now time.Time, held func(field string) bool)
 		}
 	}
 	if have.Endpoint != want.Endpoint && !held(fieldEndpoint) {
-		e.change(report.Field{Name: fieldEndpoint, Before: want.mask(have.Endpoint), After: want.mask(want.Endpoint)}, fieldEndpoint, want.Endpoint)
+		e.change(report.Field{Name: fieldEndpoint, Before: want.Mask(have.Endpoint), After: want.Mask(want.Endpoint)}, fieldEndpoint, want.Endpoint)
 		if live.ID != "" {
 			e.notes = append(e.notes, "the endpoint moves: HAPI before 8.8.0 may go on delivering to the old one until it restarts")
 		}
@@ -92,13 +94,11 @@ func correct(d Declared, live Live, now time.Time, held func(field string) bool)
 		e.change(report.Field{Name: "channel.header", Before: maskHeaders(have.Headers), After: maskHeaders(want.Headers)}, "channel.header", headers)
 	}
 	if want.Deletes && !have.Deletes && !held("channel.deletes") {
-		if path := "channel.extension." + deletesPath; gjson.Get(e.json, path).Exists() {
-			e.set(path, true)
-		} else {
-			e.set("channel.extension.-1", models.Extension{Url: deletesExtension, ValueBoolean: new(true)})
-		}
+		e.setExtensions(channelExtensions, deletesExtension, `{"url":"`+deletesExtension+`","valueBoolean":true}`)
 		e.fields = append(e.fields, report.Field{Name: "channel.deletes", After: "true"})
 	}
+	e.correctExtensions(ownExtensions, d.Extensions, live.Extensions, held)
+	e.correctExtensions(channelExtensions, want.Extensions, have.Extensions, held)
 	if d.EndIsNear(live, now) && !held(FieldEnd) {
 		field := report.Field{Name: FieldEnd, After: report.Time(now.Add(d.lifetime()))}
 		if !live.End.IsZero() {
@@ -107,6 +107,12 @@ func correct(d Declared, live Live, now time.Time, held func(field string) bool)
 		e.change(field, FieldEnd, field.After)
 	}
 	return e
+}
+
+// isMetBy reports whether a copy has the declared criteria, channel and extensions.
+func (d Declared) isMetBy(live Live) bool {
+	d, _ = d.resolve(live)
+	return len(correct(d, live, time.Time{}, func(field string) bool { return field == FieldEnd }).fields) == 0
 }
 
 func (d Declared) lifetime() time.Duration {

@@ -12,32 +12,100 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/report"
 )
 
-// Criteria is a search: a resource type and its parameters, decoded.
+// AnyType stands for every resource type in HAPI's list form, [*].
+const AnyType = "*"
+
+// Criteria is what a Subscription selects: a search of one type, or all of each type in a list such as [Task,CarePlan].
 type Criteria struct {
-	Type   string
+	Types []string
+	// Params are decoded.
 	Params url.Values
 }
 
-var typePattern = regexp.MustCompile(`^[A-Z][A-Za-z]+$`)
+var (
+	typePattern  = regexp.MustCompile(`^[A-Z][A-Za-z]+$`)
+	listPattern  = regexp.MustCompile(`^\[(.*)\]$`)
+	topicPattern = regexp.MustCompile(`^(?i:https?://|urn:)`)
+)
 
-// ParseCriteria reads "Type?name=value&...". On an error, it returns as much as it could read.
+// ErrTopic is the error for the criteria of a topic-based Subscription.
+var ErrTopic = errors.New("criteria are a topic URL, and topic-based Subscriptions are not supported")
+
+// ParseCriteria reads "Type?name=value&..." or a list. On an error, it returns as much as it could read.
 func ParseCriteria(text string) (Criteria, error) {
+	if topicPattern.MatchString(text) {
+		return Criteria{}, ErrTopic
+	}
+	if list := listPattern.FindStringSubmatch(text); list != nil {
+		types := strings.Split(strings.ReplaceAll(list[1], " ", ""), ",")
+		slices.Sort(types)
+		return Criteria{Types: slices.Compact(types)}, nil
+	}
 	resourceType, query, hasQuery := strings.Cut(text, "?")
 	params, err := url.ParseQuery(strings.ReplaceAll(query, ";", "%3B"))
-	c := Criteria{resourceType, params}
+	c := Criteria{[]string{resourceType}, params}
 	switch {
 	case !hasQuery || !typePattern.MatchString(resourceType):
-		return c, errors.New("criteria must have the form Type?name=value")
+		return c, errors.New("criteria must have the form Type?name=value, or be a list with no parameters: [Task,CarePlan]")
 	case err != nil:
 		return c, fmt.Errorf("criteria are not a valid query: %w", err)
 	}
 	return c, nil
 }
 
-// TypeOf returns the resource type that criteria select.
+// TypeOf names what criteria select, without their parameters.
 func TypeOf(criteria string) string {
 	resourceType, _, _ := strings.Cut(criteria, "?")
 	return resourceType
+}
+
+// Selects reports whether resources of a type can match.
+func (c Criteria) Selects(resourceType string) bool {
+	return slices.Contains(c.Types, resourceType) || slices.Contains(c.Types, AnyType)
+}
+
+// Overlaps reports whether two criteria select a type in common.
+func (c Criteria) Overlaps(other Criteria) bool {
+	return slices.ContainsFunc(c.Types, other.Selects) || slices.ContainsFunc(other.Types, c.Selects)
+}
+
+// Selecting returns a search of Subscriptions that finds at least those whose criteria select one of the types.
+func Selecting(types ...string) url.Values {
+	if slices.Contains(types, AnyType) {
+		return url.Values{}
+	}
+	return url.Values{"criteria": {strings.Join(types, ",") + ",["}}
+}
+
+// resultParameters shape a search's reply, and make no difference to what is delivered.
+var resultParameters = strings.Fields("_format _pretty _count _offset _sort _total _summary _elements _include _revinclude _contained")
+
+func isResultParameter(name string) bool {
+	name, _, _ = strings.Cut(name, ":")
+	return slices.Contains(resultParameters, name)
+}
+
+// Search finds the resources of one type that criteria select.
+type Search struct {
+	Type   string
+	Params url.Values
+}
+
+// Searches returns one for each type. There is none for AnyType.
+func (c Criteria) Searches() []Search {
+	if slices.Contains(c.Types, AnyType) {
+		return nil
+	}
+	searches := make([]Search, len(c.Types))
+	for i, resourceType := range c.Types {
+		searches[i] = Search{resourceType, url.Values{}}
+		for name, values := range c.Params {
+			if !isResultParameter(name) {
+				searches[i].Params[name] = slices.Clone(values)
+			}
+		}
+	}
+	return searches
 }
 
 var separators = strings.NewReplacer(`\\`, `\\`, `\,`, `\,`, ",", "\x00")
@@ -61,7 +129,10 @@ func (c Criteria) canonical(name string) string {
 
 // Shape is the criteria without their values. A server refuses most bad criteria by their shape.
 func (c Criteria) Shape() string {
-	return c.Type + "?" + strings.Join(slices.Sorted(maps.Keys(c.Params)), "&")
+	if len(c.Types) != 1 || c.Types[0] == AnyType {
+		return "[" + strings.Join(c.Types, ",") + "]"
+	}
+	return c.Types[0] + "?" + strings.Join(slices.Sorted(maps.Keys(c.Params)), "&")
 }
 
 // compareCriteria lists the parameters that differ, and says what the change does to the set that matches.
@@ -72,7 +143,7 @@ func compareCriteria(before, after string) (changed []report.Field, effect strin
 	switch {
 	case before == after:
 		return nil, ""
-	case errOld != nil || errNow != nil || old.Type != now.Type:
+	case errOld != nil || errNow != nil || !slices.Equal(old.Types, now.Types):
 		return []report.Field{{Name: "(all)", Before: before, After: after}}, "the criteria are replaced"
 	}
 	names := slices.AppendSeq(slices.Collect(maps.Keys(old.Params)), maps.Keys(now.Params))

@@ -1,6 +1,7 @@
 package subscriptions
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 )
@@ -26,21 +27,50 @@ func TestLint(t *testing.T) {
 	for criteria, want := range map[string]string{
 		"Task?": "",
 		"Patient?_has:Observation:subject:code=1&general-practitioner:Practitioner.name:exact=van Dyk": "",
-		"Task":                 "form Type?name=value",
-		"Tsak?status=ready":    "not a FHIR R4 resource type",
-		"Task?code=%zz":        "not a valid query",
-		"Task?status=":         "empty value",
-		"Task?status=ready,":   "empty value",
-		"Task?status:nto=x":    `unknown modifier "nto"`,
-		"Task?_tags=x":         `unknown parameter "_tags"`,
-		"Task?_tag:not=a,b":    "with a comma",
-		"Task?_tag=urn:a|":     "without a code",
-		"Task?status=a code=b": "space or line break",
+		"[Task, CarePlan]": "",
+		"[*]":              "",
+		"Task?_format=json&_include:iterate=Task:focus": "",
+		"[Task,Tsak]":                            "not a FHIR R4 resource type",
+		"[Task]?status=ready":                    "a list with no parameters",
+		"http://example.org/SubscriptionTopic/1": "topic URL",
+		"Task":                                   "form Type?name=value",
+		"Tsak?status=ready":                      "not a FHIR R4 resource type",
+		"Task?code=%zz":                          "not a valid query",
+		"Task?status=":                           "empty value",
+		"Task?status=ready,":                     "empty value",
+		"Task?status:nto=x":                      `unknown modifier "nto"`,
+		"Task?_tags=x":                           `unknown parameter "_tags"`,
+		"Task?_tag:not=a,b":                      "with a comma",
+		"Task?_tag=urn:a|":                       "without a code",
+		"Task?status=a code=b":                   "space or line break",
 		"Task?authored-on=ge2020-01-01T00:00:00+01:00":    "write + as %2B",
 		"CarePlan?_tag:not=careplan-scheduling|scheduled": "shortened",
 	} {
 		if got := strings.Join(Lint(criteria), "; "); !strings.Contains(got, want) || want == "" && got != "" {
 			t.Errorf("%s: got %q, want %q", criteria, got, want)
+		}
+	}
+}
+
+// The differential test in dev/e2e holds the forms to HAPI. These are the typing mistakes, and the advice.
+func TestFlaws(t *testing.T) {
+	for criteria, want := range map[string]string{
+		"Task?status=${STATUS}":                  "write status=VALUE",
+		"Task?status=“ready”":                    "write status=ready",
+		`Task?status="ready,draft"`:              "write status=ready,draft",
+		"Task?status=ready?code=x":               "write status=ready&code=x",
+		"Task?status=ready;code=x":               "write status=ready&code=x",
+		"Task?modified=2026-12":                  "write modified=ge2026-12-01&modified=lt2027-01-01",
+		"Task?modified=eq2026":                   "write modified=ge2026-01-01&modified=lt2027-01-01",
+		"Task?added-by-the-server:missing=true":  "leave it out",
+		"Task?modified=2026&_lastUpdated=gt2020": "",
+		"Task?code=2026&identifier=a$b":          "",
+		"Patient?family=O’Brien,'t Hart":         "",
+		"Task?_source=https://h/a?b=c":           "",
+	} {
+		got := fmt.Sprint(Flaws(criteria))
+		if !strings.Contains(got, want) || want == "" && got != "[]" {
+			t.Errorf("%s: got %s, want %q", criteria, got, want)
 		}
 	}
 }
@@ -67,9 +97,10 @@ func FuzzCriteria(f *testing.F) {
 	f.Add(`Task?status=ready,draft&_has:a:b:c=x\,y&based-on=CarePlan%2F1`)
 	f.Fuzz(func(t *testing.T, text string) {
 		Lint(text)
+		Flaws(text)
 		if c, err := ParseCriteria(text); err == nil {
 			c.Plans(func(string) bool { return true })
-			if changed, _ := compareCriteria(text, c.Type+"?"+c.Params.Encode()); len(changed) > 0 {
+			if changed, _ := compareCriteria(text, c.Types[0]+"?"+c.Params.Encode()); c.Params != nil && len(changed) > 0 {
 				t.Errorf("encoding changes the criteria: %v", changed)
 			}
 		}

@@ -1,17 +1,15 @@
 package subscriptions
 
 import (
-	"net/url"
+	"maps"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/fhiroperator/fhir-operator/internal/report"
 )
 
-const (
-	queuePrefix = "channel:fire-arrow-azure-queue:"
-	// Keep ends a declared endpoint or header whose secret part stays as the server has it.
-	Keep = "${keep}"
-)
+const queuePrefix = "channel:fire-arrow-azure-queue:"
 
 // The tag that Fire Arrow puts on a subscribed CarePlan.
 const (
@@ -28,7 +26,12 @@ type Declared struct {
 	Channel  Channel
 	Absent   bool
 	// Lifetime, if set, is how far ahead the Subscription's end is put.
-	Lifetime time.Duration
+	Lifetime   time.Duration
+	Extensions Extensions
+	// TrustCriteria is a person's word that this server has none of the Flaws that its criteria have on HAPI 8.8.
+	TrustCriteria bool
+	// Default says that it is one of the embedded defaults, which nobody chose.
+	Default bool
 }
 
 // Tag is a token. A declared one without a system matches its code under any system.
@@ -52,6 +55,32 @@ func (t Tag) Matches(other Tag) bool {
 	return t.Code == other.Code && (t.System == "" || t.System == other.System)
 }
 
+// Same reports whether two declared tags may find the same Subscription.
+func (t Tag) Same(other Tag) bool { return t.Matches(other) || other.Matches(t) }
+
+// Pause returns the pause that holds the Subscription. That goes by its tag, whatever it was called when it was paused.
+func (d Declared) Pause(pauses report.Pauses) (report.Pause, bool) {
+	for _, key := range slices.Sorted(maps.Keys(pauses)) {
+		pause := pauses[key]
+		if pause.Tag == "" && pause.Name == d.Name || pause.Tag != "" && d.Tag.Same(ParseTag(pause.Tag)) {
+			pause.Name = d.Name
+			return pause, true
+		}
+	}
+	return report.Pause{}, false
+}
+
+// IntakeOwner owns the Subscriptions that feed the operator's own queue.
+const IntakeOwner = "operator"
+
+// Intake declares the Subscription that sends every change and delete of a type to the operator's own queue.
+func Intake(queue, resourceType string) Declared {
+	name := queue + "-" + strings.ToLower(resourceType)
+	channel := QueueChannel(queue)
+	channel.Deletes = true
+	return Declared{Name: name, Owner: IntakeOwner, Tag: Tag{Code: IntakeOwner + "-" + name}, Criteria: resourceType + "?", Channel: channel}
+}
+
 // Channel is where notifications go.
 type Channel struct {
 	Type     string
@@ -60,7 +89,8 @@ type Channel struct {
 	// Headers is nil when the manifest leaves the server's headers alone.
 	Headers []string
 	// Deletes asks HAPI to notify deletes as well.
-	Deletes bool
+	Deletes    bool
+	Extensions Extensions
 	// SecretEndpoint says that the endpoint was put together from a secret, which may be in any part of it.
 	SecretEndpoint bool
 }
@@ -76,78 +106,4 @@ func (c Channel) Queue() string {
 		return queue
 	}
 	return ""
-}
-
-// HoldsSecret reports whether the channel may carry a credential.
-func (c Channel) HoldsSecret() bool {
-	return len(c.Headers) > 0 || c.mask(c.Endpoint) != c.Endpoint
-}
-
-// PublicEndpoint is the start of an endpoint that can hold no credential, and whether more follows.
-func PublicEndpoint(endpoint string) (public string, cut bool) {
-	if u, err := url.Parse(endpoint); err != nil || u.User != nil {
-		scheme, _, _ := strings.Cut(endpoint, ":")
-		return scheme + ":", true
-	}
-	if path, _, ok := strings.Cut(endpoint, "?"); ok {
-		return path + "?", true
-	}
-	return endpoint, false
-}
-
-// mask makes an endpoint of this channel fit to show.
-func (c Channel) mask(endpoint string) string {
-	public, cut := PublicEndpoint(endpoint)
-	switch {
-	case c.SecretEndpoint && endpoint != "":
-		return "***"
-	case endpoint != c.Endpoint && strings.HasPrefix(endpoint, "http"):
-		// No declaration says which part of it is secret.
-		parts := strings.SplitN(strings.TrimSuffix(public, "?"), "/", 4)
-		return strings.Join(parts[:min(3, len(parts))], "/") + "/***"
-	case cut:
-		return public + "***"
-	}
-	return endpoint
-}
-
-// HeaderName returns the name of a channel header. One that is not "Name: value" may be all secret.
-func HeaderName(header string) string {
-	if name, _, ok := strings.Cut(header, ":"); ok && !strings.ContainsAny(name, " =") {
-		return name
-	}
-	return "header"
-}
-
-func maskHeaders(headers []string) string {
-	masked := make([]string, len(headers))
-	for i, header := range headers {
-		masked[i] = HeaderName(header) + ": ***"
-	}
-	return strings.Join(masked, ", ")
-}
-
-// resolve fills the kept parts of a declared channel from a live one. It is not ok if one cannot be found.
-func (c Channel) resolve(live Channel) (resolved Channel, ok bool) {
-	ok = true
-	fill := func(declared string, candidates ...string) string {
-		prefix, kept := strings.CutSuffix(declared, Keep)
-		if !kept {
-			return declared
-		}
-		for _, candidate := range candidates {
-			if candidate != "" && strings.HasPrefix(candidate, strings.TrimSpace(prefix)) {
-				return candidate
-			}
-		}
-		ok = false
-		return declared
-	}
-	c.Endpoint, c.Headers = fill(c.Endpoint, live.Endpoint), slices.Clone(c.Headers)
-	unused := slices.Clone(live.Headers)
-	for i, header := range c.Headers {
-		c.Headers[i] = fill(header, unused...)
-		unused = slices.DeleteFunc(unused, func(h string) bool { return h == c.Headers[i] })
-	}
-	return c, ok
 }

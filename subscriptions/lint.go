@@ -23,10 +23,15 @@ func Lint(criteria string) []string {
 		return []string{err.Error()}
 	}
 	var found []string
-	if !fhirpath.IsResource(c.Type) {
-		found = append(found, fmt.Sprintf("%q is not a FHIR R4 resource type", c.Type))
+	for _, resourceType := range c.Types {
+		if !fhirpath.IsResource(resourceType) && resourceType != AnyType {
+			found = append(found, fmt.Sprintf("%q is not a FHIR R4 resource type", resourceType))
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Params)) {
+		if isResultParameter(name) {
+			continue
+		}
 		if mistake := lintName(name); mistake != "" {
 			found = append(found, mistake)
 		}

@@ -2,12 +2,15 @@ package subscriptions
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/fhiroperator/fhir-operator/internal/report"
 )
 
 // The statuses of a Subscription.
@@ -16,12 +19,6 @@ const (
 	Active    = "active"
 	Errored   = "error"
 	Off       = "off"
-)
-
-const (
-	deletesExtension = "http://hapifhir.io/fhir/StructureDefinition/subscription-send-delete-messages"
-	// deletesPath finds its value among a channel's extensions.
-	deletesPath = `#(url=="` + deletesExtension + `").valueBoolean`
 )
 
 // Live is a Subscription as the server has it.
@@ -34,6 +31,11 @@ type Live struct {
 	Criteria string
 	Channel  Channel
 	End      time.Time
+	// Extensions leave out the Mark.
+	Extensions Extensions
+	Mark       Mark
+	// Labelled says that the operator created it, and that nobody has let it go since.
+	Labelled bool
 	// JSON is the resource as it was read. An update edits it, so that no field is lost.
 	JSON string
 }
@@ -53,6 +55,11 @@ func ParseLive(resource string) (Live, error) {
 			live.Criteria = value.Str
 		case "end":
 			live.End = parseEnd(value.Str)
+		case "reason":
+			live.Labelled = strings.HasSuffix(value.Str, label)
+		case "extension":
+			live.Extensions = parseExtensions(value)
+			live.Mark = Mark(value.Get(withURL(markExtension) + ".valueCode").Str)
 		case "channel":
 			live.Channel = parseChannel(value)
 		case "meta":
@@ -82,7 +89,8 @@ func parseChannel(channel gjson.Result) (c Channel) {
 				c.Headers = append(c.Headers, header.Str)
 			}
 		case "extension":
-			c.Deletes = value.Get(deletesPath).Bool()
+			c.Extensions = parseExtensions(value)
+			c.Deletes = value.Get(withURL(deletesExtension) + ".valueBoolean").Bool()
 		}
 	}
 	return c
@@ -103,6 +111,53 @@ func (l Live) Ref() string { return "Subscription/" + l.ID }
 
 // Carries reports whether the Subscription has a tag.
 func (l Live) Carries(tag Tag) bool { return slices.ContainsFunc(l.Tags, tag.Matches) }
+
+// IsOn reports whether the server delivers to the Subscription, or is about to.
+func (l Live) IsOn() bool { return l.Status == Active || l.Status == Requested }
+
+// IsForOnePlan reports whether the Subscription carries the due events of a CarePlan.
+func (l Live) IsForOnePlan() bool {
+	c, _ := ParseCriteria(l.Criteria)
+	return c.Selects("Task") && len(c.Plans(func(string) bool { return false })) > 0
+}
+
+// IsIntake reports whether the Subscription feeds an operator's own queue.
+func (l Live) IsIntake() bool { return l.Carries(Intake(l.Channel.Queue(), TypeOf(l.Criteria)).Tag) }
+
+// OwnTags leaves out those that HAPI adds.
+func (l Live) OwnTags() []Tag {
+	return slices.DeleteFunc(slices.Clone(l.Tags), func(t Tag) bool {
+		return t.Code == "" || strings.HasPrefix(t.System, "http://hapifhir.io/")
+	})
+}
+
+// Brief keeps what Describe needs, and shares no memory with the JSON. A server may have 100,000 Subscriptions.
+func (l Live) Brief() Live {
+	brief := Live{
+		ID: strings.Clone(l.ID), Status: strings.Clone(l.Status), Criteria: strings.Clone(l.Criteria),
+		Channel: Channel{Endpoint: strings.Clone(l.Channel.Endpoint)}, Mark: Mark(strings.Clone(string(l.Mark))), Labelled: l.Labelled,
+	}
+	for _, tag := range l.OwnTags() {
+		brief.Tags = append(brief.Tags, Tag{strings.Clone(tag.System), strings.Clone(tag.Code)})
+	}
+	return brief
+}
+
+// Describe shows a Subscription that nothing declares, with no value of its criteria and no secret.
+func (l Live) Describe() report.Other {
+	other := report.Other{
+		Resource: l.Ref(), Status: l.Status, Selects: "a topic",
+		Endpoint:   cmp.Or(l.Channel.Queue(), Channel{}.Mask(l.Channel.Endpoint)),
+		Mismatched: len(WithEffect(Flaws(l.Criteria), Mismatches)) > 0,
+	}
+	if c, err := ParseCriteria(l.Criteria); !errors.Is(err, ErrTopic) {
+		other.Selects = c.Shape()
+	}
+	for _, tag := range l.OwnTags() {
+		other.Tags = append(other.Tags, tag.String())
+	}
+	return other
+}
 
 // Activating is true of a Subscription whose activation would overwrite an edit, or undo a delete.
 func (l Live) Activating(now time.Time, deadline time.Duration) bool {

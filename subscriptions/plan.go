@@ -17,6 +17,10 @@ type Observed struct {
 	Twins []Live
 	// Shared names another declaration whose tag one of the copies also carries.
 	Shared string
+	// Doubt, if set, says why there may be more copies or twins than these.
+	Doubt error
+	// HadFlaws says that an earlier copy had the Flaws of the declared criteria. It matters only without copies.
+	HadFlaws bool
 	// Now is the server's time.
 	Now time.Time
 }
@@ -24,12 +28,16 @@ type Observed struct {
 // Options are what a person, or the memory of earlier passes, adds to a declaration.
 type Options struct {
 	Adopt, Force, Reactivate bool
+	// Command says that a person or a script runs this pass, and not the service.
+	Command bool
 	// Deadline is how long a copy may stay requested before it counts as stuck.
 	Deadline time.Duration
 	// Contested lists the fields that another writer keeps putting back.
 	Contested []string
 	// KeepEnd leaves an end that the server has cut short.
 	KeepEnd bool
+	// Refusal, if set, is the server's answer to the declared criteria as a search.
+	Refusal error
 }
 
 // Step is one write. Body is empty for a delete, and Target for a create.
@@ -41,8 +49,10 @@ type Step struct {
 
 // Plan is what stands between one declaration and the server.
 type Plan struct {
-	Steps    []Step
-	Problems []report.Problem
+	Steps []Step
+	// Afterwards is what the next plan will hold, once Steps have been read back.
+	Afterwards []Step
+	Problems   []report.Problem
 	// Waiting says that the server is still activating a copy, so the steps must wait.
 	Waiting bool
 	State   report.Subscription
@@ -55,68 +65,95 @@ type planner struct {
 	Options
 }
 
+func newPlanner(d Declared, observed Observed, options Options) *planner {
+	observed.Copies = slices.SortedFunc(slices.Values(observed.Copies), First)
+	p := &planner{d: d, Observed: observed, Options: options}
+	p.describe()
+	return p
+}
+
 // Make plans one declaration.
 func Make(d Declared, observed Observed, options Options) Plan {
-	observed.Copies = slices.SortedFunc(slices.Values(observed.Copies), First)
-	p := planner{d: d, Observed: observed, Options: options}
-	p.describe()
+	p := newPlanner(d, observed, options)
 	isOff := func(l Live) bool { return l.Status == Off }
 	switch off := slices.IndexFunc(p.Copies, isOff); {
+	case p.Doubt != nil:
+		p.flag(report.Incomplete, "operator doctor", "nothing is written, since a copy may be unseen: %v", p.Doubt)
 	case len(p.Copies) == 0 && d.Absent:
 	case len(p.Copies) == 0:
 		p.missing()
 	case p.Shared != "":
 		p.flag(report.Conflict, "operator export", "one Subscription carries the tags of both %s and %s", d.Name, p.Shared)
 	case p.systemsDisagree():
-		p.flag(report.Conflict, "operator export", "%s carry the tag under different systems: if they are the same Subscription, delete all but one, and otherwise declare the tag as system|code", refs(p.Copies))
+		p.flag(report.Conflict, "operator export", "%s carry the tag under different systems: if they are the same "+
+			"Subscription, delete all but one, and otherwise declare the tag as system|code", refs(p.Copies))
 	case off >= 0 && !p.Reactivate:
 		p.flag(report.Off, p.command("--reactivate"), "%s is off, so nothing is written for this tag", p.Copies[off].Ref())
+	case d.IsUnadopted(p.Copies) && !p.Adopt:
+		p.flag(report.Unadopted, "operator export --dir declarations", "%s differs from the embedded defaults, which did "+
+			"not make it, so it is left alone: give manifests, or overwrite it with %s", refs(p.Copies), p.command("--adopt"))
 	case d.Absent:
 		p.Waiting = slices.ContainsFunc(p.Copies, p.activating)
-		p.remove(p.Copies, "it is declared absent")
+		for _, l := range p.Copies {
+			p.Steps = append(p.Steps, p.deletion(l, "it is declared absent"))
+		}
 	default:
 		p.Waiting = slices.ContainsFunc(p.Copies, p.activating)
 		// A duplicate may be the only copy that has a kept secret.
-		if resolved, ok := p.resolved(p.Copies[0].Channel); ok {
+		if resolved, ok := p.resolved(p.Copies[0]); ok {
 			p.keep(resolved, p.Copies[0])
-			p.remove(p.Copies[1:], "it duplicates "+p.Copies[0].Ref())
+			p.removeDuplicates(p.Copies[0], p.Copies[1:])
 		}
 	}
 	return p.Plan
 }
 
+// IsUnadopted reports whether the embedded defaults must leave a tag's copies alone.
+func (d Declared) IsUnadopted(copies []Live) bool {
+	isTheirs := func(l Live) bool { return l.Mark == MadeByDefaults || d.isMetBy(l) }
+	return d.Default && len(copies) > 0 && !slices.ContainsFunc(copies, isTheirs)
+}
+
 func (p *planner) describe() {
 	p.State = report.Subscription{
 		Name: p.d.Name, Owner: p.d.Owner, Criteria: p.d.Criteria, Queue: p.d.Channel.Queue(),
-		Endpoint: p.d.Channel.mask(p.d.Channel.Endpoint), Status: report.StatusMissing, Copies: len(p.Copies),
+		Endpoint: p.d.Channel.Mask(p.d.Channel.Endpoint), Status: report.StatusMissing, Copies: len(p.Copies),
 	}
-	if p.d.Absent {
+	switch {
+	case len(p.Copies) > 0:
+		p.State.ID, p.State.Status = p.Copies[0].ID, p.Copies[0].Status
+	case p.Doubt != nil:
+		p.State.Status = report.StatusUnknown
+	case p.d.Absent:
 		p.State.Status = report.StatusAbsent
 	}
-	if len(p.Copies) > 0 {
-		p.State.ID, p.State.Status = p.Copies[0].ID, p.Copies[0].Status
+	if p.d.Channel.Endpoint == "" && len(p.Copies) > 0 {
+		p.State.Endpoint, p.State.Queue = p.d.Channel.Mask(p.Copies[0].Channel.Endpoint), p.Copies[0].Channel.Queue()
 	}
 	p.State.Delivering = !p.d.Absent && slices.ContainsFunc(p.Copies, func(l Live) bool {
-		d := p.d
-		d.Channel, _ = d.Channel.resolve(l.Channel)
-		return l.Status == Active && len(correct(d, l, p.Now, func(field string) bool { return field == FieldEnd }).fields) == 0
+		return l.Status == Active && p.d.isMetBy(l)
 	})
 }
 
 func (p *planner) flag(kind report.Kind, next, format string, args ...any) {
-	p.Problems = append(p.Problems, report.Problem{Kind: kind, Subject: p.d.Name, Detail: fmt.Sprintf(format, args...), Next: next})
+	problem := report.Problem{Kind: kind, Subject: p.d.Name, Detail: fmt.Sprintf(format, args...), Next: next}
+	p.Problems = append(p.Problems, problem)
 }
 
 func (p *planner) command(flag string) string {
 	return strings.TrimSpace("operator reconcile " + p.d.Name + " " + flag)
 }
 
-func (p *planner) write(action report.Action, target Live, e edit) {
+func (p *planner) step(action report.Action, target Live, e edit) Step {
 	change := report.Change{Action: action, Subject: p.d.Name, Fields: e.fields, Notes: e.notes}
 	if target.ID != "" {
 		change.Resource = target.Ref()
 	}
-	p.Steps = append(p.Steps, Step{Change: change, Target: target, Body: e.json})
+	return Step{Change: change, Target: target, Body: e.json}
+}
+
+func (p *planner) write(action report.Action, target Live, e edit) {
+	p.Steps = append(p.Steps, p.step(action, target, e))
 }
 
 func (p *planner) activating(l Live) bool { return l.Activating(p.Now, p.Deadline) }
@@ -140,23 +177,33 @@ func (p *planner) systemsDisagree() bool {
 	return false
 }
 
-// resolved returns the declaration with its kept secrets filled in from a live channel.
-func (p *planner) resolved(live Channel) (d Declared, ok bool) {
-	d = p.d
-	if d.Channel, ok = d.Channel.resolve(live); !ok {
-		p.flag(report.BadManifest, "operator validate", "the server does not have the secret that %s stands for: take it from the environment or a file", Keep)
+// resolved returns the declaration with its kept secrets filled in from a live copy.
+func (p *planner) resolved(live Live) (Declared, bool) {
+	d, ok := p.d.resolve(live)
+	if !ok {
+		p.flag(report.BadManifest, "operator validate", "the server does not have the secret that %s stands for, so "+
+			"nothing is written: give manifests that take it from the environment or a file", Keep)
 	}
 	return d, ok
+}
+
+// refuses reports whether the declared criteria must not come into force, and says why. Flaws that are in force
+// already are no reason.
+func (p *planner) refuses(inForce []Flaw) bool {
+	if flaw, adds := p.d.flawBeyond(inForce); adds {
+		p.flag(report.Refused, "operator validate", "the criteria are not written: %s", flaw)
+		return true
+	}
+	if p.Refusal != nil {
+		p.flag(report.Refused, "operator diff", "the server refuses the criteria as a search, so they are not written: %v", p.Refusal)
+	}
+	return p.Refusal != nil
 }
 
 func (p *planner) missing() {
 	switch {
 	case len(p.Twins) == 0 || p.Force && !p.Adopt:
-		if d, ok := p.resolved(Channel{}); ok {
-			e := correct(d, blank(d), p.Now, func(string) bool { return false })
-			e.tag(d.Tag)
-			p.write(report.Create, Live{}, e)
-		}
+		p.create()
 	case len(p.Twins) > 1 || p.Twins[0].IsForOnePlan():
 		p.flag(report.Conflict, p.command("--force"), "no Subscription has the tag, but this endpoint already gets %s from %s",
 			TypeOf(p.d.Criteria), refs(p.Twins))
@@ -167,37 +214,70 @@ func (p *planner) missing() {
 		p.Waiting = p.activating(p.Twins[0])
 		e := edit{json: p.Twins[0].JSON}
 		e.tag(p.d.Tag)
+		e.mark(p.origin())
 		p.write(report.Adopt, p.Twins[0], e)
 	}
 }
 
-// IsForOnePlan reports whether the Subscription carries the due events of a CarePlan.
-func (l Live) IsForOnePlan() bool {
-	c, _ := ParseCriteria(l.Criteria)
-	return c.Type == "Task" && len(c.Plans(func(string) bool { return false })) > 0
+// origin is the mark of a Subscription that this declaration creates or adopts.
+func (p *planner) origin() Mark {
+	if p.d.Default {
+		return MadeByDefaults
+	}
+	return Unmarked
 }
 
-func (p *planner) keep(d Declared, first Live) {
-	e := correct(d, first, p.Now, func(field string) bool {
-		if slices.Contains(p.Contested, field) {
-			p.flag(report.Contested, p.command(""), "another writer keeps putting %s back, so it is left alone for now", field)
-			return true
-		}
-		return field == FieldEnd && p.KeepEnd
-	})
-	// A sweeper that searches by system|code would make its copy again, unless it can find the one that stays.
-	if len(first.systems(d.Tag)) == 0 {
-		if i := slices.IndexFunc(p.Copies, func(l Live) bool { return len(l.systems(d.Tag)) > 0 }); i >= 0 {
-			e.tag(Tag{p.Copies[i].systems(d.Tag)[0], d.Tag.Code})
-		}
+func (p *planner) create() {
+	var tolerated []Flaw
+	if p.HadFlaws { // Wrong matches do less harm than the silence of a Subscription that stays deleted.
+		tolerated = WithEffect(p.d.Flaws(), Mismatches)
 	}
+	d, ok := p.resolved(Live{})
+	if !ok || p.refuses(tolerated) {
+		return
+	}
+	e := correct(d, blank(d), p.Now, func(string) bool { return false })
+	e.tag(d.Tag)
+	e.mark(p.origin())
+	p.write(report.Create, Live{}, e)
+}
+
+// keep corrects the copy that stays.
+func (p *planner) keep(d Declared, first Live) {
+	reviving := p.Reactivate && !first.IsOn()
+	inForce := Flaws(first.Criteria)
+	if reviving {
+		inForce = WithEffect(inForce, Mismatches)
+	}
+	refused := (reviving || !SameCriteria(first.Criteria, d.Criteria)) && p.refuses(inForce)
+	if flaws := WithEffect(d.Flaws(), Mismatches); len(flaws) > 0 && !refused {
+		p.flag(report.Mismatched, "operator validate", "it does not deliver what its criteria say: %s", flaws[0])
+	}
+	e := correct(d, first, p.Now, func(field string) bool {
+		if field == FieldEnd {
+			return p.KeepEnd
+		}
+		return refused || p.isContested(first, field)
+	})
 	action := report.Update
+	switch {
+	case d.Default && p.Adopt && first.Mark != MadeByDefaults:
+		action = report.Adopt
+		e.mark(MadeByDefaults)
+		e.fields = append(e.fields, report.Field{Name: "kept by", After: "the embedded defaults"})
+	case d.Default || len(e.fields) == 0:
+	case p.Command:
+		e.mark(EditedByCommand)
+	default:
+		e.mark(Unmarked)
+	}
+	p.takeOverSystem(&e, first)
 	switch {
 	case p.activating(first):
 	case first.Status == Requested:
 		p.flag(report.Stuck, "operator doctor", "%s has stayed requested for over %s: the server may not have %s channels enabled",
 			first.Ref(), report.Span(p.Deadline), first.Channel.Type)
-	case first.Status != Active && p.Reactivate:
+	case reviving && !refused:
 		action = report.Reactivate
 		e.status(first.Status, Requested)
 		e.set("error", nil)
@@ -209,32 +289,44 @@ func (p *planner) keep(d Declared, first Live) {
 	}
 }
 
-func (p *planner) remove(copies []Live, why string) {
-	for _, l := range copies {
-		p.write(report.Delete, l, edit{notes: []string{why}, fields: []report.Field{
-			{Name: FieldCriteria, Before: l.Criteria},
-			{Name: fieldEndpoint, Before: p.d.Channel.mask(l.Channel.Endpoint)},
-		}})
+func (p *planner) isContested(live Live, field string) bool {
+	if !slices.Contains(p.Contested, field) || p.d.Overrules(live) {
+		return false
+	}
+	p.flag(report.Contested, p.command(""), "another writer keeps putting %s back, so it is left alone for now", field)
+	return true
+}
+
+// takeOverSystem lets a sweeper that searches by system|code find the copy that stays, or it would make its own again.
+func (p *planner) takeOverSystem(e *edit, first Live) {
+	i := slices.IndexFunc(p.Copies, func(l Live) bool { return len(l.systems(p.d.Tag)) > 0 })
+	if i >= 0 && len(first.systems(p.d.Tag)) == 0 {
+		e.tag(Tag{p.Copies[i].systems(p.d.Tag)[0], p.d.Tag.Code})
 	}
 }
 
-// MakeStop plans the emergency stop: every copy is set off, each as soon as the server has done activating it.
-func MakeStop(d Declared, observed Observed, options Options) Plan {
-	observed.Copies = slices.SortedFunc(slices.Values(observed.Copies), First)
-	p := planner{d: d, Observed: observed, Options: options}
-	p.describe()
-	if len(p.Copies) == 0 {
-		p.flag(report.Missing, "operator pause "+d.Name+" --reason WHY", "no Subscription has the tag, so there is none to stop, and the next pass will create one")
-	}
-	for _, l := range p.Copies {
-		if l.Status != Off && !p.activating(l) {
-			e := edit{json: l.JSON}
-			e.status(l.Status, Off)
-			p.write(report.Stop, l, e)
+// removeDuplicates deletes none that may deliver what the first copy does not, until that has been read back as right.
+func (p *planner) removeDuplicates(first Live, duplicates []Live) {
+	asFirst := Declared{Criteria: first.Criteria, Channel: first.Channel, Extensions: first.Extensions}
+	correcting := len(p.Steps) > 0 && !slices.ContainsFunc(p.Problems, func(problem report.Problem) bool {
+		return problem.Kind == report.Contested || problem.Kind == report.Refused
+	})
+	for _, l := range duplicates {
+		deletion := p.deletion(l, "it duplicates "+first.Ref())
+		switch {
+		case p.d.isMetBy(first) || asFirst.isMetBy(l):
+			p.Steps = append(p.Steps, deletion)
+		case correcting:
+			p.Afterwards = append(p.Afterwards, deletion)
 		}
 	}
-	p.Waiting = len(p.Steps) == 0 && slices.ContainsFunc(p.Copies, p.activating)
-	return p.Plan
+}
+
+func (p *planner) deletion(l Live, why string) Step {
+	return p.step(report.Delete, l, edit{notes: []string{why}, fields: []report.Field{
+		{Name: FieldCriteria, Before: l.Criteria},
+		{Name: fieldEndpoint, Before: p.d.Channel.Mask(l.Channel.Endpoint)},
+	}})
 }
 
 func refs(lives []Live) string {

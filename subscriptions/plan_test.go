@@ -1,6 +1,7 @@
 package subscriptions
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -45,6 +46,9 @@ func summary(p Plan) string {
 		}
 		parts = append(parts, strings.TrimSpace(strings.Join(words, " ")))
 	}
+	for _, step := range p.Afterwards {
+		parts = append(parts, "then "+string(step.Change.Action)+" "+step.Target.ID)
+	}
 	for _, problem := range p.Problems {
 		parts = append(parts, "!"+string(problem.Kind))
 	}
@@ -56,7 +60,17 @@ func TestPlan(t *testing.T) {
 	system := func(s string) []any { return []any{"meta.tag.0.system", s} }
 	absent, lasting := declared, declared
 	absent.Absent, lasting.Lifetime = true, 10*24*time.Hour
+	byDefault, throwing, coarse, trusted, extended := declared, declared, declared, declared, declared
+	byDefault.Default = true
+	throwing.Criteria, coarse.Criteria = "Task?owner:missing=true", "Task?status=ready&modified=2026"
+	trusted.Criteria, trusted.TrustCriteria = throwing.Criteria, true
+	extended.Extensions = Extensions{NewExtension(`{"url":"urn:a","valueInteger":3}`)}
+	marked := func(m Mark, edits ...any) []any {
+		return append(edits, "extension", []map[string]any{{"url": markExtension, "valueCode": m}})
+	}
+	contested := Options{Contested: []string{FieldCriteria}}
 	for name, c := range map[string]struct {
+		observed      Observed
 		declared      *Declared
 		copies, twins []Live
 		options       Options
@@ -88,6 +102,41 @@ func TestPlan(t *testing.T) {
 		"an end that is near":            {copies: []Live{live("1", Active, "end", now.AddDate(0, 0, 14))}, want: "update 1 end"},
 		"an end that is far":             {copies: []Live{live("1", Active, "end", now.AddDate(0, 0, 16))}},
 		"a lifetime and no end":          {declared: &lasting, copies: []Live{live("1", Active)}, want: "update 1 end"},
+		"a duplicate that is right waits for the first": {
+			copies: []Live{live("1", Active, drifted...), live("2", Active), live("3", Active, drifted...)},
+			want:   "update 1 criteria; delete 3; then delete 2",
+		},
+		"and stays while the first is contested": {
+			copies: []Live{live("1", Active, drifted...), live("2", Active)}, options: contested, want: "!contested",
+		},
+		"a command's edit is no contest": {
+			copies: []Live{live("1", Active, marked(EditedByCommand, drifted...)...)}, options: contested, want: "update 1 criteria",
+		},
+		"a listing in doubt": {observed: Observed{Doubt: errors.New("short")}, copies: []Live{live("1", Active), live("2", Active)}, want: "!incomplete"},
+		"a refusal still extends the end": {
+			copies:  []Live{live("1", Active, append(drifted, "channel.payload", "x", "end", now)...)},
+			options: Options{Refusal: errors.New("400")}, want: "update 1 end; !refused",
+		},
+
+		"defaults create":                  {declared: &byDefault, want: "create"},
+		"defaults repair their own":        {declared: &byDefault, copies: []Live{live("1", Active, marked(MadeByDefaults, drifted...)...)}, want: "update 1 criteria"},
+		"defaults leave another's":         {declared: &byDefault, copies: []Live{live("1", Active, append(drifted, "end", now)...), live("2", Active, drifted...)}, want: "!unadopted"},
+		"defaults do not revive another's": {declared: &byDefault, copies: []Live{live("1", Off, drifted...)}, options: Options{Reactivate: true}, want: "!unadopted"},
+		"defaults keep an equal one":       {declared: &byDefault, copies: []Live{live("1", Active), live("2", Active)}, want: "delete 2"},
+		"defaults adopt an equal one":      {declared: &byDefault, copies: []Live{live("1", Active)}, options: Options{Adopt: true}, want: "adopt 1 kept by"},
+
+		"a flaw is not created":             {declared: &coarse, want: "!refused"},
+		"a flaw is not brought in":          {declared: &coarse, copies: []Live{live("1", Active)}, want: "!refused"},
+		"a mismatch is re-created":          {declared: &coarse, observed: Observed{HadFlaws: true}, want: "create"},
+		"a mismatch in force holds nothing": {declared: &coarse, copies: []Live{live("1", Active, "criteria", "Task?modified=2026")}, want: "update 1 criteria; !mismatched"},
+		"what throws is not re-created":     {declared: &throwing, observed: Observed{HadFlaws: true}, want: "!refused"},
+		"what throws is not revived":        {declared: &throwing, copies: []Live{live("1", Off, "criteria", throwing.Criteria)}, options: Options{Reactivate: true}, want: "!refused"},
+		"unless it is trusted":              {declared: &trusted, want: "create"},
+
+		"an extension is added": {declared: &extended, copies: []Live{live("1", Active)}, want: "update 1 extension urn:a"},
+		"an extension in another order, beside others": {
+			declared: &extended, copies: []Live{live("1", Active, "extension.0.url", "urn:b", "extension.1.valueInteger", 3, "extension.1.url", "urn:a")},
+		},
 		"contested": {
 			copies: []Live{live("1", Active, append(drifted, "channel.payload", "x")...)}, options: Options{Contested: []string{FieldCriteria}},
 			want: "update 1 channel.payload; !contested",
@@ -98,7 +147,8 @@ func TestPlan(t *testing.T) {
 			d = *c.declared
 		}
 		c.options.Deadline = time.Minute
-		if got := summary(Make(d, Observed{Copies: c.copies, Twins: c.twins, Now: now}, c.options)); got != c.want {
+		c.observed.Copies, c.observed.Twins, c.observed.Now = c.copies, c.twins, now
+		if got := summary(Make(d, c.observed, c.options)); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}
@@ -120,7 +170,7 @@ func TestSecretsAreMaskedAndKept(t *testing.T) {
 	d.Channel = Channel{Type: "rest-hook", Endpoint: "https://new/hook?code=SECRET", Headers: []string{"Authorization: " + Keep, "X-Key: SECRET"}}
 	before := live("1", Active, "channel.endpoint", "https://user:SECRET@old/hook", "channel.header", []string{"Authorization: Bearer SECRET", "SECRET"})
 	plan := Make(d, Observed{Copies: []Live{before, live("2", Errored, "channel.endpoint", "https://x/SECRET?k=SECRET")}, Now: now}, Options{})
-	if shown := fmt.Sprint(plan.Steps[0].Change, plan.Steps[1].Change, plan.State); strings.Contains(shown, "SECRET") {
+	if shown := fmt.Sprint(plan.Steps[0].Change, plan.Afterwards[0].Change, plan.State); strings.Contains(shown, "SECRET") {
 		t.Errorf("a secret is shown: %s", shown)
 	}
 	if got := gjson.Get(plan.Steps[0].Body, "channel.header").Raw; got != `["Authorization: Bearer SECRET","X-Key: SECRET"]` {
@@ -143,4 +193,23 @@ func TestEveryReplicaKeepsTheSameCopy(t *testing.T) {
 			t.Fatalf("%s against %s", summary(one), summary(other))
 		}
 	})
+}
+
+func TestAPathIsShownOnlyAsFarAsAManifestSpellsItOut(t *testing.T) {
+	for _, c := range [][3]string{
+		{"", "https://h/hooks/T0K3N", "https://h/***"},
+		{"", "wss://h/T0K3N", "wss://h/***"},
+		{"", "https://u:T0K3N@h/a", "https:***"},
+		{"", "https://h?code=T0K3N", "https://h?***"},
+		{"", "channel:fire-arrow-azure-queue:q", "channel:fire-arrow-azure-queue:q"},
+		{"https://h/hooks/a", "https://h/hooks/a", "https://h/hooks/a"},
+		{"https://h/hooks/a", "https://h/hooks/T0K3N", "https://h/***"},
+		{"https://h/hooks/a?code=T0K3N", "https://h/hooks/a?code=T0K3N", "https://h/hooks/a?***"},
+		{"https://h/hooks/" + Keep, "https://h/hooks/T0K3N", "https://h/hooks/***"},
+		{Keep, "https://h/hooks/T0K3N", "https://h/***"},
+	} {
+		if got := (Channel{Endpoint: c[0]}).Mask(c[1]); got != c[2] {
+			t.Errorf("%s, declared as %q: got %s, want %s", c[1], c[0], got, c[2])
+		}
+	}
 }

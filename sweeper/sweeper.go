@@ -94,6 +94,14 @@ func (s *Sweeper) Wake(name string) {
 	}
 }
 
+// Holds reports whether this replica has a job's lease, paused or not.
+func (s *Sweeper) Holds(key string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, held := s.held[key]
+	return held
+}
+
 // Jobs returns the latest record of each job, by key, from this replica or another. With an error, it returns this
 // replica's own.
 func (s *Sweeper) Jobs(ctx context.Context) (map[string]report.Job, error) {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 	"golang.org/x/term"
@@ -20,6 +21,7 @@ import (
 	"github.com/fhiroperator/fhir-operator/config"
 	"github.com/fhiroperator/fhir-operator/internal/postgres"
 	"github.com/fhiroperator/fhir-operator/internal/report"
+	"github.com/fhiroperator/fhir-operator/manifests"
 	"github.com/fhiroperator/fhir-operator/sweeper"
 )
 
@@ -28,6 +30,7 @@ type app struct {
 	stdin, stdout, stderr *os.File
 	output                string
 
+	flags   *pflag.FlagSet
 	cfg     *config.Config
 	log     *zap.Logger
 	command string
@@ -44,10 +47,10 @@ type action func(ctx context.Context, args []string) error
 // configured makes a command that reads the settings first.
 func (a *app) configured(run action) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) (err error) {
-		if a.cfg, err = config.Load(cmd.Flags()); err != nil {
+		if a.cfg, err = config.Load(cmd.Flags(), nil); err != nil {
 			return err
 		}
-		a.command, a.log = cmd.CommandPath(), a.newLogger()
+		a.flags, a.command, a.log = cmd.Flags(), cmd.CommandPath(), a.newLogger()
 		for _, warning := range a.cfg.Warnings {
 			a.log.Warn(warning)
 		}
@@ -86,7 +89,7 @@ func (a *app) actor() string {
 
 // openDatabase does nothing without database.url. It does not connect.
 func (a *app) openDatabase() error {
-	if a.cfg.Database.URL == nil {
+	if a.cfg.Database.URL == nil || a.db != nil {
 		return nil
 	}
 	db, err := postgres.Open(a.cfg.Database.URL, a.cfg.Database.Schema, 2*a.cfg.FHIR.Concurrency)
@@ -114,8 +117,12 @@ func (a *app) readPauses(ctx context.Context) {
 	}
 }
 
-// force runs a job once, unless it is paused. The run of a whole job is recorded, so that status shows its result.
-func (a *app) force(ctx context.Context, job string, whole bool, runOnce func() report.Run) report.Run {
+// force runs a job once, unless it is paused. The run of a whole job is recorded, so that status shows its result, unless
+// its manifests are not the deployed ones.
+func (a *app) force(ctx context.Context, set manifests.Set, job string, whole bool, runOnce func() report.Run) report.Run {
+	if err := mayWrite(set); err != nil {
+		return report.Start(job, false).Finish(err)
+	}
 	a.readPauses(ctx)
 	if pause, paused := a.pauses.InForce()[job]; paused {
 		run := report.Start(job, false)
@@ -123,7 +130,7 @@ func (a *app) force(ctx context.Context, job string, whole bool, runOnce func() 
 		return run
 	}
 	run := runOnce()
-	if a.db != nil && whole && run.Error == "" {
+	if a.db != nil && whole && !set.Trial && run.Error == "" {
 		ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 		defer cancel()
 		_ = postgres.Jobs{DB: a.db}.RecordRun(ctx, a.jobKey(job), run) // readPauses has warned of a database that is down.

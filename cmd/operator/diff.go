@@ -3,11 +3,15 @@ package main
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/fhiroperator/fhir-operator/internal/fhir"
 	"github.com/fhiroperator/fhir-operator/internal/report"
+	"github.com/fhiroperator/fhir-operator/manifests"
+	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
 
 func (a *app) diffCommand() *cobra.Command {
@@ -15,7 +19,7 @@ func (a *app) diffCommand() *cobra.Command {
 		Use:   "diff",
 		Short: "Print what a pass would change",
 		Long: `Prints what a pass would change. It only reads, and needs no database.
-Exit 0: nothing differs. 1: there are changes or problems. 2: it failed, or the server refuses new criteria.`,
+Exit 0: nothing differs. 1: there are changes or problems. 2: it failed, or new criteria are refused.`,
 		Example: "  operator diff\n  operator diff --manifests deploy/declarations --output markdown",
 		Args:    cobra.NoArgs,
 		RunE:    a.configured(a.diff),
@@ -23,7 +27,7 @@ Exit 0: nothing differs. 1: there are changes or problems. 2: it failed, or the 
 }
 
 func (a *app) diff(ctx context.Context, _ []string) error {
-	client, set, err := a.connect(readOnly, a.ownSecrets)
+	client, set, err := a.connect(ctx, readOnly, a.ownSecrets)
 	if err != nil {
 		return err
 	}
@@ -35,8 +39,12 @@ func (a *app) diff(ctx context.Context, _ []string) error {
 	if err != nil {
 		return err
 	}
-	req.DryRun = true
+	req.DryRun, req.Pauses = true, nil
 	run := a.reconciler(client).RunOnce(ctx, req)
+	if run.Error == "" {
+		others := a.diffOthers(ctx, client, set)
+		run.Others, run.Problems, run.Error = others.Others, append(run.Problems, others.Problems...), others.Error
+	}
 	if account != nil {
 		topology := account.RunOnce(ctx, a.topology(set), true)
 		run.Changes, run.Error = append(run.Changes, topology.Changes...), cmp.Or(run.Error, topology.Error)
@@ -55,14 +63,25 @@ func (a *app) diff(ctx context.Context, _ []string) error {
 		}
 		p.changes(run.Changes)
 		p.problems(run.Problems)
+		p.others(run.Others)
 		p.line("%s.", summary)
 	}), verdict(run))
+}
+
+// diffOthers says what these manifests would leave undeclared. It tries no search, for which CI's role may be too narrow.
+func (a *app) diffOthers(ctx context.Context, client *fhir.Client, set manifests.Set) report.Run {
+	set.Elsewhere = slices.DeleteFunc(set.Elsewhere, func(d subscriptions.Declared) bool {
+		return d.Owner != subscriptions.IntakeOwner && (a.cfg.Owner == "" || d.Owner == a.cfg.Owner)
+	})
+	req := a.watchRequest(set)
+	req.TableOnly = true
+	return a.watch(client).RunOnce(ctx, req)
 }
 
 // markdown puts all outside text in a fenced block. Each line there starts with a mark, so none can close the fence.
 func (p *page) markdown(run report.Run, summary string) {
 	p.line("### fhir-operator: %s", strings.ToLower(summary[:1])+summary[1:])
-	if len(run.Changes)+len(run.Problems) == 0 && run.Error == "" {
+	if len(run.Changes)+len(run.Problems)+len(run.Others.Lines()) == 0 && run.Error == "" {
 		return
 	}
 	p.line("")
@@ -77,6 +96,9 @@ func (p *page) markdown(run report.Run, summary string) {
 	for _, problem := range run.Problems {
 		p.line("- PROBLEM %s (%s): %s", problem.Subject, problem.Kind, problem.Detail)
 		p.line("#     next: %s", problem.Next)
+	}
+	for _, line := range run.Others.Lines() {
+		p.line("# not declared: %s", line)
 	}
 	if run.Error != "" {
 		p.line("- ERROR %s", run.Error)

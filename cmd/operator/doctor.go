@@ -24,16 +24,18 @@ func (a *app) doctorCommand() *cobra.Command {
 }
 
 func (a *app) doctor(ctx context.Context, _ []string) error {
-	client, set, err := a.connect(readOnly, manifests.NoSecrets)
+	client, set, err := a.connect(ctx, readOnly, manifests.NoSecrets)
 	if err != nil {
 		return err
 	}
-	doctor := status.Doctor{FHIR: client, Renewer: a.renewer(client), Types: set.Types(), Topology: a.topology(set)}
-	doctor.Declared, _ = set.Select(a.cfg.Owner) // connect has checked the owner.
-	if doctor.Queues, err = a.account(); err == nil {
-		err = a.openDatabase()
+	doctor := status.Doctor{
+		FHIR: client, Renewer: a.renewer(client), Watch: a.watch(client), Known: a.watchRequest(set),
+		Types: set.Types(), Topology: a.topology(set),
 	}
-	if err != nil {
+	if doctor.Declared, err = set.Select(a.cfg.Owner); err != nil {
+		return err
+	}
+	if doctor.Queues, err = a.account(); err != nil {
 		return err
 	}
 	if a.db != nil {

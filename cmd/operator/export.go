@@ -4,17 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/fhiroperator/fhir-operator/internal/postgres"
 	"github.com/fhiroperator/fhir-operator/manifests"
 	"github.com/fhiroperator/fhir-operator/reconcile"
-	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
 
 func (a *app) exportCommand() *cobra.Command {
@@ -32,40 +30,53 @@ func (a *app) exportCommand() *cobra.Command {
 }
 
 func (a *app) export(ctx context.Context, dir string) error {
-	client, set, err := a.connect(readOnly, manifests.NoSecrets)
+	client, set, err := a.connect(ctx, readOnly, manifests.NoSecrets)
 	if err != nil {
 		return err
 	}
-	lives, _, err := reconcile.List(ctx, client, url.Values{})
+	listing, err := reconcile.List(ctx, client, url.Values{})
 	if err != nil {
 		return err
 	}
-	// Those that feed the operator's own queue follow from the settings.
-	lives = slices.DeleteFunc(lives, func(l subscriptions.Live) bool {
-		return a.cfg.Queues.Intake != "" && l.Channel.Queue() == a.cfg.Queues.Intake
-	})
-	manifest, notes := set.Export(lives, a.cfg.Owner)
+	if doubt := listing.Doubt(); doubt != nil {
+		return fmt.Errorf("nothing is exported, since it would not be whole: %w", doubt)
+	}
+	manifest, notes := set.Export(listing.Items, a.cfg.Owner)
 	for _, note := range notes {
 		a.note("%s", note)
 	}
 	if dir != "" {
-		manifest.Queues = set.Queues
+		return a.exportFolder(ctx, set, manifest, dir)
 	}
 	text, err := manifest.YAML()
 	if err != nil {
 		return err
 	}
-	if dir == "" {
-		return a.print(manifest, func(p *page) { p.Write(text) }) // The encoder escapes control characters.
+	return a.print(manifest, func(p *page) { p.Write(text) }) // The encoder escapes control characters.
+}
+
+// exportFolder takes the views from the database rather than from the embedded defaults, which would replace them.
+func (a *app) exportFolder(ctx context.Context, set manifests.Set, manifest manifests.Manifest, dir string) error {
+	if set.Default && a.db != nil {
+		live, err := postgres.Catalog{DB: a.db}.LiveViews(ctx)
+		if err != nil {
+			return err
+		}
+		if len(live) > 0 {
+			set = set.WithViews(live)
+		}
 	}
-	files := map[string][]byte{"subscriptions.yaml": text}
-	for name, text := range set.ViewFiles {
-		files["view-"+name+".yaml"] = text
+	files, err := set.Files(manifest)
+	if err != nil {
+		return err
 	}
 	if err := writeFolder(dir, files); err != nil {
 		return err
 	}
-	names := slices.Sorted(maps.Keys(files))
+	var names []string
+	for _, file := range files {
+		names = append(names, file.Name)
+	}
 	return a.print(map[string]any{"dir": dir, "files": names}, func(p *page) {
 		for _, name := range names {
 			p.line("%s", filepath.Join(dir, name))
@@ -73,13 +84,13 @@ func (a *app) export(ctx context.Context, dir string) error {
 	})
 }
 
-func writeFolder(dir string, files map[string][]byte) error {
+func writeFolder(dir string, files manifests.Folder) error {
 	if existing, _ := os.ReadDir(dir); len(existing) > 0 {
 		return fmt.Errorf("%s is not empty, and nothing is overwritten: give a new folder", dir)
 	}
 	err := os.MkdirAll(dir, 0o755)
-	for name, text := range files {
-		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), text, 0o644))
+	for _, file := range files {
+		err = errors.Join(err, os.WriteFile(filepath.Join(dir, file.Name), []byte(file.Text), 0o644))
 	}
 	return err
 }

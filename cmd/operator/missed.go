@@ -59,10 +59,14 @@ Nothing is ever resent by itself. Exit 1: there are some, and they were not rese
 }
 
 func (a *app) missed(ctx context.Context, name string, chosen []string, gap report.Gap, send bool) (*missedResult, error) {
-	if err := a.openDatabase(); err != nil {
+	set, err := a.lastGood(ctx, a.ownSecrets)
+	if err == nil && send {
+		err = mayWrite(set)
+	}
+	if err != nil {
 		return nil, err
 	}
-	client, set, err := a.connect(!send, a.ownSecrets)
+	client, err := a.client(!send)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +83,7 @@ func (a *app) missed(ctx context.Context, name string, chosen []string, gap repo
 		if a.db == nil {
 			return nil, errors.New("without a database no gap is recorded: give --since")
 		}
-		recorded, err := postgres.Gaps{DB: a.db}.Recent(ctx, name, 6)
+		recorded, err := postgres.Sightings{DB: a.db}.Gaps(ctx, req.Declared[0], 6)
 		if err != nil {
 			return nil, fmt.Errorf("%w: --since works without it", err)
 		}
@@ -106,7 +110,7 @@ func (a *app) missed(ctx context.Context, name string, chosen []string, gap repo
 	}
 	if send {
 		a.readPauses(ctx)
-		if pause, paused := a.pauses.InForce()[name]; paused {
+		if pause, paused := req.Declared[0].Pause(a.pauses.InForce()); paused {
 			return nil, fmt.Errorf("%s is %s: first run %s", name, pause.Problem().Detail, pause.Problem().Next)
 		}
 		result.Resent, err = a.reconciler(client).Resend(ctx, req.Declared[0], gap, found, a.command+" --resend")

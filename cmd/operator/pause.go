@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/postgres"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/manifests"
+	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
 
 func (a *app) pauseCommand() *cobra.Command {
@@ -43,29 +45,38 @@ func (a *app) pauseCommand() *cobra.Command {
 	return cmd
 }
 
+// declaration finds a Subscription by name, whoever owns it.
+func (a *app) declaration(ctx context.Context, name string) (subscriptions.Declared, error) {
+	set, err := a.lastGood(ctx, manifests.NoSecrets)
+	if err != nil {
+		return subscriptions.Declared{}, err
+	}
+	found, err := set.WithIntake().Select("", name)
+	if err != nil {
+		return subscriptions.Declared{}, fmt.Errorf("%w; and the jobs are %s", err, strings.Join(report.Jobs(), ", "))
+	}
+	return found[0], nil
+}
+
 func (a *app) pause(ctx context.Context, name, reason string, duration time.Duration) error {
+	pause := report.Pause{Name: name, Actor: a.actor(), Reason: reason}
 	if !slices.Contains(report.Jobs(), name) {
-		set, _, err := a.soundManifests(manifests.NoSecrets)
+		d, err := a.declaration(ctx, name)
 		if err != nil {
 			return err
 		}
-		if a.cfg.Queues.Intake != "" {
-			set = set.WithIntake(a.cfg.Queues.Intake)
-		}
-		if _, err := set.Select("", name); err != nil {
-			return fmt.Errorf("%w; and the jobs are %s", err, strings.Join(report.Jobs(), ", "))
-		}
+		pause.Tag = d.Tag.String()
 	}
 	if err := a.needDatabase(); err != nil {
 		return err
 	}
-	if err := (postgres.Control{DB: a.db}).Pause(ctx, name, a.actor(), reason, duration); err != nil {
+	if err := (postgres.Control{DB: a.db}).Pause(ctx, pause, duration); err != nil {
 		return err
 	}
 	if err := a.pauses.Refresh(ctx); err != nil {
 		return err
 	}
-	pause := a.pauses.InForce()[name]
+	pause = a.pauses.InForce()[pause.Key()]
 	a.log.Info("paused", zap.Any("pause", pause))
 	return a.print(pause, func(p *page) {
 		p.line("%s is %s", name, pause.Problem().Detail)
@@ -83,9 +94,14 @@ func (a *app) resumeCommand() *cobra.Command {
 			if err := a.needDatabase(); err != nil {
 				return err
 			}
-			resumed, err := postgres.Control{DB: a.db}.Resume(ctx, args[0])
-			if err != nil {
+			if err := a.pauses.Refresh(ctx); err != nil {
 				return err
+			}
+			pause, resumed := a.pauseNamed(ctx, args[0])
+			if resumed {
+				if err := (postgres.Control{DB: a.db}).Resume(ctx, pause); err != nil {
+					return err
+				}
 			}
 			a.readPauses(ctx)
 			return a.print(map[string]any{"name": args[0], "resumed": resumed}, func(p *page) {
@@ -93,4 +109,22 @@ func (a *app) resumeCommand() *cobra.Command {
 			})
 		}),
 	}
+}
+
+// pauseNamed finds the pause on the Subscription that has a name now, or else one that was made under that name.
+func (a *app) pauseNamed(ctx context.Context, name string) (report.Pause, bool) {
+	pauses := a.pauses.InForce()
+	if !slices.Contains(report.Jobs(), name) {
+		if d, err := a.declaration(ctx, name); err == nil {
+			if pause, paused := d.Pause(pauses); paused {
+				return pause, true
+			}
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(pauses)) {
+		if pauses[key].Name == name {
+			return pauses[key], true
+		}
+	}
+	return report.Pause{}, false
 }

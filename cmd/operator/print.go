@@ -48,6 +48,13 @@ func (p *page) problems(problems []report.Problem) {
 	}
 }
 
+// others lists the live Subscriptions that nothing declares.
+func (p *page) others(others *report.Others) {
+	for _, line := range others.Lines() {
+		p.line("? not declared: %s", line)
+	}
+}
+
 func symbol(action report.Action) (string, color.Attribute) {
 	switch action {
 	case report.Create, report.Subscribe, report.Load:
@@ -148,7 +155,7 @@ func verdict(run report.Run) error {
 	case run.Error != "":
 		return errors.New(run.Error)
 	case run.Found(report.Refused):
-		return errors.New("the server refuses some of the declared criteria")
+		return errors.New("some of the declared criteria are refused")
 	case len(run.Problems) > 0 || run.DryRun && len(run.Changes) > 0:
 		return errFound
 	}
@@ -158,7 +165,7 @@ func verdict(run report.Run) error {
 func subscriptionRows(subs []report.Subscription) (rows [][]string) {
 	for _, s := range subs {
 		row := []string{s.Name, s.Status, "", "-> " + cmp.Or(s.Queue, s.Endpoint)}
-		if s.ID != "" {
+		if s.ID != "" && s.Name != "Subscription/"+s.ID {
 			row[2] = "Subscription/" + s.ID
 		}
 		rows = append(rows, row)

@@ -27,8 +27,8 @@ func (a *app) queuesCommand() *cobra.Command {
 		Short:   "Show the depth and age of every queue",
 		Example: "  operator queues\n  operator queues peek cr-events-poison\n  operator queues redrive cr-events --limit 10 --yes",
 		Args:    cobra.NoArgs,
-		RunE: a.withQueues(func(ctx context.Context, account *queues.Account, t queues.Topology, _ string) error {
-			run := account.RunOnce(ctx, t, true)
+		RunE: a.withQueues(func(ctx context.Context, account *queues.Account, set manifests.Set, _ string) error {
+			run := account.RunOnce(ctx, a.topology(set), true)
 			for _, change := range run.Changes {
 				run.Flag(report.Missing, change.Subject, "it does not exist", "operator queues ensure")
 			}
@@ -40,11 +40,8 @@ func (a *app) queuesCommand() *cobra.Command {
 		Use:   "ensure",
 		Short: "Create the queues that are missing",
 		Args:  cobra.NoArgs,
-		RunE: a.withQueues(func(ctx context.Context, account *queues.Account, t queues.Topology, _ string) error {
-			if err := a.openDatabase(); err != nil {
-				return err
-			}
-			run := a.force(ctx, report.JobQueues, true, func() report.Run { return account.RunOnce(ctx, t, false) })
+		RunE: a.withQueues(func(ctx context.Context, account *queues.Account, set manifests.Set, _ string) error {
+			run := a.force(ctx, set, report.JobQueues, true, func() report.Run { return account.RunOnce(ctx, a.topology(set), false) })
 			return a.finish(run, func(p *page) { p.table("", queueRows(run.Queues)) })
 		}),
 	}
@@ -52,7 +49,7 @@ func (a *app) queuesCommand() *cobra.Command {
 		Use:   "peek NAME",
 		Short: "List the ids in a queue's first 32 messages, without touching them",
 		Args:  cobra.ExactArgs(1),
-		RunE: a.withQueues(func(ctx context.Context, account *queues.Account, _ queues.Topology, name string) error {
+		RunE: a.withQueues(func(ctx context.Context, account *queues.Account, _ manifests.Set, name string) error {
 			messages, err := peekIDs(ctx, account, name)
 			if err != nil {
 				return err
@@ -71,13 +68,16 @@ func (a *app) redriveCommand() *cobra.Command {
 		Use:   "redrive NAME",
 		Short: "Move messages from a poison queue back to its main queue",
 		Args:  cobra.ExactArgs(1),
-		RunE: a.withQueues(func(ctx context.Context, account *queues.Account, _ queues.Topology, name string) error {
+		RunE: a.withQueues(func(ctx context.Context, account *queues.Account, set manifests.Set, name string) error {
 			if limit < 1 || limit > maxRedrive {
 				return fmt.Errorf("--limit must be from 1 to %d", maxRedrive)
 			}
 			main := strings.TrimSuffix(name, input.PoisonSuffix)
 			poison := main + input.PoisonSuffix
 			if yes {
+				if err := mayWrite(set); err != nil {
+					return err
+				}
 				moved, err := account.Redrive(ctx, main, limit)
 				return errors.Join(err, a.print(map[string]any{"from": poison, "to": main, "moved": append([]string{}, moved...)}, func(p *page) {
 					p.line("Moved %s from %s to %s.", report.Count(len(moved), "message"), poison, main)
@@ -101,12 +101,12 @@ func (a *app) redriveCommand() *cobra.Command {
 }
 
 // withQueues makes a command that needs the storage account. Its argument, if any, must name a declared queue.
-func (a *app) withQueues(run func(ctx context.Context, account *queues.Account, t queues.Topology, name string) error) func(*cobra.Command, []string) error {
+func (a *app) withQueues(run func(ctx context.Context, account *queues.Account, set manifests.Set, name string) error) func(*cobra.Command, []string) error {
 	return a.configured(func(ctx context.Context, args []string) error {
 		if !a.cfg.HasQueues() {
 			return errors.New("no storage account is set: set queues.connection_string or queues.url")
 		}
-		set, errSet := a.manifests(manifests.NoSecrets)
+		set, errSet := a.declared(ctx, manifests.NoSecrets)
 		account, err := a.account()
 		if err := cmp.Or(errSet, err); err != nil {
 			return err
@@ -115,7 +115,7 @@ func (a *app) withQueues(run func(ctx context.Context, account *queues.Account, 
 		if len(args) > 0 && !slices.Contains(t.Mains, strings.TrimSuffix(name, input.PoisonSuffix)) {
 			return fmt.Errorf("no queue is named %q: the main queues are %s", name, strings.Join(t.Mains, ", "))
 		}
-		return run(ctx, account, t, name)
+		return run(ctx, account, set, name)
 	})
 }
 

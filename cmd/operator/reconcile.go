@@ -15,10 +15,7 @@ func (a *app) reconcileCommand() *cobra.Command {
 		Short:   "Repair the Subscriptions now, and wait until they are active",
 		Example: "  operator reconcile\n  operator reconcile cr-events --reactivate",
 		RunE: a.configured(func(ctx context.Context, names []string) error {
-			if err := a.openDatabase(); err != nil {
-				return err
-			}
-			client, set, err := a.connect(writable, a.ownSecrets)
+			client, set, err := a.connect(ctx, writable, a.ownSecrets)
 			if err != nil {
 				return err
 			}
@@ -26,14 +23,15 @@ func (a *app) reconcileCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			run := a.force(ctx, report.JobReconcile, len(names) == 0, func() report.Run {
-				req.Adopt, req.Force, req.Reactivate, req.Pauses = adopt, force, reactivate, a.pauses.InForce()
+			run := a.force(ctx, set, report.JobReconcile, len(names) == 0, func() report.Run {
+				req.Adopt, req.Force, req.Reactivate = adopt, force, reactivate
+				req.Command, req.Pauses = true, a.pauses.InForce()
 				return a.reconciler(client).RunOnce(ctx, req)
 			})
 			return a.finish(run, func(p *page) { p.table("", subscriptionRows(run.Subscriptions)) })
 		}),
 	}
-	cmd.Flags().BoolVar(&adopt, "adopt", false, "Tag an untagged Subscription that has the same endpoint and type.")
+	cmd.Flags().BoolVar(&adopt, "adopt", false, "Take over an untagged Subscription with the same endpoint and type, or let the embedded defaults overwrite one that they did not make.")
 	cmd.Flags().BoolVar(&force, "force", false, "Create a Subscription beside such a one. Events that match both are delivered twice.")
 	cmd.Flags().BoolVar(&reactivate, "reactivate", false, "Revive a Subscription that is off or in error.")
 	cmd.MarkFlagsMutuallyExclusive("adopt", "force")

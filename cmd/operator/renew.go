@@ -10,9 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fhiroperator/fhir-operator/duevents"
-	"github.com/fhiroperator/fhir-operator/internal/projection"
+	"github.com/fhiroperator/fhir-operator/internal/fhir"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/internal/status"
+	"github.com/fhiroperator/fhir-operator/manifests"
 )
 
 func (a *app) renewCommand() *cobra.Command {
@@ -24,7 +25,7 @@ func (a *app) renewCommand() *cobra.Command {
 		Example: "  operator renew --dry-run\n  operator renew --subscribe CarePlan/123\n  operator renew --dedupe --yes",
 		RunE: a.configured(func(ctx context.Context, plans []string) error {
 			for _, plan := range plans {
-				id, err := planID(plan)
+				id, err := idOf("CarePlan", plan)
 				if err != nil {
 					return err
 				}
@@ -38,26 +39,33 @@ func (a *app) renewCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().BoolVar(&req.DryRun, "dry-run", false, "Only say what is due.")
-	cmd.Flags().BoolVar(&req.Subscribe, "subscribe", false, "Subscribe active plans that have no Subscription, or an expired one. This starts messages to patients.")
+	cmd.Flags().BoolVar(&req.Subscribe, "subscribe", false, "Subscribe active plans that have no Subscription, or an expired one. This starts messages to patients, and needs the database.")
 	cmd.Flags().BoolVar(&req.Force, "force", false, "Subscribe the named plans although they may have a Subscription that cannot be seen.")
 	cmd.Flags().BoolVar(&req.Dedupe, "dedupe", false, "Delete all of a plan's Subscriptions but the one that ends last.")
 	cmd.Flags().BoolVar(&yes, "yes", false, "Carry out --dedupe, which otherwise only previews.")
 	return cmd
 }
 
-func planID(text string) (string, error) {
-	ref, err := projection.ParseRef(text)
-	if err != nil || ref.Type != "CarePlan" {
-		return "", fmt.Errorf("%q is not CarePlan/id", text)
+// connectPlans is how a command about due events starts. It needs no manifests, so a bad folder is no obstacle, but
+// without one it takes its settings from the Deployment.
+func (a *app) connectPlans(ctx context.Context, readOnly bool) (*fhir.Client, manifests.Set, error) {
+	if a.cfg.Manifests == "" && a.cfg.Database.URL != nil {
+		return a.connect(ctx, readOnly, manifests.NoSecrets)
 	}
-	return ref.ID, nil
+	if err := a.openDatabase(); err != nil {
+		return nil, manifests.Set{}, err
+	}
+	client, err := a.client(readOnly)
+	return client, manifests.Set{}, err
 }
 
 func (a *app) renew(ctx context.Context, req duevents.Request) error {
-	if err := a.openDatabase(); err != nil {
-		return err
+	if req.Subscribe && !req.DryRun {
+		if err := a.needDatabase(); err != nil {
+			return fmt.Errorf("--subscribe must make sure that no plan is subscribed twice, so %w", err)
+		}
 	}
-	client, err := a.client(req.DryRun)
+	client, set, err := a.connectPlans(ctx, req.DryRun)
 	if err != nil {
 		return err
 	}
@@ -66,7 +74,7 @@ func (a *app) renew(ctx context.Context, req duevents.Request) error {
 	if req.DryRun {
 		run = runOnce()
 	} else {
-		run = a.force(ctx, report.JobRenew, len(req.Plans) == 0, runOnce)
+		run = a.force(ctx, set, report.JobRenew, len(req.Plans) == 0, runOnce)
 	}
 	if run.Coverage != nil && run.Coverage.Unsupported {
 		run.Problems, run.Error = []report.Problem{}, "the server lacks $subscribe-due-events and $renew-due-events, so it is not Fire Arrow, or scheduling is off"

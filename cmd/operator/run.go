@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -37,40 +36,49 @@ func (a *app) runCommand() *cobra.Command {
 		Example: "  operator run --fhir-url https://fhir.example.org/fhir\n  operator run --dry-run",
 		Args:    cobra.NoArgs,
 		RunE: a.configured(func(ctx context.Context, _ []string) error {
-			d, err := a.newDaemon(dryRun)
+			d, err := a.newDaemon(ctx, dryRun)
 			if err != nil {
 				return err
 			}
 			return d.run(ctx)
 		}),
 	}
-	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "Only observe the server and the queues. It does not use the database, or take notifications.")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "Only observe the server and the queues. It only reads from the database what is deployed, and takes no notifications.")
 	return cmd
 }
 
 // daemon is the state of operator run.
 type daemon struct {
 	*app
-	dryRun   bool
-	client   *fhir.Client
-	declared *manifests.Watcher
-	sweeper  *sweeper.Sweeper
-	metrics  *admin.Metrics
+	dryRun    bool
+	client    *fhir.Client
+	manifests *manifests.Watcher
+	recording recording
+	sweeper   *sweeper.Sweeper
+	metrics   *admin.Metrics
 	// account and mirror are nil without a storage account and a database.
 	account *queues.Account
 	mirror  *mirror.Mirror
 }
 
-func (a *app) newDaemon(dryRun bool) (d *daemon, err error) {
+func (a *app) newDaemon(ctx context.Context, dryRun bool) (d *daemon, err error) {
 	d = &daemon{app: a, dryRun: dryRun}
-	// An observer that took a lease, or rebuilt a view, would change the live system.
 	if !dryRun {
-		if err := errors.Join(a.cfg.CheckRun(), a.openDatabase()); err != nil {
+		if err := a.cfg.CheckRun(); err != nil {
 			return nil, err
 		}
 	}
-	if d.declared, err = manifests.Watch(func() (manifests.Set, error) { return a.manifests(a.ownSecrets) }); err != nil {
+	if err := a.openDatabase(); err != nil {
 		return nil, err
+	}
+	if d.manifests, err = manifests.Watch(ctx, a.source(a.ownSecrets)); err != nil {
+		return nil, err
+	}
+	if err := a.inherit(d.manifests.Current()); err != nil {
+		return nil, err
+	}
+	if dryRun { // An observer that took a lease, or rebuilt a view, would change the live system.
+		a.db, a.pauses = nil, nil
 	}
 	if d.client, err = a.client(dryRun); err != nil {
 		return nil, err
@@ -94,7 +102,7 @@ func (d *daemon) run(ctx context.Context) error {
 	var parts sync.WaitGroup
 	source := d.statusSource(d.sweeper.Jobs)
 	adminServer, err := d.listen("admin.listen", d.cfg.Admin.Listen, admin.Handler(func(ctx context.Context) status.Status {
-		return source.Read(ctx, nil, d.declared.Problems()...)
+		return source.Read(ctx, nil, d.manifests.Problems()...)
 	}, func() bool { return ctx.Err() == nil }, d.metrics))
 	if err != nil {
 		return err
@@ -106,10 +114,18 @@ func (d *daemon) run(ctx context.Context) error {
 		}
 		parts.Go(func() { every(ctx, mirror.Heartbeat, func() { d.claimViews(ctx) }) })
 	}
-	parts.Go(func() { every(ctx, 2*time.Second, d.reload) })
+	parts.Go(func() {
+		every(ctx, 2*time.Second, func() {
+			d.reload(ctx)
+			d.recordDeployed(ctx)
+		})
+	})
 	parts.Go(func() { d.sweeper.Run(ctx) })
 	d.log.Info("started", zap.String("version", buildInfo()["version"]), zap.String("fhir", d.cfg.FHIR.URL), zap.Bool("dryRun", d.dryRun),
-		zap.Bool("database", d.db != nil), zap.Bool("queues", d.account != nil))
+		zap.Bool("database", d.db != nil), zap.Bool("queues", d.account != nil), zap.Stringer("manifests", d.manifests.Current().Provenance))
+	if refused := d.manifests.Current().Refused; refused != nil {
+		d.log.Error("the manifests are refused, and the last good ones are in force", zap.Error(refused))
+	}
 
 	<-ctx.Done()
 	drained := make(chan struct{})
@@ -142,22 +158,27 @@ func every(ctx context.Context, period time.Duration, do func()) {
 func (d *daemon) claimViews(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, mirror.Heartbeat)
 	defer cancel()
-	if _, err := d.mirror.Registry.Sync(ctx, d.declared.Current().Views); err != nil {
+	declared, err := d.views(ctx)
+	if err == nil {
+		_, err = d.mirror.Registry.Sync(ctx, declared)
+	}
+	if err != nil {
 		d.log.Debug("the views were not claimed", zap.Error(err)) // The sweep reports the cause.
 	}
 }
 
-func (d *daemon) reload() {
-	changed, err := d.declared.Poll()
+func (d *daemon) reload(ctx context.Context) {
+	changed, err := d.manifests.Poll(ctx)
 	switch {
 	case err != nil:
 		d.log.Error("the changed manifests are refused, and the last good ones stay in force", zap.Error(err))
 	case changed:
-		d.log.Info("the manifests changed")
+		d.log.Info("the manifests changed", zap.Stringer("manifests", d.manifests.Current().Provenance))
+		d.recording.bringForward()
 		if d.mirror != nil {
 			d.mirror.Registry.Forget()
 		}
-		for _, job := range []string{report.JobReconcile, report.JobQueues, report.JobSweep} {
+		for _, job := range []string{report.JobReconcile, report.JobCriteria, report.JobQueues, report.JobSweep} {
 			d.sweeper.Wake(job)
 		}
 	}
@@ -180,7 +201,11 @@ func (d *daemon) listen(key, address string, handler http.Handler) (*http.Server
 func (d *daemon) startIntake(ctx context.Context, parts *sync.WaitGroup) error {
 	batcher := &intake.Batcher{
 		Targets: func(ctx context.Context, resourceType string) ([]projection.Target, error) {
-			return d.mirror.Registry.Targets(ctx, d.declared.Current().Views, resourceType)
+			declared, err := d.views(ctx)
+			if err != nil {
+				return nil, err
+			}
+			return d.mirror.Registry.Targets(ctx, declared, resourceType)
 		},
 		Stale: d.mirror.Registry.Forget,
 		// Senders and queues have their own, better, ways to try again.
@@ -205,7 +230,7 @@ func (d *daemon) startIntake(ctx context.Context, parts *sync.WaitGroup) error {
 		})
 	}
 	if name := d.cfg.Queues.Intake; name != "" {
-		own, err := d.account.Own(name, d.declared.Current().Queues)
+		own, err := d.account.Own(name, d.manifests.Current().Queues)
 		if err != nil {
 			return err
 		}

@@ -14,7 +14,6 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/postgres"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/internal/status"
-	"github.com/fhiroperator/fhir-operator/reconcile"
 )
 
 func (a *app) statusCommand() *cobra.Command {
@@ -37,7 +36,7 @@ func (a *app) statusCommand() *cobra.Command {
 func (a *app) statusSource(recorded func(context.Context) (map[string]report.Job, error)) status.Source {
 	passes := max(3*a.cfg.Interval, time.Minute)
 	nextVerify := a.cfg.Verify.Schedule.Next(time.Now())
-	limits := map[string]time.Duration{report.JobReconcile: passes + 2*a.cfg.ActivationDeadline, report.JobRenew: 3 * hourly, report.JobCriteria: 3 * hourly}
+	limits := map[string]time.Duration{report.JobReconcile: passes + 2*a.cfg.ActivationDeadline, report.JobRenew: 3 * hourly, report.JobCriteria: passes + a.cfg.FHIR.Timeout}
 	src := status.Source{Recorded: recorded, Pauses: a.pauses.InForce, MaxLag: passes}
 	if a.db != nil {
 		limits[report.JobSweep], limits[report.JobVerify] = passes, 2*a.cfg.Verify.Schedule.Next(nextVerify).Sub(nextVerify)+time.Hour
@@ -59,10 +58,7 @@ func (a *app) statusSource(recorded func(context.Context) (map[string]report.Job
 }
 
 func (a *app) status(ctx context.Context) error {
-	if err := a.openDatabase(); err != nil {
-		return err
-	}
-	set, mistakes, errSet := a.soundManifests(a.ownSecrets)
+	set, errSet := a.lastGood(ctx, a.ownSecrets)
 	client, errClient := a.client(readOnly)
 	account, err := a.account()
 	if err := cmp.Or(errSet, errClient, err); err != nil {
@@ -79,7 +75,7 @@ func (a *app) status(ctx context.Context) error {
 			return a.reconciler(client).RunOnce(ctx, req)
 		},
 		func() report.Run { return renewer.RunOnce(ctx, duevents.Request{DryRun: true}) },
-		func() report.Run { return reconcile.CheckCriteria(ctx, client) },
+		func() report.Run { return a.watch(client).RunOnce(ctx, a.watchRequest(set)) },
 	}
 	if account != nil {
 		looks = append(looks, func() report.Run { return account.RunOnce(ctx, a.topology(set), true) })
@@ -96,7 +92,7 @@ func (a *app) status(ctx context.Context) error {
 			return nil, errPauses
 		}
 		return postgres.Jobs{DB: a.db}.Jobs(ctx)
-	}).Read(ctx, fresh, mistakes...)
+	}).Read(ctx, fresh, set.Problems()...)
 	s.History = nil
 	return cmp.Or(a.print(s, func(p *page) { p.status(s, a.db != nil) }), verdict(report.Run{Problems: s.Problems}))
 }
@@ -151,11 +147,11 @@ func (p *page) status(s status.Status, hasRecords bool) {
 }
 
 func (a *app) explainPlan(ctx context.Context, plan string) error {
-	id, err := planID(plan)
+	id, err := idOf("CarePlan", plan)
 	if err != nil {
 		return err
 	}
-	client, err := a.client(readOnly)
+	client, _, err := a.connectPlans(ctx, readOnly)
 	if err != nil {
 		return err
 	}

@@ -16,22 +16,26 @@ import (
 
 func (a *app) sweepCommand() *cobra.Command {
 	var req mirror.SweepRequest
+	var adopt bool
 	cmd := &cobra.Command{
 		Use:     "sweep",
 		Short:   "Bring every view up to date, loading it first if it is new, and prove it by count",
 		Example: "  operator sweep\n  operator sweep --since 2d",
 		Args:    cobra.NoArgs,
 		RunE: a.configured(func(ctx context.Context, _ []string) error {
-			m, views, err := a.connectViews()
-			if req.Views = views; err != nil {
+			m, set, err := a.connectViews(ctx)
+			if err != nil {
 				return err
 			}
-			run := a.force(ctx, report.JobSweep, true, func() report.Run { return m.Sweep(ctx, req) })
+			req.Declared = views(set)
+			req.Declared.Adopt = adopt
+			run := a.force(ctx, set, report.JobSweep, true, func() report.Run { return m.Sweep(ctx, req) })
 			return a.finish(run, func(p *page) { p.tallies(run) })
 		}),
 	}
 	cmd.Flags().Var(momentFlag{&req.Since}, "since", "Read the changes from this time again: 2027-01-02T03:00:00Z, 2027-01-02, or 2h for two hours ago.")
 	cmd.Flags().BoolVar(&req.Rebuild, "rebuild", false, "Go back to a view's older definition now, although a replica had the newer one lately.")
+	cmd.Flags().BoolVar(&adopt, "adopt", false, "Let these manifests replace views of the same names that others made.")
 	return cmd
 }
 

@@ -22,11 +22,16 @@ func (a *app) validateCommand() *cobra.Command {
 	}
 }
 
-func (a *app) validate(context.Context, []string) error {
-	set, err := a.manifests(manifests.NoSecrets)
+func (a *app) validate(ctx context.Context, _ []string) error {
+	set, err := a.source(manifests.NoSecrets).Load(ctx)
 	mistakes, found := errors.AsType[input.Errors](err)
 	if err != nil && !found {
 		return err
+	}
+	mistakes = append(mistakes, set.Flaws...)
+	found = len(mistakes) > 0
+	if set.Origin == manifests.FromDefaults {
+		a.note("No folder was given, so these are the embedded defaults.")
 	}
 	if err := a.cfg.CheckRun(); err != nil {
 		a.note("To run, more is needed: %v", err)

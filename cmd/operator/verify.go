@@ -20,15 +20,16 @@ func (a *app) verifyCommand() *cobra.Command {
 		Example: "  operator verify --dry-run\n  operator verify --rebind --fhir-url https://new.example.org/fhir",
 		Args:    cobra.NoArgs,
 		RunE: a.configured(func(ctx context.Context, _ []string) error {
-			m, views, err := a.connectViews()
-			if req.Views = views; err != nil {
+			m, set, err := a.connectViews(ctx)
+			if err != nil {
 				return err
 			}
+			req.Declared = views(set)
 			var run report.Run
 			if req.DryRun {
 				run = m.Verify(ctx, req)
 			} else {
-				run = a.force(ctx, report.JobVerify, true, func() report.Run { return a.loadAndVerify(ctx, m, req, rebind) })
+				run = a.force(ctx, set, report.JobVerify, true, func() report.Run { return a.loadAndVerify(ctx, m, req, rebind) })
 			}
 			return a.finish(run, func(p *page) {
 				p.tallies(run)
@@ -52,7 +53,7 @@ func (a *app) loadAndVerify(ctx context.Context, m *mirror.Mirror, req mirror.Ve
 		err = postgres.Catalog{DB: a.db}.Rebind(ctx, a.cfg.FHIR.URL)
 	}
 	if err == nil {
-		_, err = m.Registry.Sync(ctx, req.Views)
+		_, err = m.Registry.Sync(ctx, req.Declared)
 	}
 	var views []report.View
 	if err == nil {
@@ -62,7 +63,7 @@ func (a *app) loadAndVerify(ctx context.Context, m *mirror.Mirror, req mirror.Ve
 		return report.Start(report.JobVerify, false).Finish(err)
 	}
 	if _, paused := a.pauses.InForce()[report.JobSweep]; !paused && slices.ContainsFunc(views, func(v report.View) bool { return !v.Loaded }) {
-		if swept := m.Sweep(ctx, mirror.SweepRequest{Views: req.Views}); swept.Error != "" {
+		if swept := m.Sweep(ctx, mirror.SweepRequest{Declared: req.Declared}); swept.Error != "" {
 			return swept
 		}
 	}

@@ -17,13 +17,10 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/audit"
 	"github.com/fhiroperator/fhir-operator/internal/feed"
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
-	"github.com/fhiroperator/fhir-operator/internal/input"
 	"github.com/fhiroperator/fhir-operator/internal/mirror"
 	"github.com/fhiroperator/fhir-operator/internal/postgres"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 	"github.com/fhiroperator/fhir-operator/internal/queues"
-	"github.com/fhiroperator/fhir-operator/internal/report"
-	"github.com/fhiroperator/fhir-operator/internal/view"
 	"github.com/fhiroperator/fhir-operator/manifests"
 	"github.com/fhiroperator/fhir-operator/reconcile"
 )
@@ -76,36 +73,9 @@ func azureIdentity(kind, clientID string) (azcore.TokenCredential, error) {
 	return azidentity.NewManagedIdentityCredential(&options)
 }
 
-// ownSecrets reads the channel secrets of the Subscriptions that this process manages, and of no others.
-func (a *app) ownSecrets(owner string) bool { return a.cfg.Owner == "" || owner == a.cfg.Owner }
-
-func (a *app) manifests(secrets manifests.Secrets) (manifests.Set, error) {
-	folder, err := manifests.Read(a.cfg.Manifests)
-	if err != nil {
-		return manifests.Set{}, err
-	}
-	set, err := folder.Parse(secrets)
-	if err == nil {
-		_, err = set.Select(a.cfg.Owner)
-	}
-	if err == nil {
-		err = queues.CheckOwn(a.cfg.Queues.Intake, set.Queues)
-	}
-	return set, err
-}
-
-// soundManifests lets on-call work while a manifest is bad: it returns what has no mistake, and the rest as a problem.
-func (a *app) soundManifests(secrets manifests.Secrets) (manifests.Set, []report.Problem, error) {
-	set, err := a.manifests(secrets)
-	if mistakes, ok := errors.AsType[input.Errors](err); ok && len(set.Subscriptions) > 0 {
-		return set, []report.Problem{{Kind: report.BadManifest, Subject: "manifests", Detail: mistakes.Error(), Next: "operator validate"}}, nil
-	}
-	return set, nil, err
-}
-
 // connect is how a command that needs the FHIR server starts.
-func (a *app) connect(readOnly bool, secrets manifests.Secrets) (*fhir.Client, manifests.Set, error) {
-	set, err := a.manifests(secrets)
+func (a *app) connect(ctx context.Context, readOnly bool, secrets manifests.Secrets) (*fhir.Client, manifests.Set, error) {
+	set, err := a.declared(ctx, secrets)
 	if err != nil {
 		return nil, set, err
 	}
@@ -114,35 +84,45 @@ func (a *app) connect(readOnly bool, secrets manifests.Secrets) (*fhir.Client, m
 }
 
 // connectViews is how a command that works on the views starts.
-func (a *app) connectViews() (*mirror.Mirror, []*view.View, error) {
+func (a *app) connectViews(ctx context.Context) (*mirror.Mirror, manifests.Set, error) {
 	if err := a.needDatabase(); err != nil {
-		return nil, nil, err
+		return nil, manifests.Set{}, err
 	}
-	client, set, err := a.connect(readOnly, manifests.NoSecrets)
+	client, set, err := a.connect(ctx, readOnly, manifests.NoSecrets)
 	if err != nil {
-		return nil, nil, err
+		return nil, set, err
 	}
-	return a.mirror(client), set.Views, nil
+	return a.mirror(client), set, nil
 }
 
 // request says which Subscriptions to reconcile. Only Fire Arrow can feed the operator's own queue.
 func (a *app) request(ctx context.Context, client *fhir.Client, set manifests.Set, names ...string) (reconcile.Request, error) {
-	if a.cfg.Queues.Intake != "" {
+	if set.Intake != "" {
 		// If this fails, the applications' Subscriptions are still repaired.
 		if capabilities, _ := client.Urgent().Once().Capabilities(ctx); capabilities.HasDueEvents() {
-			set = set.WithIntake(a.cfg.Queues.Intake)
+			set = set.WithIntake()
 		}
 	}
 	declared, err := set.Select(a.cfg.Owner, names...)
-	return reconcile.Request{Declared: declared, All: set.Subscriptions, Pauses: a.pauses.InForce(), Reason: a.command}, err
+	return reconcile.Request{
+		Declared: declared, All: set.Subscriptions, Pauses: a.pauses.InForce(), Unrecorded: set.Trial, Reason: a.command,
+	}, err
+}
+
+// ledger is nil without a database.
+func (a *app) ledger() reconcile.Ledger {
+	if a.db == nil {
+		return nil
+	}
+	return postgres.Sightings{DB: a.db}
 }
 
 func (a *app) reconciler(client *fhir.Client) *reconcile.Reconciler {
-	r := &reconcile.Reconciler{FHIR: client.Urgent(), Deadline: a.cfg.ActivationDeadline}
-	if a.db != nil {
-		r.Gaps = postgres.Gaps{DB: a.db}
-	}
-	return r
+	return &reconcile.Reconciler{FHIR: client.Urgent(), Deadline: a.cfg.ActivationDeadline, Ledger: a.ledger()}
+}
+
+func (a *app) watch(client *fhir.Client) *reconcile.Watch {
+	return &reconcile.Watch{FHIR: client, Ledger: a.ledger()}
 }
 
 func (a *app) renewer(client *fhir.Client) *duevents.Renewer {
@@ -189,8 +169,8 @@ func (a *app) account() (*queues.Account, error) {
 
 func (a *app) topology(set manifests.Set) queues.Topology {
 	t := queues.Topology{Mains: slices.Clone(set.Queues), StallAfter: a.cfg.Queues.StallAfter}
-	if a.cfg.Queues.Intake != "" {
-		t.Mains = append(t.Mains, a.cfg.Queues.Intake)
+	if set.Intake != "" {
+		t.Mains = append(t.Mains, set.Intake)
 	}
 	return t
 }

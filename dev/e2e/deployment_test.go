@@ -71,7 +71,7 @@ func TestThreeReplicasBehindPgBouncerKilledInTurn(t *testing.T) {
 	b.equal(slices.Compact(slices.Clone(subscribes)), subscribes)
 	o.Run(0, "verify")
 	o.Run(0, "erase", "Patient/p9", "--yes")
-	o.Run(0, "sweep", "--manifests", rig.Folder(t, "bp.yaml", b.bp()+"      - {name: status, path: status}\n"))
+	o.Run(0, "sweep", "--adopt", "--manifests", rig.Folder(t, "bp.yaml", b.bp()+"      - {name: status, path: status}\n"))
 }
 
 func TestRepairGoesOnWhilePostgreSQLIsDown(t *testing.T) {
@@ -94,7 +94,7 @@ func TestRepairGoesOnWhilePostgreSQLIsDown(t *testing.T) {
 	daemon.AwaitLog(`"action":"renew"`)
 	daemon.Admin().OK("GET", "readyz", "")
 	b.contains(o.Run(1, "status").Stdout(), "database (failing)", "cr-events", "1 covered", "cr-status-events (paused)")
-	o.Run(1, "reconcile")
+	o.Run(1, "reconcile", "--manifests", b.declarations())
 	b.equal(b.managed("projo-cr-status-events").Get("criteria").Str, "CommunicationRequest?status=draft")
 
 	restart()

@@ -99,7 +99,9 @@ func TestASubscribeWithAnUnknownOutcomeWaitsForAPerson(t *testing.T) {
 	b.awaitNoneRequested()
 	b.standIn.Switch(firearrow.Switches{HideDueEvents: true})
 	b.contains(b.operator.Run(1, "doctor").Stdout(), "fail  visibility")
-	b.operator.With("DATABASE_URL=").Run(1, "renew", "--subscribe")
+	b.operator.With("DATABASE_URL=").Run(2, "renew", "--subscribe")
+	b.sql(`TRUNCATE operator.claims`)
+	b.operator.Run(1, "renew", "--subscribe")
 	b.equal(b.server.DueEventCounts(), map[string]int{"c1": 1, "c2": 1})
 }
 
@@ -120,7 +122,8 @@ func TestAThousandPlansAfterThreeDaysDown(t *testing.T) {
 	run := b.operator.With("RENEW_WINDOW=31d").JSON(0, "renew")
 	requests := b.standIn.TakeRequests()
 	b.equal(fmt.Sprint(run.Get("changes.#"), run.Get("coverage.covered")), "1000 1000")
-	if len(requests) > 1000+3*6+2 {
+	// For each plan, the call and the two reads before it. Then three listings of six pages, each with its count.
+	if len(requests) > 3*1000+3*7+2 {
 		t.Errorf("%d requests", len(requests))
 	}
 	b.operator.Run(0, "renew")

@@ -34,7 +34,7 @@ func TestEightProcessesLeaveFourSubscriptions(t *testing.T) {
 	for _, r := range b.standIn.TakeRequests() {
 		idle = append(idle, r.Method+" "+r.Path)
 	}
-	b.equal(idle, []string{"GET Subscription", "GET Observation", "GET Observation/_history", "GET Observation", "GET Observation"})
+	b.equal(idle, []string{"GET Subscription", "GET Subscription", "GET Observation", "GET Observation/_history", "GET Observation", "GET Observation"})
 }
 
 func TestARepairNeverTakesASubscriptionOutOfActive(t *testing.T) {
@@ -121,7 +121,7 @@ func TestTakingOverALiveSystem(t *testing.T) {
 	b.server.AwaitActive("due-c")
 
 	watcher := b.withQueues().Serve("--dry-run")
-	for _, action := range []string{`"action":"update"`, `"action":"renew"`, `"subject":"queue cr-events"`} {
+	for _, action := range []string{`"kind":"unadopted"`, `"action":"renew"`, `"subject":"queue cr-events"`} {
 		watcher.AwaitLog(action)
 	}
 	watcher.Terminate()

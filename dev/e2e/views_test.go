@@ -107,7 +107,7 @@ func TestViewsOfOneTypeShareADownload(t *testing.T) {
 	if len(pages) > 7 || b.sql("SELECT count(*) FROM bp JOIN again USING (resource_id)") != "1000" {
 		t.Errorf("%d requests for five pages", len(pages))
 	}
-	b.contains(b.operator.Run(1, "sweep").Stdout(), "again (undeclared)")
+	b.contains(b.operator.Run(1, "sweep", "--manifests", b.declarations()).Stdout(), "again (undeclared)")
 	b.sql(`DROP VIEW again_projection; DROP TABLE again; CREATE TABLE theirs ()`)
 	b.operator.Run(0, "sweep")
 	b.server.OK("DELETE", "Observation/o1", "")
@@ -132,7 +132,7 @@ func TestErasureTakesNoMoreAndNoLessThanItSays(t *testing.T) {
 	b.server.Put(rig.BP("misfiled", "p1", "final", 120, 80))
 	b.operator.Run(0, "sweep", "--manifests", rig.Folder(t, "old.yaml", strings.Replace(b.bp(), "name: bp", "name: old", 1)))
 	b.server.Put(rig.BP("misfiled", "p2", "final", 120, 80))
-	b.operator.Run(1, "sweep")
+	b.operator.Run(0, "sweep")
 	b.operator.Run(0, "erase", "Patient/p1", "--yes")
 	b.equal(b.sql("SELECT count(*), (SELECT patient_id FROM bp) FROM old"), "0|p2")
 
@@ -144,7 +144,8 @@ func TestErasureTakesNoMoreAndNoLessThanItSays(t *testing.T) {
 func TestAChangedViewIsSwappedInWhole(t *testing.T) {
 	b, m := inMemory(t)
 	spread(m, 3000)
-	old := b.operator.WithIntake().With("INTERVAL=200ms").Serve()
+	deployed := b.operator.WithIntake().With("INTERVAL=200ms", "MANIFESTS="+b.declarations())
+	old := deployed.Serve()
 	b.awaitViewEqualsServer()
 	b.sql(`CREATE ROLE analyst; GRANT SELECT ON bp TO analyst; GRANT SELECT (systolic) ON bp_projection TO analyst;
 		CREATE VIEW theirs AS SELECT systolic FROM bp_projection; CREATE INDEX their_index ON bp (patient_id)`)
@@ -167,13 +168,13 @@ func TestAChangedViewIsSwappedInWhole(t *testing.T) {
 	defer reading.Wait()
 	defer stop.Store(true)
 
-	b.contains(changed.Run(1, "sweep").Stdout(), "blocked", "view theirs", "index their_index")
+	b.contains(changed.Run(1, "sweep", "--adopt").Stdout(), "blocked", "view theirs", "index their_index")
 	old.Terminate()
 	b.server.Put(rig.BP("o1", "p1", "amended", 199, 85))
 	changed.Run(1, "sweep")
 	b.equal(b.sql("SELECT max(systolic) FROM theirs"), "199")
 
-	old = b.operator.WithIntake().With("INTERVAL=200ms").Serve()
+	old = deployed.Serve()
 	old.Intake().OK("POST", "events", rig.Event("Updated", "o1", 2))
 	b.sql(`DROP VIEW theirs; DROP INDEX their_index`)
 	b.contains(changed.Run(0, "sweep").Stdout(), "swap bp")
@@ -235,7 +236,7 @@ func TestErasureOutlastsEverything(t *testing.T) {
 	daemon.Terminate()
 	b.server.Put(rig.BP("newer", "p1", "final", 120, 80))
 	rebuilt := b.operator.With(views(", {name: status, path: status}"))
-	rebuilt.Run(1, "sweep", "--since", "1d")
-	b.equal(rebuilt.JSON(1, "verify").Get("views.0.repaired").Int(), int64(0))
+	rebuilt.Run(0, "sweep", "--since", "1d")
+	b.equal(rebuilt.JSON(0, "verify").Get("views.0.repaired").Int(), int64(0))
 	b.equal(b.sql(left), "27|0")
 }

@@ -219,6 +219,10 @@ func (s *Server) subscriptions(r *http.Request, req Request, switches Switches) 
 	header := r.Header.Clone()
 	header.Del("Accept-Encoding") // The reply is edited below.
 	rep := s.upstream(req.Method, req.Path+"?"+req.Query, body, header)
+	if switches.HideDueEvents && r.URL.Query().Get("_count") == "0" { // A narrow role's counts are narrowed too.
+		hidden := s.upstream(req.Method, req.Path+"?"+req.Query+"&criteria=Task%3F", body, header)
+		rep.body, _ = sjson.Set(rep.body, "total", gjson.Get(rep.body, "total").Int()-gjson.Get(hidden.body, "total").Int())
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if wrote := rep.status == http.StatusCreated || req.Method == http.MethodPut && rep.status == http.StatusOK; wrote && switches.Handshake > 0 && gjson.Get(body, "status").Str == "requested" {

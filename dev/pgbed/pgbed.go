@@ -136,7 +136,7 @@ func (b *Bed) Fill(n int) {
 // TrySweep sweeps once the server's clock has passed every write so far.
 func (b *Bed) TrySweep() report.Run {
 	b.Tick()
-	return b.Mirror.Sweep(b.Context(), mirror.SweepRequest{Views: b.Views})
+	return b.Mirror.Sweep(b.Context(), mirror.SweepRequest{Declared: mirror.Declared{Views: b.Views}})
 }
 
 // Tick waits until the next write has a later time than the last.
@@ -154,7 +154,7 @@ func (b *Bed) Sweep(kinds ...report.Kind) report.Run {
 // Verify is a verify that must succeed, and find problems of just these kinds.
 func (b *Bed) Verify(req mirror.VerifyRequest, kinds ...report.Kind) report.Run {
 	b.Helper()
-	req.Views = b.Views
+	req.Declared.Views = b.Views
 	return b.expect(b.Mirror.Verify(b.Context(), req), kinds)
 }
 
@@ -172,7 +172,7 @@ func (b *Bed) expect(run report.Run, kinds []report.Kind) report.Run {
 
 // Hint hands the operator a notification about an Observation.
 func (b *Bed) Hint(id string) projection.Result {
-	targets, err := b.Mirror.Registry.Targets(b.Context(), b.Views, "Observation")
+	targets, err := b.Mirror.Registry.Targets(b.Context(), mirror.Declared{Views: b.Views}, "Observation")
 	if err != nil {
 		return projection.Result{Err: err}
 	}

@@ -68,17 +68,21 @@ func (o *operator) renew() report.Run {
 }
 
 func (o *operator) sweep(rebuild bool) report.Run {
-	return drive(o, func() report.Run { return o.mirror.Sweep(o.ctx, mirror.SweepRequest{Views: o.views, Rebuild: rebuild}) })
+	return drive(o, func() report.Run {
+		return o.mirror.Sweep(o.ctx, mirror.SweepRequest{Declared: mirror.Declared{Views: o.views}, Rebuild: rebuild})
+	})
 }
 
 func (o *operator) verify() report.Run {
-	return drive(o, func() report.Run { return o.mirror.Verify(o.ctx, mirror.VerifyRequest{Views: o.views}) })
+	return drive(o, func() report.Run {
+		return o.mirror.Verify(o.ctx, mirror.VerifyRequest{Declared: mirror.Declared{Views: o.views}})
+	})
 }
 
 // handle keeps the targets that it has last seen, as a running replica does, until one turns out to be retired.
 func (o *operator) handle(hints []projection.Hint) {
 	err := drive(o, func() error {
-		targets, err := o.mirror.Registry.Targets(o.ctx, o.views, "Observation")
+		targets, err := o.mirror.Registry.Targets(o.ctx, mirror.Declared{Views: o.views}, "Observation")
 		if err != nil {
 			return err
 		}
@@ -94,7 +98,7 @@ var permitted = regexp.MustCompile(`^/fhir/(Subscription(/.*)?|CarePlan/[^/]+/\$
 // RoundTrip spoils some requests, and checks what must hold of every write.
 func (o *operator) RoundTrip(r *http.Request) (*http.Response, error) {
 	w := o.w
-	name := r.Method + " " + r.URL.String()
+	name := r.Method + " " + r.URL.String() + r.Header.Get("If-None-Exist")
 	if err := o.step(r.Context(), name); err != nil {
 		return nil, err
 	}

@@ -142,7 +142,7 @@ func (w *world) connect(url string) {
 	w.conn, err = pgx.Connect(w.Context(), url+"&default_query_exec_mode=exec")
 	rig.Must(w, err)
 	w.Cleanup(func() { _ = w.conn.Close(w.Context()) })
-	_, err = (&mirror.Registry{Catalog: postgres.Catalog{DB: w.db}}).Sync(w.Context(), w.set.Views)
+	_, err = (&mirror.Registry{Catalog: postgres.Catalog{DB: w.db}}).Sync(w.Context(), mirror.Declared{Views: w.set.Views})
 	rig.Must(w, err)
 }
 

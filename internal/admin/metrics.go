@@ -107,7 +107,7 @@ func (read statusCollector) Collect(out chan<- prometheus.Metric) {
 		gauge("queue_oldest_seconds", "How long its oldest visible message had waited when it was last inspected.", "queue", q.Name, q.OldestSeconds)
 	}
 	for _, v := range s.Views {
-		if v.Live && v.Loaded {
+		if v.Live && v.Loaded && !v.Trial {
 			gauge("view_lag_seconds", "Time since the view's checkpoint.", "view", v.Name, v.LagSeconds)
 			gauge("view_failed_resources", "Resources that the view cannot evaluate.", "view", v.Name, float64(v.Failed))
 		}

@@ -43,11 +43,11 @@ func (HAPI) History(ctx context.Context, s Source, w Window, sink Sink) error {
 // historyInParts halves a window until each part is not crowded, or cannot be parted.
 func historyInParts(ctx context.Context, s Source, w Window, sink Sink) error {
 	walk := newHistoryWalk(s, url.Values{"_at": w.bounds()}, sink)
-	beyond, err := readAt(ctx, s, walk.query, crowdedFactor*s.WindowSize, probeSize)
+	beyond, err := s.FHIR.PageAt(ctx, walk.query, crowdedFactor*s.WindowSize, probeSize)
 	if err != nil {
 		return err
 	}
-	if beyond.places() == 0 || w.Width() <= Tick {
+	if beyond.Places() == 0 || w.Width() <= Tick {
 		return walk.toEnd(ctx, func(*historyWalk) bool { return false })
 	}
 	var verdict error
@@ -86,20 +86,20 @@ type historyStep struct {
 func (s historyStep) isLast() bool { return s.fresh == 0 && !s.more }
 
 func (h *historyWalk) next(ctx context.Context) (historyStep, error) {
-	page, err := readAt(ctx, h.source, h.query, h.offset, h.source.PageSize)
+	page, err := h.source.FHIR.PageAt(ctx, h.query, h.offset, h.source.PageSize)
 	if err != nil {
 		return historyStep{}, err
 	}
-	h.offset += max(1, page.places())
-	h.sink.unreadable(page.damaged...)
-	listed := len(page.entries)
-	fresh := slices.DeleteFunc(page.entries, func(e fhir.Entry) bool {
+	h.offset += max(1, page.Places())
+	h.sink.unreadable(page.Damaged...)
+	listed := len(page.Entries)
+	fresh := slices.DeleteFunc(page.Entries, func(e fhir.Entry) bool {
 		key := e.ID + "/" + e.Version
 		seen := h.seen[key]
 		h.seen[key] = true
 		return seen
 	})
-	step := historyStep{fresh: len(fresh), repeated: listed - len(fresh), more: page.more}
+	step := historyStep{fresh: len(fresh), repeated: listed - len(fresh), more: page.More}
 	return step, h.sink.page(ctx, fresh)
 }
 

@@ -16,8 +16,6 @@ const (
 	// maxUnsorted is how often a page may come out of order. Once is no proof: a transaction that began within the
 	// window can commit between the sort and the load.
 	maxUnsorted = 3
-	// safeStride is a page size that no server clamps.
-	safeStride = 10
 )
 
 func sortedSearch(s Source, w Window) fhir.Query {
@@ -34,12 +32,12 @@ func sortedSearch(s Source, w Window) fhir.Query {
 func (HAPI) Search(ctx context.Context, s Source, w Window, sink Sink) error {
 	c := cursor{left: w, seen: map[string]bool{}}
 	for idle, unsorted := 0, 0; idle < maxIdlePages; idle++ {
-		page, err := readAt(ctx, s, sortedSearch(s, c.left), c.offset, s.PageSize)
+		page, err := s.FHIR.PageAt(ctx, sortedSearch(s, c.left), c.offset, s.PageSize)
 		if err != nil {
 			return err
 		}
 		// HAPI sorts ids and then loads them, so one that was updated in between has its new time in its old place.
-		placed := slices.DeleteFunc(slices.Clone(page.entries), func(e fhir.Entry) bool { return !c.left.Contains(e.Updated) })
+		placed := slices.DeleteFunc(slices.Clone(page.Entries), func(e fhir.Entry) bool { return !c.left.Contains(e.Updated) })
 		if !slices.IsSortedFunc(placed, func(a, b fhir.Entry) int { return a.Updated.Compare(b.Updated) }) {
 			unsorted++
 			if unsorted == maxUnsorted {
@@ -48,15 +46,15 @@ func (HAPI) Search(ctx context.Context, s Source, w Window, sink Sink) error {
 			continue
 		}
 		unsorted = 0
-		if len(page.damaged) == 0 && !c.joins(placed) {
+		if len(page.Damaged) == 0 && !c.joins(placed) {
 			c.offset = max(0, c.offset-s.PageSize/2)
 			idle-- // It ends at offset 0.
 			continue
 		}
-		sink.unreadable(page.damaged...)
-		fresh := slices.DeleteFunc(slices.Clone(page.entries), c.hasSeen)
+		sink.unreadable(page.Damaged...)
+		fresh := slices.DeleteFunc(slices.Clone(page.Entries), c.hasSeen)
 		// An entry that this role may not see takes the next link with it, so only a page with nothing new is the last.
-		if len(fresh) == 0 && (!page.more || page.places() < smallestPage) {
+		if len(fresh) == 0 && (!page.More || page.Places() < smallestPage) {
 			return nil
 		}
 		if err := sink.page(ctx, fresh); err != nil {
@@ -65,7 +63,7 @@ func (HAPI) Search(ctx context.Context, s Source, w Window, sink Sink) error {
 		if slices.ContainsFunc(placed, func(e fhir.Entry) bool { return !c.hasSeen(e) }) {
 			idle = 0
 		}
-		c.advance(placed, len(page.damaged))
+		c.advance(placed, len(page.Damaged))
 	}
 	return fmt.Errorf("GET %s: the server ignores _offset or _lastUpdated: if it is Microsoft's, set fhir.dialect", s.Type)
 }
@@ -109,18 +107,18 @@ func (c *cursor) advance(placed []fhir.Entry, damaged int) {
 // Relist implements Dialect. It steps through the places that the count promises, whatever the pages say.
 func (HAPI) Relist(ctx context.Context, s Source, w Window, count int, sink Sink) error {
 	for offset := 0; offset < count; {
-		page, err := readAt(ctx, s, sortedSearch(s, w), offset, s.PageSize)
+		page, err := s.FHIR.PageAt(ctx, sortedSearch(s, w), offset, s.PageSize)
 		if err != nil {
 			return err
 		}
-		sink.unreadable(page.damaged...)
-		if err := sink.page(ctx, page.entries); err != nil {
+		sink.unreadable(page.Damaged...)
+		if err := sink.page(ctx, page.Entries); err != nil {
 			return err
 		}
-		if page.places() == 0 {
-			offset += min(s.PageSize, safeStride)
+		if page.Places() == 0 {
+			offset += min(s.PageSize, fhir.SafePageSize)
 		}
-		offset += page.places()
+		offset += page.Places()
 	}
 	return nil
 }

@@ -26,7 +26,7 @@ func (Microsoft) Windows(ctx context.Context, s Source, span Window) iter.Seq2[W
 			q.Params.Set("_count", "1")
 			q.Params.Set("_elements", "id")
 			page, err := s.FHIR.First(ctx, q)
-			if s.suggestsDamage(ctx, err) {
+			if s.FHIR.SuggestsDamage(ctx, s.Type, err) {
 				err = nil // Reading the window deals with it.
 			}
 			if len(page.Entries) > 0 && left.Contains(page.Entries[0].Updated) {
@@ -71,7 +71,7 @@ func (Microsoft) History(ctx context.Context, s Source, w Window, sink Sink) err
 func (Microsoft) Latest(ctx context.Context, s Source, since time.Time, sink Sink) (bool, error) {
 	params := url.Values{"_since": {fhir.Instant(since)}, "_count": {strconv.Itoa(s.PageSize)}}
 	page, err := s.FHIR.First(ctx, s.history(params))
-	if s.suggestsDamage(ctx, err) {
+	if s.FHIR.SuggestsDamage(ctx, s.Type, err) {
 		return false, nil
 	}
 	if err != nil {
@@ -90,7 +90,7 @@ type linkWalk struct {
 
 func (l *linkWalk) read(ctx context.Context, w Window) error {
 	err := l.follow(ctx, l.source, w)
-	if !l.source.suggestsDamage(ctx, err) {
+	if !l.source.FHIR.SuggestsDamage(ctx, l.source.Type, err) {
 		return err
 	}
 	return l.salvage(ctx, w, err)
@@ -99,7 +99,7 @@ func (l *linkWalk) read(ctx context.Context, w Window) error {
 func (l *linkWalk) salvage(ctx context.Context, w Window, cause error) error {
 	if w.Width() <= Tick {
 		l.damaged++
-		if l.damaged > maxUnnamed {
+		if l.damaged > fhir.MaxUnnamedDamage {
 			return cause
 		}
 		l.sink.unreadable(fhir.Damaged(cause))
@@ -108,10 +108,10 @@ func (l *linkWalk) salvage(ctx context.Context, w Window, cause error) error {
 	for _, half := range w.halves() {
 		source := l.source
 		if half.Width() > Tick { // Only the verdict on a single tick is worth the retries.
-			source = source.once()
+			source.FHIR = source.FHIR.Once()
 		}
 		err := l.follow(ctx, source, half)
-		if isServerError(err) {
+		if fhir.ServerError(err) {
 			err = l.salvage(ctx, half, err)
 		}
 		if err != nil {

@@ -3,7 +3,6 @@ package feed
 import (
 	"context"
 	"errors"
-	"net/http"
 	"net/url"
 	"time"
 
@@ -60,30 +59,6 @@ func (s Source) search(w Window) fhir.Query {
 
 func (s Source) history(params url.Values) fhir.Query {
 	return fhir.Query{Type: s.Type, History: true, Params: params}
-}
-
-// once does not retry, for requests that are expected to fail.
-func (s Source) once() Source {
-	s.FHIR = s.FHIR.Once()
-	return s
-}
-
-func isServerError(err error) bool { return fhir.Status(err) == http.StatusInternalServerError }
-
-// maxUnnamed is how many failures for which the server blames no resource are put down to damage in one read.
-const maxUnnamed = 10
-
-// suggestsDamage reports whether a page failed because of something in it: the server says so, or it can answer a
-// search that finds nothing.
-func (s Source) suggestsDamage(ctx context.Context, err error) bool {
-	if !isServerError(err) {
-		return false
-	}
-	if fhir.Damaged(err) != "" {
-		return true
-	}
-	_, err = s.once().Clock(ctx)
-	return err == nil
 }
 
 // Sink takes what a feed reads. Its functions are called from several goroutines at once.

@@ -1,6 +1,7 @@
 package fhir_test
 
 import (
+	"cmp"
 	"compress/gzip"
 	"crypto/x509"
 	"errors"
@@ -26,8 +27,8 @@ import (
 const emptyBundle = `{"resourceType":"Bundle","type":"searchset"}`
 
 func list(t *testing.T, c *fhir.Client) ([]string, error) {
-	ids, _, err := fhir.List(t.Context(), c, fhir.Query{Type: "Task", Params: url.Values{}}, func(e fhir.Entry) (string, error) { return e.ID, nil }, nil)
-	return ids, err
+	listing, err := fhir.List(t.Context(), c, fhir.Query{Type: "Task", Params: url.Values{}}, func(e fhir.Entry) (string, error) { return e.ID, nil }, nil)
+	return listing.Items, cmp.Or(err, listing.Doubt())
 }
 
 func serving(t *testing.T, handler http.HandlerFunc) *fhir.Client {

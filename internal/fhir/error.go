@@ -73,6 +73,9 @@ func Gone(err error) bool {
 	return Status(err) == http.StatusNotFound || Status(err) == http.StatusGone
 }
 
+// ServerError reports whether the server answered that it failed itself.
+func ServerError(err error) bool { return Status(err) == http.StatusInternalServerError }
+
 // Damaged returns the id of the stored resource that the server says it cannot load, or "".
 func Damaged(err error) string { return asError(err).damaged }
 

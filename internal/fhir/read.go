@@ -193,50 +193,6 @@ func rebase(q Query, next string) (request, error) {
 	return req, nil
 }
 
-var errPartial = errors.New("the server listed fewer resources than its own total")
-
-// List reads a search whole, or fails. It starts again if its pages expire or shift while they are read.
-// progress, if not nil, is told how many entries have come.
-func List[T any](ctx context.Context, c *Client, q Query, convert func(Entry) (T, error), progress func(int)) (items []T, clock time.Time, err error) {
-	q.Params = maps.Clone(q.Params)
-	q.Params.Set("_count", fmt.Sprint(PageSize))
-	for range 3 {
-		if items, clock, err = list(ctx, c, q, convert, progress); !errors.Is(err, errPartial) && Status(err) != http.StatusGone {
-			break
-		}
-	}
-	return items, clock, err
-}
-
-func list[T any](ctx context.Context, c *Client, q Query, convert func(Entry) (T, error), progress func(int)) (items []T, clock time.Time, err error) {
-	seen, total := map[string]bool{}, 0
-	for page, err := range c.Pages(ctx, q) {
-		if err != nil {
-			return nil, clock, err
-		}
-		if total = max(total, page.Total); clock.IsZero() {
-			clock = page.Clock
-		}
-		for _, entry := range page.Entries {
-			if entry.ID = strings.Clone(entry.ID); seen[entry.ID] {
-				continue
-			}
-			item, err := convert(entry)
-			if err != nil {
-				return nil, clock, fmt.Errorf("GET %s: %w", q.Type, err)
-			}
-			seen[entry.ID], items = true, append(items, item)
-		}
-		if progress != nil {
-			progress(len(items))
-		}
-	}
-	if len(items) < total {
-		return nil, clock, fmt.Errorf("GET %s: %w", q.Type, errPartial)
-	}
-	return items, clock, nil
-}
-
 func (c *Client) page(ctx context.Context, q Query, req request) (Page, error) {
 	rep, err := c.do(ctx, req)
 	if err != nil {

@@ -79,7 +79,7 @@ func Parse(name string, text []byte) *File {
 
 // likelyCause names what is hard to see in an editor, or was pasted along, and that the parser's errors do not name.
 func likelyCause(text []byte) string {
-	for pattern, cause := range map[string]string{"\n\t": "is indented with a tab, where YAML needs spaces", "\u00a0": "has a no-break space", "\n```": "is a Markdown fence"} {
+	for pattern, cause := range map[string]string{"\n\t": "is indented with a tab, where YAML needs spaces", "\u00a0": "has a no-break space", "\n```": "is a Markdown fence", ": [*]": "needs quotes around [*]"} {
 		if before, _, found := bytes.Cut(append([]byte("\n"), text...), []byte(pattern)); found {
 			return fmt.Sprintf(" (line %d %s)", bytes.Count(before, []byte("\n"))+strings.Count(pattern, "\n"), cause)
 		}

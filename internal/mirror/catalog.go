@@ -35,6 +35,7 @@ const (
 type Definition struct {
 	ID                int
 	Name, Hash, State string
+	Origin            Origin
 	// View is nil if it is retired, and may be if it is not writable.
 	View   *view.View
 	Loaded bool
@@ -60,8 +61,10 @@ type Catalog interface {
 	Definitions(ctx context.Context) ([]Definition, error)
 	// Claim notes that a replica declares these definitions.
 	Claim(ctx context.Context, ids []int) error
+	// Adopt gives definitions another origin.
+	Adopt(ctx context.Context, ids []int, origin Origin) error
 	// Create adds a definition, unless the view's newest is no longer the given one. It retires any that is building.
-	Create(ctx context.Context, v *view.View, newest int) error
+	Create(ctx context.Context, v *view.View, origin Origin, newest int) error
 	// Refit makes an Outdated or Incomplete definition Intact, and keeps its data.
 	Refit(ctx context.Context, target projection.Target) error
 	// Retire ends a definition that is building or Lost.

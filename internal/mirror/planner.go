@@ -10,8 +10,8 @@ import (
 
 // planner chooses the changes that bring the stored definitions in line with the declared views, one at a time.
 type planner struct {
-	catalog Catalog
-	views   []*view.View
+	catalog  Catalog
+	declared Declared
 	// rebuild goes back to an older definition without waiting for the newer to be abandoned.
 	rebuild bool
 	// mends says whose damaged and outdated objects to deal with, by the view's name.
@@ -30,15 +30,16 @@ type step struct {
 
 // next returns the first change that the store needs, if any. It passes over the views for which one has failed.
 func (p *planner) next(definitions []Definition, failed map[string]error) (step, bool) {
-	current := where(definitions, func(d Definition) bool { return d.State != Retired })
+	isOthers := func(name string) bool { return p.declared.mustLeave(name, definitions) }
+	current := where(definitions, func(d Definition) bool { return d.State != Retired && !isOthers(d.Name) })
 	for _, d := range current {
 		if s, needed := p.retiring(d); needed {
 			return s, true
 		}
 	}
-	for _, v := range p.views {
+	for _, v := range p.declared.Views {
 		own := where(definitions, func(d Definition) bool { return d.Name == v.Name })
-		if s, needed := p.creating(v, own); needed && failed[v.Name] == nil {
+		if s, needed := p.creating(v, own); needed && failed[v.Name] == nil && !isOthers(v.Name) {
 			return s, true
 		}
 	}
@@ -52,16 +53,12 @@ func (p *planner) next(definitions []Definition, failed map[string]error) (step,
 
 func (p *planner) isAbandoned(d Definition) bool { return p.rebuild || d.Unclaimed > abandonedAfter }
 
-func (p *planner) isDeclared(name string) bool {
-	return slices.ContainsFunc(p.views, func(v *view.View) bool { return v.Name == name })
-}
-
 func (p *planner) retiring(d Definition) (step, bool) {
 	s := step{view: d.Name, take: func(ctx context.Context) error { return p.catalog.Retire(ctx, d) }}
 	if d.State == Building {
-		return s, !slices.ContainsFunc(p.views, d.defines) && p.isAbandoned(d)
+		return s, !slices.ContainsFunc(p.declared.Views, d.defines) && p.isAbandoned(d)
 	}
-	if p.isDeclared(d.Name) {
+	if p.declared.has(d.Name) {
 		s.note = d.Damage + ", so a new one is made and loaded, without the old grants and policies"
 	}
 	return s, d.Condition == Lost && p.mends(d.Name)
@@ -80,7 +77,7 @@ func (p *planner) creating(v *view.View, definitions []Definition) (step, bool) 
 			wasReplaced = wasReplaced || !d.isWritable()
 		}
 	}
-	s := step{view: v.Name, take: func(ctx context.Context) error { return p.catalog.Create(ctx, v, newest.ID) }}
+	s := step{view: v.Name, take: func(ctx context.Context) error { return p.catalog.Create(ctx, v, p.declared.Origin, newest.ID) }}
 	switch {
 	case isCurrent:
 		return s, false
@@ -98,6 +95,6 @@ func (p *planner) refitting(d Definition) (step, bool) {
 		return p.catalog.Refit(ctx, projection.Target{ID: d.ID, View: d.View})
 	}}
 	s.note = d.Damage + ", so its functions, indexes and _projection view were made again where needed"
-	needsIt := d.Condition == Outdated || d.Condition == Incomplete && p.isDeclared(d.Name)
+	needsIt := d.Condition == Outdated || d.Condition == Incomplete && p.declared.has(d.Name)
 	return s, needsIt && p.mends(d.Name) && !slices.Contains(p.refitted, d.ID)
 }

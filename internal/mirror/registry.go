@@ -31,16 +31,16 @@ type Registry struct {
 }
 
 // Sync creates the definitions that are new. It leaves damage to a sweep, which reports it.
-func (r *Registry) Sync(ctx context.Context, views []*view.View) (Snapshot, error) {
-	return r.sync(ctx, &planner{catalog: r.Catalog, views: views, mends: func(string) bool { return false }})
+func (r *Registry) Sync(ctx context.Context, declared Declared) (Snapshot, error) {
+	return r.sync(ctx, &planner{catalog: r.Catalog, declared: declared, mends: func(string) bool { return false }})
 }
 
 // mend is Sync for a sweep. It also deals with what is damaged or outdated, and returns only what the sweep is about.
 func (r *Registry) mend(ctx context.Context, req SweepRequest) (Snapshot, error) {
 	isOthers := func(name string) bool {
-		return req.Type != "" && slices.ContainsFunc(req.Views, func(v *view.View) bool { return v.Name == name && v.Resource != req.Type })
+		return req.Type != "" && slices.ContainsFunc(req.Declared.Views, func(v *view.View) bool { return v.Name == name && v.Resource != req.Type })
 	}
-	p := planner{catalog: r.Catalog, views: req.Views, rebuild: req.Rebuild, mends: func(name string) bool { return !isOthers(name) }}
+	p := planner{catalog: r.Catalog, declared: req.Declared, rebuild: req.Rebuild, mends: func(name string) bool { return !isOthers(name) }}
 	snapshot, err := r.sync(ctx, &p)
 	return snapshot.without(isOthers), err
 }
@@ -48,7 +48,7 @@ func (r *Registry) mend(ctx context.Context, req SweepRequest) (Snapshot, error)
 func (r *Registry) sync(ctx context.Context, p *planner) (Snapshot, error) {
 	failed := map[string]error{}
 	var mended []report.Change
-	for range len(p.views)*5 + 100 {
+	for range len(p.declared.Views)*5 + 100 {
 		definitions, err := r.definitions(ctx)
 		if err != nil {
 			return Snapshot{}, err
@@ -62,11 +62,16 @@ func (r *Registry) sync(ctx context.Context, p *planner) (Snapshot, error) {
 			}
 			continue
 		}
-		snapshot := match(definitions, p.views)
+		snapshot := match(definitions, p.declared)
 		snapshot.failed, snapshot.mended = failed, mended
 		snapshot.problems = where(snapshot.problems, func(p report.Problem) bool { return failed[p.Subject] == nil })
 		if err := r.Catalog.Claim(ctx, snapshot.declared); err != nil {
 			return Snapshot{}, err
+		}
+		if len(snapshot.adopted) > 0 {
+			if err := r.Catalog.Adopt(ctx, snapshot.adopted, p.declared.Origin); err != nil {
+				return Snapshot{}, err
+			}
 		}
 		r.latest.Store(&snapshot)
 		return snapshot, nil
@@ -75,12 +80,12 @@ func (r *Registry) sync(ctx context.Context, p *planner) (Snapshot, error) {
 }
 
 // Look is Sync without any change.
-func (r *Registry) Look(ctx context.Context, views []*view.View) (Snapshot, error) {
+func (r *Registry) Look(ctx context.Context, declared Declared) (Snapshot, error) {
 	definitions, err := r.definitions(ctx)
 	if err != nil {
 		return Snapshot{}, err
 	}
-	return match(definitions, views), nil
+	return match(definitions, declared), nil
 }
 
 func (r *Registry) definitions(ctx context.Context) ([]Definition, error) {
@@ -98,13 +103,13 @@ func (r *Registry) definitions(ctx context.Context) ([]Definition, error) {
 func (r *Registry) Forget() { r.latest.Store(nil) }
 
 // Targets returns the definitions of one type that this replica writes, as of the last Sync.
-func (r *Registry) Targets(ctx context.Context, views []*view.View, resourceType string) ([]projection.Target, error) {
-	if !slices.ContainsFunc(views, func(v *view.View) bool { return v.Resource == resourceType }) {
+func (r *Registry) Targets(ctx context.Context, declared Declared, resourceType string) ([]projection.Target, error) {
+	if !slices.ContainsFunc(declared.Views, func(v *view.View) bool { return v.Resource == resourceType }) {
 		return nil, nil
 	}
 	snapshot := r.latest.Load()
 	if snapshot == nil {
-		synced, err := r.Sync(ctx, views)
+		synced, err := r.Sync(ctx, declared)
 		if err != nil {
 			return nil, err
 		}

@@ -3,11 +3,9 @@ package mirror
 import (
 	"fmt"
 	"maps"
-	"slices"
 
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 	"github.com/fhiroperator/fhir-operator/internal/report"
-	"github.com/fhiroperator/fhir-operator/internal/view"
 )
 
 // Snapshot is the definitions that a replica may write, and why there are others that it may not.
@@ -16,30 +14,34 @@ type Snapshot struct {
 	targets     []projection.Target
 	definitions map[int]Definition
 	declared    []int
-	problems    []report.Problem
+	// adopted are those of declared that are to get their origin.
+	adopted  []int
+	problems []report.Problem
 	// failed holds, by name, the views whose objects could not be changed, and mended says of others what was.
 	failed map[string]error
 	mended []report.Change
 }
 
 // match picks the definitions to write: each declared one, and the live one that it is being built to replace.
-func match(definitions []Definition, views []*view.View) Snapshot {
+func match(definitions []Definition, declared Declared) Snapshot {
 	s := Snapshot{definitions: map[int]Definition{}}
 	definitions = where(definitions, func(d Definition) bool { return d.State != Retired })
 	own := map[string]Definition{}
-	for _, v := range views {
+	for _, v := range declared.Views {
 		same := where(definitions, func(d Definition) bool { return d.defines(v) })
 		if len(same) == 0 {
-			s.flag(report.Superseded, v.Name, "the database does not have this definition of the view, so nothing is written for it: "+
-				"an older one comes back by itself once no replica has had the newer for "+report.Span(abandonedAfter), "operator sweep --rebuild")
+			s.flagMissing(v.Name, declared, definitions)
 			continue
 		}
 		own[v.Name] = same[len(same)-1]
 		s.declared = append(s.declared, own[v.Name].ID)
+		if declared.takesOver(own[v.Name]) {
+			s.adopted = append(s.adopted, own[v.Name].ID)
+		}
 	}
 	for _, d := range definitions {
-		if !slices.ContainsFunc(views, func(v *view.View) bool { return v.Name == d.Name }) {
-			s.flagUndeclared(d)
+		if !declared.has(d.Name) {
+			s.flagUndeclared(d, declared)
 			continue
 		}
 		isNeeded := own[d.Name].ID == d.ID || own[d.Name].State == Building && d.State == Live
@@ -58,8 +60,23 @@ func (s *Snapshot) flag(kind report.Kind, view, detail, next string) {
 	s.problems = report.AppendNew(s.problems, report.Problem{Kind: kind, Subject: view, Detail: detail, Next: next})
 }
 
-func (s *Snapshot) flagUndeclared(d Definition) {
-	if d.State != Live || d.Condition == Lost {
+// flagMissing says why the database does not have a declared definition.
+func (s *Snapshot) flagMissing(name string, declared Declared, definitions []Definition) {
+	switch {
+	case !declared.mustLeave(name, definitions):
+		s.flag(report.Superseded, name, "the database does not have this definition of the view, so nothing is written for it: "+
+			"an older one comes back by itself once no replica has had the newer for "+report.Span(abandonedAfter), "operator sweep --rebuild")
+	case declared.Origin == Defaults:
+		s.flag(report.Unadopted, name, "the view differs from the embedded defaults, which did not make it, so it is left alone "+
+			"and not updated from here: give manifests, or replace it with operator sweep --adopt", "operator export --dir declarations")
+	default:
+		s.flag(report.Unadopted, name, "the running Deployment has another definition of the view, so it is left alone: "+
+			"deploy these manifests, or try the view under another name", "operator status")
+	}
+}
+
+func (s *Snapshot) flagUndeclared(d Definition, declared Declared) {
+	if d.State != Live || d.Condition == Lost || !declared.misses(d) {
 		return
 	}
 	s.flag(report.Undeclared, d.Name, "the view is not in the manifests, so its table is kept and no longer updated: declare it again, or drop it",

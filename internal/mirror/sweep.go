@@ -11,12 +11,11 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 	"github.com/fhiroperator/fhir-operator/internal/report"
-	"github.com/fhiroperator/fhir-operator/internal/view"
 )
 
 // SweepRequest says what one sweep is to do.
 type SweepRequest struct {
-	Views []*view.View
+	Declared Declared
 	// Type, if set, limits the sweep to the views of one resource type.
 	Type string
 	// Since, if before a view's checkpoint, reads the changes from then again.

@@ -91,7 +91,7 @@ func TestALoadThatRunsOutOfTimeResumes(t *testing.T) {
 	b.Fill(100)
 	var slices, read int
 	for unfinished := true; unfinished; slices++ {
-		run := b.Mirror.Sweep(t.Context(), mirror.SweepRequest{Views: b.Views, Slice: time.Nanosecond})
+		run := b.Mirror.Sweep(t.Context(), mirror.SweepRequest{Declared: mirror.Declared{Views: b.Views}, Slice: time.Nanosecond})
 		b.Equal([]any{run.Error, stored(b).Loaded}, []any{"", !run.Unfinished})
 		unfinished = run.Unfinished
 		read += run.Tallies[0].Read
@@ -107,7 +107,7 @@ func TestASweepOfOneTypeLeavesTheOthers(t *testing.T) {
 	b.Declare(b.BP(), tasks)
 	b.Fill(5)
 	b.FHIR.Put(`{"resourceType":"Task","id":"t","status":"ready"}`)
-	run := b.Mirror.Sweep(t.Context(), mirror.SweepRequest{Views: b.Views, Type: "Task"})
+	run := b.Mirror.Sweep(t.Context(), mirror.SweepRequest{Declared: mirror.Declared{Views: b.Views}, Type: "Task"})
 	b.Equal([]any{len(run.Tallies), len(run.Problems), b.SQL(`SELECT (SELECT count(*) FROM bp), count(*) FROM tasks`)}, []any{1, 0, "0|1"})
 }
 

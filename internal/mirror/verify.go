@@ -11,15 +11,14 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 	"github.com/fhiroperator/fhir-operator/internal/report"
-	"github.com/fhiroperator/fhir-operator/internal/view"
 )
 
 const buckets = 1 << 17
 
 // VerifyRequest says what one verify is to do.
 type VerifyRequest struct {
-	Views  []*view.View
-	DryRun bool
+	Declared Declared
+	DryRun   bool
 	// Yes allows removing more than a tenth of a large view, and swapping in a rebuilt one that lacks as much.
 	Yes bool
 }
@@ -27,7 +26,7 @@ type VerifyRequest struct {
 // Verify compares every loaded view with the server, version by version and row by row, and repairs it.
 func (m *Mirror) Verify(ctx context.Context, req VerifyRequest) report.Run {
 	rec := m.newRecord(report.JobVerify, req.DryRun)
-	snapshot, err := m.Registry.Look(ctx, req.Views)
+	snapshot, err := m.Registry.Look(ctx, req.Declared)
 	if err != nil {
 		return rec.finish(err)
 	}

@@ -53,6 +53,11 @@ func (c Catalog) Claim(ctx context.Context, ids []int) error {
 	return c.exec(ctx, "claim the views", `UPDATE operator.views SET claimed_at = now() WHERE `+inOrder, ids)
 }
 
+// Adopt implements mirror.Catalog.
+func (c Catalog) Adopt(ctx context.Context, ids []int, origin mirror.Origin) error {
+	return c.exec(ctx, "adopt the views", `UPDATE operator.views SET origin = $2 WHERE `+inOrder, ids, origin.String())
+}
+
 // inOrder selects the definitions in $1, locked in the one order that keeps concurrent updates from deadlocking.
 const inOrder = `id IN (SELECT id FROM operator.views WHERE id = ANY ($1) ORDER BY id FOR UPDATE)`
 
@@ -73,7 +78,7 @@ func (db *DB) changeView(ctx context.Context, step, name string, work func(pgx.T
 }
 
 // Create implements mirror.Catalog. A view's first definition is live at once, since there is no other to read.
-func (c Catalog) Create(ctx context.Context, v *view.View, newest int) error {
+func (c Catalog) Create(ctx context.Context, v *view.View, origin mirror.Origin, newest int) error {
 	return c.changeView(ctx, "create the view "+v.Name, v.Name, func(tx pgx.Tx) error {
 		existing, err := findObjects(ctx, tx, `name = $1`, v.Name)
 		if err != nil {
@@ -94,7 +99,7 @@ func (c Catalog) Create(ctx context.Context, v *view.View, newest int) error {
 				return err
 			}
 		}
-		if err := create(ctx, tx, o, v); err != nil || o.state == mirror.Building {
+		if err := create(ctx, tx, o, v, origin); err != nil || o.state == mirror.Building {
 			return err
 		}
 		// The policies and the revoked grants of a renamed table have gone with it. Its successor must not be more open.
@@ -109,7 +114,7 @@ func (c Catalog) Create(ctx context.Context, v *view.View, newest int) error {
 // renamedAway is true of a retired definition whose table someone has kept under another name.
 const renamedAway = `state = 'retired' AND ` + tableExists + ` AND rows_table IS DISTINCT FROM to_regclass('operator.rows_' || id)`
 
-func create(ctx context.Context, tx pgx.Tx, o objects, v *view.View) error {
+func create(ctx context.Context, tx pgx.Tx, o objects, v *view.View, origin mirror.Origin) error {
 	if err := tx.QueryRow(ctx, `SELECT nextval(pg_get_serial_sequence('operator.views', 'id'))`).Scan(&o.id); err != nil {
 		return err
 	}
@@ -126,9 +131,9 @@ func create(ctx context.Context, tx pgx.Tx, o objects, v *view.View) error {
 		return err
 	}
 	_, err := tx.Exec(ctx, `
-		INSERT INTO operator.views (id, name, resource_type, hash, definition, state, table_schema, table_name, rows_table, objects_version)
-		OVERRIDING SYSTEM VALUE VALUES ($1, $2, $3, $4, $5, $6, $7, $8, to_regclass($9), $10)`,
-		o.id, v.Name, v.Resource, v.Hash(), string(v.Definition), o.state, o.schema, o.table, o.Table(), objectsVersion)
+		INSERT INTO operator.views (id, name, resource_type, hash, definition, state, table_schema, table_name, rows_table, objects_version, origin)
+		OVERRIDING SYSTEM VALUE VALUES ($1, $2, $3, $4, $5, $6, $7, $8, to_regclass($9), $10, $11)`,
+		o.id, v.Name, v.Resource, v.Hash(), string(v.Definition), o.state, o.schema, o.table, o.Table(), objectsVersion, origin.String())
 	return err
 }
 

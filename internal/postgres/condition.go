@@ -47,11 +47,12 @@ func (c Catalog) Definitions(ctx context.Context) ([]mirror.Definition, error) {
 		var seconds float64
 		var text []byte
 		var found *int
-		err = row.Scan(&d.ID, &d.Name, &d.Hash, &d.State, &d.Loaded, &text, &seconds, &found)
+		var origin string
+		err = row.Scan(&d.ID, &d.Name, &d.Hash, &d.State, &origin, &d.Loaded, &text, &seconds, &found)
 		if err != nil || d.State == mirror.Retired {
 			return d, err
 		}
-		d.Unclaimed = report.Seconds(seconds)
+		d.Origin, d.Unclaimed = mirror.ParseOrigin(origin), report.Seconds(seconds)
 		if found != nil {
 			d.Condition, d.Damage = known[*found].condition, known[*found].detail
 		}
@@ -60,7 +61,7 @@ func (c Catalog) Definitions(ctx context.Context) ([]mirror.Definition, error) {
 			d.Condition, d.Damage = mirror.Broken, err.Error()
 		}
 		return d, nil
-	}, `SELECT id, name, hash, state, loaded, definition, extract(epoch FROM now() - claimed_at)::float8, `+worst+` END
+	}, `SELECT id, name, hash, state, origin, loaded, definition, extract(epoch FROM now() - claimed_at)::float8, `+worst+` END
 		FROM operator.views ORDER BY id`)
 	if err != nil {
 		return nil, err
@@ -96,4 +97,16 @@ func (c Catalog) checkColumns(ctx context.Context, definitions []mirror.Definiti
 		d.Condition, d.Damage = mirror.Broken, "its column "+m.Column+" was dropped or altered"
 	}
 	return err
+}
+
+// LiveViews compiles the definitions of the tables that readers see. It changes nothing, not even an empty or older database.
+func (c Catalog) LiveViews(ctx context.Context) ([]*view.View, error) {
+	return peek(ctx, c.DB, "read the views", func(row pgx.CollectableRow) (*view.View, error) {
+		var name string
+		var text []byte
+		if err := row.Scan(&name, &text); err != nil {
+			return nil, err
+		}
+		return view.Compile("the stored definition of "+name, text)
+	}, `SELECT name, definition FROM operator.views WHERE state = 'live' ORDER BY name`)
 }

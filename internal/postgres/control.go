@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/fhiroperator/fhir-operator/internal/report"
+	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
 
 // Control keeps pauses and the audit trail.
@@ -18,25 +19,35 @@ type Control struct{ *DB }
 func (c Control) Pauses(ctx context.Context) (report.Pauses, error) {
 	pauses := report.Pauses{}
 	_, err := query(ctx, c.DB, "read pauses", func(row pgx.CollectableRow) (p report.Pause, err error) {
-		err = row.Scan(&p.Name, &p.Actor, &p.Reason, &p.Since, moment{&p.Until})
-		pauses[p.Name] = p
+		var tag subscriptions.Tag
+		err = row.Scan(&p.Name, &tag.Code, &tag.System, &p.Actor, &p.Reason, &p.Since, moment{&p.Until})
+		p.Tag = tag.String()
+		pauses[p.Key()] = p
 		return p, err
-	}, `SELECT name, actor, reason, since, until FROM operator.pauses WHERE until IS NULL OR until > now()`)
+	}, `SELECT name, code, system, actor, reason, since, until FROM operator.pauses WHERE until IS NULL OR until > now()`)
 	return pauses, err
 }
 
-// Pause holds a job or a Subscription for a time, or until it is resumed if that is zero.
-func (c Control) Pause(ctx context.Context, name, actor, reason string, duration time.Duration) error {
-	return c.exec(ctx, "pause", `
-		INSERT INTO operator.pauses VALUES ($1, $2, $3, now(), now() + nullif($4::interval, '0'))
-		ON CONFLICT (name) DO UPDATE SET actor = excluded.actor, reason = excluded.reason, since = excluded.since, until = excluded.until`,
-		name, actor, reason, duration)
+// Pause holds a job, or a Subscription with its tag, for a time, or until it is resumed if that is zero.
+func (c Control) Pause(ctx context.Context, pause report.Pause, duration time.Duration) error {
+	args := pauseArgs(pause)
+	args["actor"], args["reason"], args["duration"] = pause.Actor, pause.Reason, duration
+	batch := new(pgx.Batch)
+	batch.Queue(`LOCK operator.pauses IN SHARE ROW EXCLUSIVE MODE`)
+	batch.Queue(`DELETE FROM operator.pauses WHERE `+isAbout, args)
+	batch.Queue(`INSERT INTO operator.pauses (name, code, system, actor, reason, until)
+		VALUES (@name, @code, @system, @actor, @reason, now() + nullif(@duration::interval, '0'))`, args)
+	return c.transact(ctx, "pause", func(tx pgx.Tx) error { return tx.SendBatch(ctx, batch).Close() })
 }
 
-// Resume ends a pause, and says whether there was one.
-func (c Control) Resume(ctx context.Context, name string) (bool, error) {
-	ended, err := query(ctx, c.DB, "resume", pgx.RowTo[bool], `DELETE FROM operator.pauses WHERE name = $1 RETURNING until IS NULL OR until > now()`, name)
-	return len(ended) > 0 && ended[0], err
+// Resume ends a pause.
+func (c Control) Resume(ctx context.Context, pause report.Pause) error {
+	return c.exec(ctx, "resume", `DELETE FROM operator.pauses WHERE `+isAbout, pauseArgs(pause))
+}
+
+func pauseArgs(pause report.Pause) pgx.NamedArgs {
+	tag := subscriptions.ParseTag(pause.Tag)
+	return pgx.NamedArgs{"name": pause.Name, "code": tag.Code, "system": tag.System}
 }
 
 // AppendAudit implements audit.Store.

@@ -65,6 +65,9 @@ func (db *DB) Address() string {
 	return fmt.Sprintf("%s:%d/%s", c.Host, c.Port, c.Database)
 }
 
+// UseSchema changes where new views get their tables. It must come before any work on views.
+func (db *DB) UseSchema(schema string) { db.schema = schema }
+
 // Close ends every connection.
 func (db *DB) Close() { db.pool.conns.Close() }
 
@@ -113,6 +116,19 @@ func query[T any](ctx context.Context, db *DB, step string, scan pgx.RowToFunc[T
 		return err
 	})
 	return items, err
+}
+
+// peek is query for commands that must not migrate. A table that does not exist yet has no rows.
+func peek[T any](ctx context.Context, db *DB, step string, scan pgx.RowToFunc[T], sql string) ([]T, error) {
+	var items []T
+	err := db.pool.use(ctx, func(conn *pgxpool.Conn) (err error) {
+		items, err = collect(ctx, conn, scan, sql)
+		return err
+	})
+	if sqlState(err) == undefinedTable {
+		return nil, nil
+	}
+	return items, wrap(step, err)
 }
 
 // transact runs a transaction in which each statement sees what was committed before it. Others may be waiting for its

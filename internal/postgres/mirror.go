@@ -96,7 +96,7 @@ func (m Mirror) NoteCount(ctx context.Context, ids []int, c mirror.Counted) erro
 }
 
 const viewsSQL = `
-	SELECT id, name, resource_type, state = 'live', loaded, checkpoint, greatest(0, extract(epoch FROM now() - checkpoint))::float8,
+	SELECT id, name, resource_type, state = 'live', origin = 'trial', loaded, checkpoint, greatest(0, extract(epoch FROM now() - checkpoint))::float8,
 		history_from IS NOT NULL, counted_at, no_counts, d.withheld, d.held, d.unnamed + cardinality(u.ids), u.ids[:3]
 	FROM operator.views,
 		LATERAL (SELECT coalesce(sum(withheld), 0) withheld, coalesce(sum(held), 0) held, coalesce(sum(unnamed), 0) unnamed
@@ -109,7 +109,7 @@ func (m Mirror) Views(ctx context.Context) ([]report.View, error) {
 	var ids []int
 	views, err := query(ctx, m.DB, "read the views", func(row pgx.CollectableRow) (v report.View, err error) {
 		var id int
-		err = row.Scan(&id, &v.Name, &v.Resource, &v.Live, &v.Loaded, moment{&v.Checkpoint}, &v.LagSeconds,
+		err = row.Scan(&id, &v.Name, &v.Resource, &v.Live, &v.Trial, &v.Loaded, moment{&v.Checkpoint}, &v.LagSeconds,
 			&v.NoHistory, moment{&v.Counted}, &v.NoCounts, &v.Withheld, &v.Held, &v.Unreadable, &v.UnreadableIDs)
 		ids = append(ids, id)
 		return v, err

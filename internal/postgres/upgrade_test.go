@@ -16,6 +16,9 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/mirror"
 	"github.com/fhiroperator/fhir-operator/internal/postgres"
 	"github.com/fhiroperator/fhir-operator/internal/report"
+	"github.com/fhiroperator/fhir-operator/manifests"
+	"github.com/fhiroperator/fhir-operator/reconcile"
+	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
 
 func TestMain(m *testing.M) { pgbed.Main(m) }
@@ -77,6 +80,36 @@ func TestSchema1IsUpgradedInPlace(t *testing.T) {
 	b.SQL(`DELETE FROM operator.erased WHERE digest = operator.digest('Observation', 'o13')`)
 	b.Verify(mirror.VerifyRequest{}, report.Undeclared)
 	b.Equal(b.SQL(`SELECT resource_id FROM bp WHERE patient_id = 'real'`), "o13")
+}
+
+func TestSchema1sPausesAndGapsComeToBelongToTheirTags(t *testing.T) {
+	b := atSchema1(t)
+	b.SQL(`INSERT INTO operator.pauses VALUES ('a', 'on-call', 'by hand', now(), NULL);
+		INSERT INTO operator.sightings VALUES ('a', '7', '2026-01-02Z');
+		INSERT INTO operator.gaps VALUES ('a', '2026-01-01Z', '2026-01-02Z')`)
+	deployments, ledger := postgres.Deployments{DB: b.DB}, postgres.Sightings{DB: b.DB}
+	found, err := deployments.Deployments(t.Context())
+	b.Equal([]any{len(found), err, b.SQL(`SELECT max(version) FROM operator.migrations`)}, []any{0, nil, "1"})
+
+	holds := func(d subscriptions.Declared) string {
+		pauses, err := postgres.Control{DB: b.DB}.Pauses(t.Context())
+		rig.Must(t, err)
+		pause, _ := d.Pause(pauses)
+		gaps, err := ledger.Gaps(t.Context(), d, 9)
+		rig.Must(t, err)
+		return fmt.Sprint(pause.Reason, "|", len(gaps))
+	}
+	before := subscriptions.Declared{Name: "a", Tag: subscriptions.Tag{Code: "t"}}
+	renamed := subscriptions.Declared{Name: "b", Tag: subscriptions.Tag{System: "urn:s", Code: "t"}}
+	namesake := subscriptions.Declared{Name: "a", Tag: subscriptions.Tag{Code: "other"}}
+	b.Equal(holds(before), "by hand|1")
+	deployment := manifests.Deployment{Files: manifests.Folder{}, Settings: map[string]string{}}
+	rig.Must(t, deployments.Record(t.Context(), deployment, []subscriptions.Declared{before}))
+	gone := reconcile.Sighting{Managed: reconcile.Managed{Name: renamed.Name, Tag: renamed.Tag}, At: time.Now()}
+	rig.Must(t, ledger.RecordSightings(t.Context(), []reconcile.Sighting{gone, gone}))
+	b.Equal([]string{holds(renamed), holds(namesake)}, []string{"by hand|2", "|0"})
+	managed, err := ledger.Managed(t.Context())
+	b.Equal([]any{managed, err}, []any{[]reconcile.Managed{{ID: "7", Name: "a"}}, nil})
 }
 
 func TestSchema1CanBeErasedFromBeforeAnySweep(t *testing.T) {

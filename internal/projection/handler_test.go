@@ -11,6 +11,7 @@ import (
 	"github.com/fhiroperator/fhir-operator/dev/pgbed"
 	"github.com/fhiroperator/fhir-operator/dev/rig"
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
+	"github.com/fhiroperator/fhir-operator/internal/mirror"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 )
 
@@ -21,7 +22,7 @@ func put(b *pgbed.Bed, id, status string, systolic int) {
 }
 
 func targets(b *pgbed.Bed) []projection.Target {
-	found, err := b.Mirror.Registry.Targets(b.Context(), b.Views, "Observation")
+	found, err := b.Mirror.Registry.Targets(b.Context(), mirror.Declared{Views: b.Views}, "Observation")
 	rig.Must(b, err)
 	return found
 }

@@ -17,6 +17,10 @@ const (
 	Contested   Kind = "contested"
 	NotHeld     Kind = "not-held"
 	BadCriteria Kind = "bad-criteria"
+	Mismatched  Kind = "mismatched"
+	Unadopted   Kind = "unadopted"
+	Abandoned   Kind = "abandoned"
+	Incomplete  Kind = "incomplete"
 )
 
 // Problems of due events.

@@ -39,6 +39,7 @@ type Run struct {
 	Unfinished bool `json:"unfinished,omitempty"`
 
 	Subscriptions []Subscription `json:"subscriptions,omitempty"`
+	Others        *Others        `json:"undeclared,omitempty"`
 	Coverage      *Coverage      `json:"coverage,omitempty"`
 	Tallies       []Tally        `json:"views,omitempty"`
 	Queues        []Queue        `json:"queues,omitempty"`
@@ -61,6 +62,7 @@ func (r Run) Finish(err error) Run {
 // Abridged keeps only the first changes and problems, for a record that is read often. The log has them all.
 func (r Run) Abridged() Run {
 	const kept = 200
+	r.Others = nil
 	r.Changes, r.Problems = r.Changes[:min(len(r.Changes), kept)], r.Problems[:min(len(r.Problems), kept)]
 	return r
 }
@@ -86,6 +88,7 @@ const (
 	Adopt      Action = "adopt"
 	Reactivate Action = "reactivate"
 	Stop       Action = "stop"
+	Release    Action = "release"
 	Renew      Action = "renew"
 	Subscribe  Action = "subscribe"
 	Resend     Action = "resend"

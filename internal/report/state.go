@@ -13,18 +13,63 @@ type Subscription struct {
 	Criteria string `json:"criteria"`
 	Endpoint string `json:"endpoint"`
 	Queue    string `json:"queue,omitempty"`
-	// Status is the server's, or "missing", or "absent" when it is declared so.
+	// Status is the server's, or "missing", or "absent" when it is declared so, or "unknown".
 	Status string `json:"status"`
 	Copies int    `json:"copies"`
 	// Delivering says that an active copy has the declared criteria and channel.
 	Delivering bool `json:"delivering"`
 }
 
-// The statuses of a Subscription that the server does not have.
+// The statuses of a Subscription that the server does not show.
 const (
 	StatusMissing = "missing"
 	StatusAbsent  = "absent"
+	StatusUnknown = "unknown"
 )
+
+// Others is the live Subscriptions that nothing declares.
+type Others struct {
+	Subscriptions []Other `json:"subscriptions"`
+	// OfPlans counts those that carry one CarePlan's due events, which are not listed.
+	OfPlans int `json:"ofPlans"`
+}
+
+// Lines describes them for people. Nil has none.
+func (o *Others) Lines() (lines []string) {
+	if o == nil {
+		return nil
+	}
+	for _, other := range o.Subscriptions {
+		lines = append(lines, other.String())
+	}
+	if o.OfPlans > 0 {
+		lines = append(lines, Count(o.OfPlans, "Subscription")+" of single CarePlans")
+	}
+	return lines
+}
+
+// Other is one Subscription that nothing declares.
+type Other struct {
+	Resource string `json:"resource"`
+	Status   string `json:"status"`
+	// Selects is its criteria without their values, which may name a patient.
+	Selects  string   `json:"selects"`
+	Endpoint string   `json:"endpoint"`
+	Tags     []string `json:"tags,omitempty"`
+	// Mismatched says that its criteria have a form that HAPI matches wrongly.
+	Mismatched bool `json:"mismatched,omitempty"`
+}
+
+func (o Other) String() string {
+	text := o.Resource + " (" + o.Status + "): " + o.Selects + " -> " + o.Endpoint
+	if len(o.Tags) > 0 {
+		text += ", tagged " + strings.Join(o.Tags, " ")
+	}
+	if o.Mismatched {
+		text += "; HAPI matches its criteria wrongly"
+	}
+	return text
+}
 
 // Coverage counts active CarePlans by the state of their due events. The four states add up to Active.
 type Coverage struct {
@@ -68,6 +113,8 @@ type View struct {
 	// Live is false for a changed definition that is being built beside the live one.
 	Live   bool `json:"live"`
 	Loaded bool `json:"loaded"`
+	// Trial says that a command made it from other manifests than the deployed ones, so nothing keeps it current.
+	Trial bool `json:"trial,omitempty"`
 	// Checkpoint is the server's time up to which every change is stored.
 	Checkpoint time.Time `json:"checkpoint,omitzero"`
 	LagSeconds float64   `json:"lagSeconds"`
@@ -154,13 +201,6 @@ type Queue struct {
 // Subject is what changes and problems call the queue. Its bare name is often a Subscription's too.
 func (q Queue) Subject() string { return "queue " + q.Name }
 
-// Sighting is one look at whether a Subscription was delivering.
-type Sighting struct {
-	Name, ID   string
-	Delivering bool
-	At         time.Time
-}
-
 // Gap runs from the last time a Subscription was seen delivering until it was seen so again, if it has been.
 type Gap struct {
 	Since time.Time `json:"since"`
@@ -169,7 +209,9 @@ type Gap struct {
 
 // Pause keeps the operator's hands off a job or a Subscription.
 type Pause struct {
-	Name   string    `json:"name"`
+	Name string `json:"name"`
+	// Tag is what a Subscription's pause belongs to. Without it, the pause belongs to the name.
+	Tag    string    `json:"tag,omitempty"`
 	Actor  string    `json:"actor"`
 	Reason string    `json:"reason"`
 	Since  time.Time `json:"since"`
@@ -188,7 +230,15 @@ func (p Pause) Problem() Problem {
 	}
 }
 
-// Pauses are the pauses in force, by name.
+// Key tells the pause from every other. A job's is its name.
+func (p Pause) Key() string {
+	if p.Tag == "" {
+		return p.Name
+	}
+	return p.Name + " " + p.Tag
+}
+
+// Pauses are the pauses in force, by Key.
 type Pauses map[string]Pause
 
 // Audit records one write to the FHIR server.

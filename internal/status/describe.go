@@ -10,6 +10,8 @@ import (
 // DescribeView says in a few words where a view stands.
 func DescribeView(v report.View) string {
 	switch {
+	case v.Trial:
+		return "not deployed: only a command updates it"
 	case v.Damage != "":
 		return "damaged"
 	case !v.Live && v.Loaded:

@@ -48,6 +48,9 @@ type Doctor struct {
 	FHIR     *fhir.Client
 	Renewer  *duevents.Renewer
 	Declared []subscriptions.Declared
+	// Watch holds the live Subscriptions against Known.
+	Watch *reconcile.Watch
+	Known reconcile.WatchRequest
 	// Types are those that have a view.
 	Types []string
 	// Database and Queues are nil when they are not configured.
@@ -67,6 +70,7 @@ func (d *Doctor) Run(ctx context.Context) (checks []Check, reached bool) {
 	if reached = d.server(ctx); reached {
 		d.identity(ctx)
 		d.criteria(ctx)
+		d.liveSubscriptions(ctx)
 		d.dueEvents(ctx)
 		for _, resourceType := range d.Types {
 			d.projectable(ctx, resourceType)
@@ -119,20 +123,43 @@ func (d *Doctor) criteria(ctx context.Context) {
 		if declared.Absent {
 			continue
 		}
-		if _, err := reconcile.Try(ctx, d.FHIR, declared.Criteria, true); err != nil {
-			d.add("criteria "+declared.Name, Fail, "correct the criteria, or let this role search "+subscriptions.TypeOf(declared.Criteria), "%v", err)
-		} else {
-			d.add("criteria "+declared.Name, Pass, "", "the server accepts them as a search")
+		name, flaws := "criteria "+declared.Name, declared.Flaws()
+		switch _, err := reconcile.Try(ctx, d.FHIR, declared.Criteria); {
+		case err != nil:
+			d.add(name, Fail, "correct the criteria, or let this role search "+subscriptions.TypeOf(declared.Criteria), "%v", err)
+		case len(flaws) > 0:
+			d.add(name, Fail, "correct the criteria, or set trust_criteria if this server is known to match them", "%s", flaws[0])
+		default:
+			d.add(name, Pass, "", "the server accepts them as a search")
 		}
 	}
-	run := reconcile.CheckCriteria(ctx, d.FHIR)
+}
+
+func (d *Doctor) liveSubscriptions(ctx context.Context) {
+	run := d.Watch.RunOnce(ctx, d.Known)
 	for _, p := range run.Problems {
-		d.add("live criteria", Fail, "have its owner correct "+p.Subject+", or set its status to off on the server", "%s: %s", p.Subject, p.Detail)
+		switch p.Kind {
+		case report.Abandoned:
+			d.add("abandoned", Fail, p.Next, "%s: %s", p.Subject, p.Detail)
+		case report.Incomplete:
+			d.add("live criteria", Fail, "let this role see every Subscription, and mend any that the server cannot load", "%s", p.Detail)
+		default:
+			d.add("live criteria", Fail, "have its owner correct it, or run "+p.Next, "%s: %s", p.Subject, p.Detail)
+		}
 	}
 	if run.Error != "" {
 		d.add("live criteria", Fail, "let this role search every Subscription", "%s", run.Error)
-	} else if len(run.Problems) == 0 {
-		d.add("live criteria", Pass, "", "the server refuses those of no live Subscription")
+	} else if !run.Found(report.BadCriteria) && !run.Found(report.Incomplete) {
+		d.add("live criteria", Pass, "", "no live Subscription has criteria that the server refuses, or that make its matcher fail")
+	}
+	if run.Others == nil {
+		return
+	}
+	for _, other := range run.Others.Subscriptions {
+		d.add("not declared", Warn, "if the operator should keep it, declare it: see operator export", "%s", other)
+	}
+	if run.Others.OfPlans > 0 {
+		d.add("not declared", Pass, "", "%s of single CarePlans", report.Count(run.Others.OfPlans, "Subscription"))
 	}
 }
 
@@ -156,6 +183,8 @@ func (d *Doctor) dueEvents(ctx context.Context) {
 	switch seen, err := d.Renewer.Visibility(ctx); {
 	case err != nil:
 		d.add("visibility", Fail, widen, "%v", err)
+	case seen.Doubt != nil:
+		d.add("visibility", Fail, widen+", and mend any that the server cannot load", "%v", seen.Doubt)
 	case len(seen.Untraceable) > 0:
 		d.add("visibility", Fail, "delete it, move it to another queue, or name one CarePlan in its criteria",
 			"%s sends Tasks to %s and names no single plan", seen.Untraceable[0], d.Renewer.Queue)

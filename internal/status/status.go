@@ -142,7 +142,7 @@ func isKnownBetter(job string, kind report.Kind) bool {
 	switch kind {
 	case report.Paused, report.Unevaluable, report.Lagging, report.Damaged:
 		return true
-	case report.Undeclared, report.Superseded:
+	case report.Undeclared, report.Superseded, report.Unadopted:
 		return job == report.JobVerify
 	case report.Unreadable, report.MassRemoval:
 		return job == report.JobSweep
@@ -186,7 +186,7 @@ func (s *Status) addRun(job Job, run report.Run, paused bool) {
 func (s *Status) judgeViews(maxLag time.Duration) {
 	for _, v := range s.Views {
 		undeclared := slices.ContainsFunc(s.Problems, func(p report.Problem) bool { return p.Kind == report.Undeclared && p.Subject == v.Name })
-		if !v.Live || undeclared {
+		if !v.Live || v.Trial || undeclared {
 			continue
 		}
 		if lag := report.Seconds(v.LagSeconds); v.Loaded && lag > maxLag {

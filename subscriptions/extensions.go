@@ -1,0 +1,174 @@
+package subscriptions
+
+import (
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
+
+	"github.com/fhiroperator/fhir-operator/internal/report"
+)
+
+// Where a Subscription has extensions.
+const (
+	ownExtensions     = "extension"
+	channelExtensions = "channel.extension"
+)
+
+// The extensions that have fields of their own.
+const (
+	deletesExtension = "http://hapifhir.io/fhir/StructureDefinition/subscription-send-delete-messages"
+	markExtension    = "urn:fhir-operator:written-by"
+)
+
+// IsReservedExtension reports whether a manifest may not declare an extension with this URL.
+func IsReservedExtension(url string) bool { return url == deletesExtension || url == markExtension }
+
+// Mark is what a Subscription says of the manifests that last shaped it. It is kept on the server, so that it is known
+// with or without a database.
+type Mark string
+
+// The marks.
+const (
+	Unmarked        Mark = ""
+	MadeByDefaults  Mark = "defaults"
+	EditedByCommand Mark = "command"
+)
+
+// Overrules reports whether a copy that differs was last shaped by another process of the operator, whose edit is no
+// sign of a rival writer.
+func (d Declared) Overrules(live Live) bool { return !d.Default && live.Mark != Unmarked }
+
+// Extension is one FHIR extension.
+type Extension struct {
+	URL string
+	// JSON is the whole of it, written the same way for all that mean the same.
+	JSON string
+	// Secret says that its valueString is never shown.
+	Secret bool
+}
+
+var secretName = regexp.MustCompile(`(?i)(secret|token|password|credential|authorization|key)[^/]*$`)
+
+// NewExtension reads one from valid JSON. Its valueString counts as a secret if its URL ends like one's name.
+func NewExtension(text string) Extension {
+	canonical, _ := json.Marshal(gjson.Parse(text).Value()) // It was JSON before.
+	e := Extension{JSON: string(canonical)}
+	e.URL = gjson.Get(e.JSON, "url").Str
+	e.Secret = secretName.MatchString(e.URL) && gjson.Get(e.JSON, "valueString").Exists()
+	return e
+}
+
+// Kept returns the extension with Keep in place of a secret.
+func (e Extension) Kept() Extension {
+	if e.Secret {
+		e.JSON, _ = sjson.Set(e.JSON, "valueString", Keep)
+	}
+	return e
+}
+
+func (e Extension) isKept() bool { return gjson.Get(e.JSON, "valueString").Str == Keep }
+
+// Extensions is a list of them. A declared list owns the URLs that it has, and leaves all others alone.
+type Extensions []Extension
+
+func withURL(url string) string { return `#(url=="` + url + `")` }
+
+func parseExtensions(list gjson.Result) (extensions Extensions) {
+	for _, item := range list.Array() {
+		if !IsReservedExtension(item.Get("url").Str) {
+			extensions = append(extensions, NewExtension(item.Raw))
+		}
+	}
+	return extensions
+}
+
+func (list Extensions) urls() (urls []string) {
+	for _, e := range list {
+		if !slices.Contains(urls, e.URL) {
+			urls = append(urls, e.URL)
+		}
+	}
+	return urls
+}
+
+func (list Extensions) withURL(url string) (texts []string) {
+	for _, e := range list {
+		if e.URL == url {
+			texts = append(texts, e.JSON)
+		}
+	}
+	return texts
+}
+
+func (list Extensions) isSecret(url string) bool {
+	return slices.ContainsFunc(list, func(e Extension) bool { return e.URL == url && e.Secret })
+}
+
+// resolve fills the kept secrets in from a live list. It is not ok if one cannot be found.
+func (list Extensions) resolve(live Extensions) (resolved Extensions, ok bool) {
+	resolved, unused := slices.Clone(list), slices.Clone(live)
+	for i, e := range list {
+		if !e.isKept() {
+			continue
+		}
+		found := slices.IndexFunc(unused, func(other Extension) bool { return other.URL == e.URL })
+		if found < 0 {
+			return list, false
+		}
+		resolved[i].JSON = unused[found].JSON
+		unused = slices.Delete(unused, found, found+1)
+	}
+	return resolved, true
+}
+
+func (e *edit) correctExtensions(path string, want, have Extensions, held func(field string) bool) {
+	for _, url := range want.urls() {
+		name, before, after := path+" "+url, have.withURL(url), want.withURL(url)
+		if slices.Equal(before, after) || held(name) {
+			continue
+		}
+		e.setExtensions(path, url, after...)
+		secret := want.isSecret(url) || have.isSecret(url)
+		e.fields = append(e.fields, report.Field{Name: name, Before: values(before, secret), After: values(after, secret)})
+	}
+}
+
+// values describes extensions without their URLs.
+func values(texts []string, secret bool) string {
+	shown := make([]string, len(texts))
+	for i, text := range texts {
+		shown[i], _ = sjson.Delete(text, "url")
+		if secret {
+			shown[i] = masked
+		}
+	}
+	return strings.Join(shown, ", ")
+}
+
+// setExtensions replaces those with one URL, and keeps the others as they were written.
+func (e *edit) setExtensions(path, url string, texts ...string) {
+	var list []string
+	for _, item := range gjson.Get(e.json, path).Array() {
+		if item.Get("url").Str != url {
+			list = append(list, item.Raw)
+		}
+	}
+	list = append(list, texts...)
+	if len(list) == 0 {
+		e.set(path, nil)
+		return
+	}
+	e.json, _ = sjson.SetRaw(e.json, path, "["+strings.Join(list, ",")+"]")
+}
+
+func (e *edit) mark(m Mark) {
+	if m == Unmarked {
+		e.setExtensions(ownExtensions, markExtension)
+		return
+	}
+	e.setExtensions(ownExtensions, markExtension, `{"url":"`+markExtension+`","valueCode":"`+string(m)+`"}`)
+}
