@@ -8,11 +8,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/fhiroperator/fhir-operator/internal/input"
 	"github.com/fhiroperator/fhir-operator/internal/view"
+	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
 
 //go:embed base/declarations
@@ -58,6 +60,15 @@ func Read(dir string) (Folder, error) {
 	}
 	return folder, nil
 }
+
+// DefaultSubscriptions returns those of the embedded defaults, which the caller must not change.
+func DefaultSubscriptions() []subscriptions.Declared { return defaultSet().Subscriptions }
+
+var defaultSet = sync.OnceValue(func() Set {
+	folder, _ := Read("") // They are embedded, and a test loads them.
+	set, _ := folder.Parse(NoSecrets)
+	return set
+})
 
 // Secrets says whose channel secrets Parse reads from the environment and from files.
 type Secrets func(owner string) bool

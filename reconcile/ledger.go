@@ -110,8 +110,9 @@ func (p *pass) hadFlaws(ctx context.Context, a *attempt) bool {
 		live, err := subscriptions.ParseLive(e.JSON)
 		return err == nil && live.Carries(d.Tag) && d.AddsNoFlawTo(live.Criteria)
 	})
-	if answer == fhir.NotInHistory {
+	had := answer == fhir.InHistory || answer == fhir.HistoryUnknown && !hasLedger
+	if !had {
 		a.memory.past = neverDelivered
 	}
-	return answer == fhir.InHistory || answer == fhir.HistoryUnknown && !hasLedger
+	return had
 }

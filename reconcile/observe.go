@@ -115,7 +115,7 @@ func declaring(declared []subscriptions.Declared, live subscriptions.Live, excep
 
 // observeMissing adds what matters before a create.
 func (p *pass) observeMissing(ctx context.Context, a *attempt, observed subscriptions.Observed) (subscriptions.Observed, error) {
-	if len(a.declared.Flaws()) > 0 {
+	if len(subscriptions.WithEffect(a.declared.Flaws(), subscriptions.Mismatches)) > 0 {
 		observed.HadFlaws = p.hadFlaws(ctx, a)
 	}
 	if p.Force {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
 	"github.com/fhiroperator/fhir-operator/internal/report"
+	"github.com/fhiroperator/fhir-operator/manifests"
 	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
 
@@ -204,7 +205,7 @@ func (p *pass) advance(ctx context.Context, a *attempt, observed subscriptions.O
 func (p *pass) plan(a *attempt, observed subscriptions.Observed) subscriptions.Plan {
 	options := subscriptions.Options{
 		Adopt: p.Adopt, Force: p.Force, Reactivate: p.Reactivate && !a.reactivated, Command: p.Command,
-		Deadline: p.Deadline, Refusal: a.refusal,
+		Deadline: p.Deadline, Refusal: a.refusal, Defaults: manifests.DefaultSubscriptions(),
 	}
 	var plan subscriptions.Plan
 	switch p.Goal {

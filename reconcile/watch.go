@@ -1,12 +1,12 @@
 package reconcile
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"net/http"
 	"slices"
+	"sync"
 
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
 	"github.com/fhiroperator/fhir-operator/internal/fhirpath"
@@ -62,31 +62,46 @@ func (w *Watch) RunOnce(ctx context.Context, req WatchRequest) report.Run {
 	if doubt := w.inventory.doubt(); doubt != nil {
 		run.Flag(report.Incomplete, "Subscriptions", "some could not be checked: "+doubt.Error(), "operator doctor")
 	}
-	lives := w.inventory.sorted()
 	var refused map[string]bool
 	var err error
 	if !req.TableOnly {
-		refused, err = w.trySearches(ctx, lives)
+		refused, err = w.trySearches(ctx)
 	}
-	managed, _ := readManaged(ctx, w.Ledger) // Without it, the labels still tell of most.
 	run.Others = &report.Others{Subscriptions: []report.Other{}}
+	var notable []listed
+	for _, l := range w.inventory.byID {
+		_, isDeclared := declarationOf(req.Declared, l.sample)
+		isOfPlan := l.forOnePlan && !isDeclared
+		if isOfPlan {
+			run.Others.OfPlans++
+		}
+		if !isOfPlan || l.throws || refused[l.search] {
+			notable = append(notable, l)
+		}
+	}
+	slices.SortFunc(notable, func(a, b listed) int { return subscriptions.First(a.live(), b.live()) })
+	w.judge(ctx, req, notable, refused, &run)
+	return run.Finish(err)
+}
+
+// judge adds what there is to say of each Subscription to the run, and notes the suspects for the next.
+func (w *Watch) judge(ctx context.Context, req WatchRequest, all []listed, refused map[string]bool, run *report.Run) {
+	managed, _ := readManaged(ctx, w.Ledger) // Without it, the labels still tell of most.
 	w.suspects = nil
 	carriers := map[string][]string{}
-	for _, live := range lives {
+	for _, l := range all {
+		live := l.live()
 		d, isDeclared := declarationOf(req.Declared, live)
-		problemsBefore := len(run.Problems)
-		run.Problems = append(run.Problems, judgeCriteria(live, d, refused[searchKey(live)])...)
-		switch {
-		case isDeclared:
-			carriers[d.Name] = append(carriers[d.Name], live.ID)
-		case live.IsForOnePlan() && !live.Labelled:
-			run.Others.OfPlans++
-		default:
+		problems := judgeCriteria(l, d, refused[l.search])
+		if isDeclared {
+			carriers[d.Name] = append(carriers[d.Name], l.id)
+		} else if !l.forOnePlan {
 			run.Others.Subscriptions = append(run.Others.Subscriptions, live.Describe())
-			run.Problems = append(run.Problems, judgeUndeclared(live, managed, req.Reach)...)
+			problems = append(problems, judgeUndeclared(live, managed, req.Reach)...)
 		}
-		if len(run.Problems) > problemsBefore {
-			w.suspects = append(w.suspects, live.ID)
+		if len(problems) > 0 {
+			run.Problems = append(run.Problems, problems...)
+			w.suspects = append(w.suspects, l.id)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(carriers)) {
@@ -94,7 +109,6 @@ func (w *Watch) RunOnce(ctx context.Context, req WatchRequest) report.Run {
 			w.suspects = append(w.suspects, carriers[name]...)
 		}
 	}
-	return run.Finish(err)
 }
 
 func declarationOf(declared []subscriptions.Declared, live subscriptions.Live) (subscriptions.Declared, bool) {
@@ -105,45 +119,35 @@ func declarationOf(declared []subscriptions.Declared, live subscriptions.Live) (
 	return declared[i], true
 }
 
-// searchKey is the same for the criteria of all plans, which differ only in the plan's id.
-func searchKey(live subscriptions.Live) string {
-	if live.IsForOnePlan() {
-		c, _ := subscriptions.ParseCriteria(live.Criteria)
-		return c.Shape()
-	}
-	return live.Criteria
-}
-
-// trySearches returns, by key, the searches that the server refuses. One that fails or hangs keeps no other untried.
-func (w *Watch) trySearches(ctx context.Context, lives []subscriptions.Live) (map[string]bool, error) {
-	var untried []subscriptions.Live
-	refused := map[string]bool{}
-	for _, live := range lives {
-		key := searchKey(live)
-		if _, listed := refused[key]; live.IsOn() && !listed && !w.accepted[key] {
-			refused[key] = false
-			untried = append(untried, live)
+// trySearches returns the searches that the server refuses. A type that fails or hangs keeps no other untried.
+func (w *Watch) trySearches(ctx context.Context) (map[string]bool, error) {
+	refused, byType := map[string]bool{}, map[string][]listed{}
+	for _, l := range w.inventory.byID {
+		if _, isListed := refused[l.search]; isListed || w.accepted[l.search] || !l.live().IsOn() {
+			continue
+		}
+		refused[l.search] = false
+		// HAPI's lists are not searches, and it passes over what it cannot read.
+		if resourceType := subscriptions.TypeOf(l.sample.Criteria); fhirpath.IsResource(resourceType) {
+			byType[resourceType] = append(byType[resourceType], l)
 		}
 	}
-	answers := make([]error, len(untried))
-	failure := parallel.Each(len(untried), untried, func(i int, live subscriptions.Live) error {
-		c, _ := subscriptions.ParseCriteria(live.Criteria) // What it cannot read, HAPI passes over too.
-		if len(c.Types) == 1 && fhirpath.IsResource(c.Types[0]) && len(c.Params) > 0 {
-			_, answers[i] = count(ctx, w.FHIR.Once(), c, false)
+	var mu sync.Mutex
+	try := func(ctx context.Context, _ int, l listed) error {
+		c, _ := subscriptions.ParseCriteria(l.sample.Criteria)
+		_, answer := count(ctx, w.FHIR.Once(), c, false)
+		if answer != nil && !fhir.Rejected(answer) {
+			return fmt.Errorf("try the criteria of %s: %w", l.live().Ref(), answer)
 		}
+		mu.Lock()
+		defer mu.Unlock()
+		refused[l.search] = blamesCriteria(answer)
+		w.accepted[l.search] = !blamesCriteria(answer)
 		return nil
-	})
-	for i, live := range untried {
-		switch answer := answers[i]; {
-		case blamesCriteria(answer):
-			refused[searchKey(live)] = true
-		case answer == nil || fhir.Rejected(answer):
-			w.accepted[searchKey(live)] = true
-		default:
-			failure = cmp.Or(failure, fmt.Errorf("try the criteria of %s: %w", live.Ref(), answer))
-		}
 	}
-	return refused, failure
+	return refused, parallel.Each(len(byType), slices.Sorted(maps.Keys(byType)), func(_ int, resourceType string) error {
+		return parallel.All(ctx, w.FHIR.Concurrency, byType[resourceType], try)
+	})
 }
 
 // blamesCriteria tells a search that the server cannot run from one that this role may not, or that is too long to send.
@@ -152,11 +156,9 @@ func blamesCriteria(answer error) bool {
 }
 
 // judgeCriteria is given the zero declaration for a Subscription that has none.
-func judgeCriteria(live subscriptions.Live, d subscriptions.Declared, refused bool) []report.Problem {
-	throwing := subscriptions.WithEffect(subscriptions.Flaws(live.Criteria), subscriptions.Throws)
-	if d.TrustCriteria && subscriptions.SameCriteria(d.Criteria, live.Criteria) {
-		throwing = nil
-	}
+func judgeCriteria(l listed, d subscriptions.Declared, refused bool) []report.Problem {
+	live := l.live()
+	isTrusted := d.TrustCriteria && subscriptions.SameCriteria(d.Criteria, live.Criteria)
 	c, _ := subscriptions.ParseCriteria(live.Criteria)
 	problem := report.Problem{Kind: report.BadCriteria, Subject: live.Ref(), Next: "operator stop " + live.Ref() + " --reason WHY"}
 	switch {
@@ -164,7 +166,7 @@ func judgeCriteria(live subscriptions.Live, d subscriptions.Declared, refused bo
 		return nil
 	case refused:
 		problem.Detail = "the server refuses its criteria (" + c.Shape() + ") as a search"
-	case len(throwing) > 0:
+	case l.throws && !isTrusted:
 		problem.Detail = "its criteria (" + c.Shape() + ") have a form that makes HAPI's matcher fail"
 	default:
 		return nil

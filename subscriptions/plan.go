@@ -34,6 +34,8 @@ type Options struct {
 	Deadline time.Duration
 	// Contested lists the fields that another writer keeps putting back.
 	Contested []string
+	// Defaults are the embedded ones.
+	Defaults []Declared
 	// KeepEnd leaves an end that the server has cut short.
 	KeepEnd bool
 	// Refusal, if set, is the server's answer to the declared criteria as a search.
@@ -265,7 +267,11 @@ func (p *planner) keep(d Declared, first Live) {
 		action = report.Adopt
 		e.mark(MadeByDefaults)
 		e.fields = append(e.fields, report.Field{Name: "kept by", After: "the embedded defaults"})
-	case d.Default || len(e.fields) == 0:
+	case d.Default:
+	case len(e.fields) == 0 && d.isMetBy(first) && p.defaultsWouldChange(first):
+		e.mark(Unmarked)
+		e.fields = append(e.fields, report.Field{Name: "kept by", Before: "the embedded defaults", After: "these manifests"})
+	case len(e.fields) == 0:
 	case p.Command:
 		e.mark(EditedByCommand)
 	default:
@@ -287,6 +293,13 @@ func (p *planner) keep(d Declared, first Live) {
 	if len(e.fields) > 0 {
 		p.write(action, first, e)
 	}
+}
+
+// defaultsWouldChange is true of a copy that they made, and that someone has since changed by hand.
+func (p *planner) defaultsWouldChange(live Live) bool {
+	return live.Mark == MadeByDefaults && slices.ContainsFunc(p.Defaults, func(d Declared) bool {
+		return live.Carries(d.Tag) && !d.isMetBy(live)
+	})
 }
 
 func (p *planner) isContested(live Live, field string) bool {

@@ -125,6 +125,11 @@ func TestPlan(t *testing.T) {
 		"defaults keep an equal one":       {declared: &byDefault, copies: []Live{live("1", Active), live("2", Active)}, want: "delete 2"},
 		"defaults adopt an equal one":      {declared: &byDefault, copies: []Live{live("1", Active)}, options: Options{Adopt: true}, want: "adopt 1 kept by"},
 
+		"a chosen hand edit is taken from the defaults": {
+			copies: []Live{live("1", Active, marked(MadeByDefaults)...)}, options: Options{Defaults: []Declared{coarse}}, want: "update 1 kept by",
+		},
+		"and what they agree on is not": {copies: []Live{live("1", Active, marked(MadeByDefaults)...)}, options: Options{Defaults: []Declared{byDefault}}},
+
 		"a flaw is not created":             {declared: &coarse, want: "!refused"},
 		"a flaw is not brought in":          {declared: &coarse, copies: []Live{live("1", Active)}, want: "!refused"},
 		"a mismatch is re-created":          {declared: &coarse, observed: Observed{HadFlaws: true}, want: "create"},
