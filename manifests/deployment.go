@@ -123,7 +123,7 @@ func (s Set) clashesWith(d subscriptions.Declared) bool {
 	})
 }
 
-// declaresSame reports whether a folder's set has the deployed views, and one owner's Subscriptions or all.
+// declaresSame reports whether a folder's set has the deployed views and queues, and one owner's Subscriptions or all.
 func (s Set) declaresSame(deployed Set, owner string) bool {
 	written, _ := s.folder.Parse(NoSecrets) // It has loaded once.
 	summarize := func(s Set) (map[string]Entry, map[string]string) {
@@ -138,7 +138,8 @@ func (s Set) declaresSame(deployed Set, owner string) bool {
 	}
 	entries, views := summarize(written)
 	deployedEntries, deployedViews := summarize(deployed)
-	return reflect.DeepEqual(entries, deployedEntries) && maps.Equal(views, deployedViews)
+	sameQueues := owner != "" || slices.Equal(written.Queues, deployed.Queues) // The deployed ones are those of all owners.
+	return sameQueues && reflect.DeepEqual(entries, deployedEntries) && maps.Equal(views, deployedViews)
 }
 
 // WithViews replaces the set's views.

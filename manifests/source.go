@@ -45,6 +45,8 @@ type Provenance struct {
 	Origin Origin
 	// Deployed is the leading record of what is deployed. It is nil if there is none, or if it was not asked for.
 	Deployed *Deployment
+	// Owners are those that have a Deployment of their own.
+	Owners []string
 	// Unknown says why the database could not tell what is deployed.
 	Unknown error
 	// Trial says that a folder declares something else than what is deployed.
@@ -133,7 +135,7 @@ func (src Source) Compare(ctx context.Context, set Set) Set {
 	if len(deployments) == 0 {
 		return set
 	}
-	set.Deployed = &deployments[0]
+	set.Deployed, set.Owners = &deployments[0], owners(deployments)
 	deployed, err := merge(deployments)
 	if set.Origin == FromDefaults {
 		set.Intake = cmp.Or(set.Intake, deployed.Intake)
@@ -154,6 +156,15 @@ func (src Source) deployments(ctx context.Context) ([]Deployment, error) {
 	defer cancel()
 	deployments, err := src.Store.Deployments(ctx)
 	return inForce(deployments), err
+}
+
+func owners(deployments []Deployment) (names []string) {
+	for _, d := range deployments {
+		if d.Owner != "" {
+			names = append(names, d.Owner)
+		}
+	}
+	return names
 }
 
 func (src Source) loadFolder() (Set, error) {
@@ -178,7 +189,7 @@ func (src Source) loadFolder() (Set, error) {
 func (src Source) loadDeployed(deployments []Deployment) (Set, error) {
 	set, err := merge(deployments)
 	set.Intake = cmp.Or(src.Intake, set.Intake)
-	set.Provenance = Provenance{Origin: FromDeployment, Deployed: &deployments[0]}
+	set.Provenance = Provenance{Origin: FromDeployment, Deployed: &deployments[0], Owners: owners(deployments)}
 	if err == nil && src.Check != nil {
 		err = src.Check(set)
 	}

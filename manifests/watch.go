@@ -22,8 +22,9 @@ type Watcher struct {
 
 // outcome is what a load found, in a form that can be compared.
 type outcome struct {
-	set     Set
-	mistake string
+	set      Set
+	settings map[string]string
+	mistake  string
 }
 
 // Watch loads the manifests for the first time. If the folder is bad, it starts with the last that were deployed.
@@ -37,8 +38,12 @@ func outcomeOf(set Set, err error) outcome {
 		return outcome{mistake: err.Error()}
 	}
 	set.Views, set.folder = nil, nil // ViewFiles and the declarations stand for them.
+	var settings map[string]string
+	if set.Origin == FromDeployment {
+		settings = set.Deployed.Settings
+	}
 	set.Provenance = Provenance{Origin: set.Origin}
-	return outcome{set: set}
+	return outcome{set: set, settings: settings}
 }
 
 // Poll loads the manifests again. It acts on a change only when two polls in a row agree, so that a folder that is

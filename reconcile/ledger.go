@@ -43,7 +43,8 @@ func (p *pass) sight(a *attempt, observed subscriptions.Observed) {
 	if a.state.Delivering {
 		a.memory.past = hasDelivered
 	}
-	if p.Ledger == nil || p.Unrecorded || d.Absent || observed.Doubt != nil || d.IsUnadopted(observed.Copies) {
+	isInForce := p.ID == "" && !p.Trial && !d.IsUnadopted(observed.Copies)
+	if p.Ledger == nil || !isInForce || d.Absent || observed.Doubt != nil {
 		return
 	}
 	p.note(Sighting{Managed{a.state.ID, d.Name, d.Tag, d.Criteria}, a.state.Delivering, observed.Now})

@@ -115,6 +115,11 @@ func declaring(declared []subscriptions.Declared, live subscriptions.Live, excep
 
 // observeMissing adds what matters before a create.
 func (p *pass) observeMissing(ctx context.Context, a *attempt, observed subscriptions.Observed) (subscriptions.Observed, error) {
+	if p.Unsure && !p.DryRun {
+		if err := p.checkDefaultsAreInCharge(ctx); err != nil {
+			return observed, err
+		}
+	}
 	if len(subscriptions.WithEffect(a.declared.Flaws(), subscriptions.Mismatches)) > 0 {
 		observed.HadFlaws = p.hadFlaws(ctx, a)
 	}
@@ -124,6 +129,27 @@ func (p *pass) observeMissing(ctx context.Context, a *attempt, observed subscrip
 	twins, err := p.twins(ctx, a.declared)
 	observed.Twins, observed.Doubt = twins.Items, twins.Doubt()
 	return observed, err
+}
+
+// checkDefaultsAreInCharge asks the server what the database cannot say. They are, if they made some of their
+// Subscriptions and all the rest are as they would have made them, or if the server has none at all.
+func (p *pass) checkDefaultsAreInCharge(ctx context.Context) error {
+	observed, err := p.observe(ctx, p.All, p.All)
+	if err != nil {
+		return err
+	}
+	made, unadopted := false, false
+	for i, d := range p.All {
+		unadopted = unadopted || d.IsUnadopted(observed[i].Copies)
+		made = made || slices.ContainsFunc(observed[i].Copies, func(l subscriptions.Live) bool { return l.Mark == subscriptions.MadeByDefaults })
+	}
+	if made && !unadopted {
+		return nil
+	}
+	if count, err := p.FHIR.Count(ctx, fhir.Query{Type: "Subscription", Plain: true}); err != nil || count == 0 {
+		return err
+	}
+	return errors.New("it is not created while the database cannot say what is deployed, since the server shows other work than the embedded defaults'")
 }
 
 // twins finds the undeclared Subscriptions that a new one would make a second route beside.

@@ -52,8 +52,10 @@ type Request struct {
 	DryRun bool
 	// Command says that a person or a script runs this pass, and not the service.
 	Command bool
-	// Unrecorded keeps what the pass sees out of the ledger, because these are not the declarations in force.
-	Unrecorded               bool
+	// Trial says that these are not the deployed declarations, so what the pass sees is kept out of the ledger.
+	Trial bool
+	// Unsure says that these are the embedded defaults only because what is deployed cannot be read.
+	Unsure                   bool
 	Adopt, Force, Reactivate bool
 	// Reason goes into the audit trail.
 	Reason string
@@ -92,7 +94,7 @@ type attempt struct {
 func (r *Reconciler) RunOnce(ctx context.Context, req Request) report.Run {
 	run := report.Start(report.JobReconcile, req.DryRun)
 	if req.ID != "" {
-		req.Declared, req.Unrecorded = []subscriptions.Declared{{Name: "Subscription/" + req.ID}}, true
+		req.Declared = []subscriptions.Declared{{Name: "Subscription/" + req.ID}}
 	}
 	p := pass{Reconciler: r, Request: req, started: run.Started, tasks: newTasks()}
 	for _, d := range req.Declared {
@@ -204,7 +206,7 @@ func (p *pass) advance(ctx context.Context, a *attempt, observed subscriptions.O
 // plan notes a declaration's state and problems as of an observation. While it is paused, its plan is empty.
 func (p *pass) plan(a *attempt, observed subscriptions.Observed) subscriptions.Plan {
 	options := subscriptions.Options{
-		Adopt: p.Adopt, Force: p.Force, Reactivate: p.Reactivate && !a.reactivated, Command: p.Command,
+		Adopt: p.Adopt, Force: p.Force, Reactivate: p.Reactivate && !a.reactivated, Command: p.Command, Trial: p.Trial,
 		Deadline: p.Deadline, Refusal: a.refusal, Defaults: manifests.DefaultSubscriptions(),
 	}
 	var plan subscriptions.Plan

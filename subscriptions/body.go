@@ -52,10 +52,14 @@ func (e *edit) status(before, after string) {
 }
 
 // blank is the start of a new Subscription, which correct then fills in.
-func blank(d Declared) Live {
+func blank(d Declared, trial bool) Live {
+	reason := "Declared as " + d.Name + label
+	if trial {
+		reason = "Declared as " + d.Name + " in a trial of fhir-operator"
+	}
 	body, _ := json.Marshal(models.Subscription{
 		Status: models.SubscriptionStatusRequested,
-		Reason: "Declared as " + d.Name + label,
+		Reason: reason,
 	})
 	return Live{JSON: string(body)}
 }
@@ -113,6 +117,14 @@ func correct(d Declared, live Live, now time.Time, held func(field string) bool)
 func (d Declared) isMetBy(live Live) bool {
 	d, _ = d.resolve(live)
 	return len(correct(d, live, time.Time{}, func(field string) bool { return field == FieldEnd }).fields) == 0
+}
+
+// deliverAlike reports whether two copies have the same criteria, channel and extensions.
+func deliverAlike(a, b Live) bool {
+	declare := func(l Live) Declared {
+		return Declared{Criteria: l.Criteria, Channel: l.Channel, Extensions: l.Extensions}
+	}
+	return declare(a).isMetBy(b) && declare(b).isMetBy(a)
 }
 
 func (d Declared) lifetime() time.Duration {

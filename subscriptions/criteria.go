@@ -78,7 +78,7 @@ func Selecting(types ...string) url.Values {
 }
 
 // resultParameters shape a search's reply, and make no difference to what is delivered.
-var resultParameters = strings.Fields("_format _pretty _count _offset _sort _total _summary _elements _include _revinclude _contained")
+var resultParameters = strings.Fields("_format _pretty _count _offset _sort _total _summary _elements _include _revinclude")
 
 func isResultParameter(name string) bool {
 	name, _, _ = strings.Cut(name, ":")

@@ -47,25 +47,47 @@ type Extension struct {
 	URL string
 	// JSON is the whole of it, written the same way for all that mean the same.
 	JSON string
-	// Secret says that its valueString is never shown.
+	// Secret says that its value is never shown.
 	Secret bool
 }
 
 var secretName = regexp.MustCompile(`(?i)(secret|token|password|credential|authorization|key)[^/]*$`)
 
-// NewExtension reads one from valid JSON. Its valueString counts as a secret if its URL ends like one's name.
+// NewExtension reads one from valid JSON.
 func NewExtension(text string) Extension {
 	canonical, _ := json.Marshal(gjson.Parse(text).Value()) // It was JSON before.
-	e := Extension{JSON: string(canonical)}
-	e.URL = gjson.Get(e.JSON, "url").Str
-	e.Secret = secretName.MatchString(e.URL) && gjson.Get(e.JSON, "valueString").Exists()
-	return e
+	parsed := gjson.ParseBytes(canonical)
+	return Extension{URL: parsed.Get("url").Str, JSON: parsed.Raw, Secret: holdsSecret(parsed, false)}
 }
 
-// Kept returns the extension with Keep in place of a secret.
+// holdsSecret looks for text under a URL that ends like a secret's name, and for an address with what an endpoint's may
+// not show, in an extension and those within it.
+func holdsSecret(extension gjson.Result, underSecretName bool) bool {
+	underSecretName = underSecretName || secretName.MatchString(extension.Get("url").Str)
+	for key, value := range extension.ForEach {
+		switch key.Str {
+		case "extension":
+			if slices.ContainsFunc(value.Array(), func(inner gjson.Result) bool { return holdsSecret(inner, underSecretName) }) {
+				return true
+			}
+		case "url", "id":
+		default:
+			isText := value.Type == gjson.String || value.Type == gjson.JSON
+			hidesPath := key.Str == "valueUrl" && withoutPath(value.Str) != value.Str
+			hidesQuery := key.Str == "valueUri" && withoutCredentials(value.Str) != value.Str
+			if underSecretName && isText || hidesPath || hidesQuery {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// Kept returns the extension, or if it holds a secret, one whose Keep stands for all of it.
 func (e Extension) Kept() Extension {
 	if e.Secret {
-		e.JSON, _ = sjson.Set(e.JSON, "valueString", Keep)
+		text, _ := json.Marshal(map[string]string{"url": e.URL, "valueString": Keep})
+		e.JSON = string(text)
 	}
 	return e
 }

@@ -31,7 +31,7 @@ type Flaw struct {
 
 func (f Flaw) String() string {
 	if f.Instead == "" {
-		return f.Parameter + " " + f.Reason + ": leave it out, and let the application test for it"
+		return f.Parameter + " " + f.Reason + ": leave it out"
 	}
 	return f.Parameter + " " + f.Reason + ": write " + f.Instead
 }
@@ -72,19 +72,29 @@ func Flaws(criteria string) (flaws []Flaw) {
 	if !c.Params.Has("_lastUpdated") {
 		checks = append(checks, systemless, negatedLabels, coarseDate, comparedPeriod, bareNumber)
 	}
-	for _, key := range slices.Sorted(maps.Keys(c.Params)) {
-		name, modifier, _ := strings.Cut(key, ":")
-		for _, value := range c.Params[key] {
-			p := parameter{key: key, name: name, modifier: modifier, value: value, kind: kindOf(c.Types[0], name)}
-			for _, check := range checks {
-				if flaw, found := check(p); found {
-					flaws = append(flaws, flaw)
-					break
-				}
+	all := parameters(c)
+	if slices.ContainsFunc(all, parameter.needsSearch) {
+		checks = append(checks, pageOfOne)
+	}
+	for _, p := range all {
+		for _, check := range checks {
+			if flaw, found := check(p); found {
+				flaws = append(flaws, flaw)
+				break
 			}
 		}
 	}
 	return flaws
+}
+
+func parameters(c Criteria) (all []parameter) {
+	for _, key := range slices.Sorted(maps.Keys(c.Params)) {
+		name, modifier, _ := strings.Cut(key, ":")
+		for _, value := range c.Params[key] {
+			all = append(all, parameter{key: key, name: name, modifier: modifier, value: value, kind: kindOf(c.Types[0], name)})
+		}
+	}
+	return all
 }
 
 //go:embed r4.txt
@@ -122,11 +132,24 @@ func (p parameter) mismatch(reason, instead string) Flaw {
 // searched is the parameter in a form that HAPI does not match in memory, but with a search for each write.
 func (p parameter) searched() string { return p.String() + "&_lastUpdated=gt1970-01-01" }
 
+// needsSearch is false only of a parameter that HAPI is known to match in memory.
+func (p parameter) needsSearch() bool {
+	isPlain := slices.Contains([]string{"token", "reference", "string", "uri"}, p.kind) ||
+		slices.Contains([]string{"_id", "_tag", "_security", "_profile", "_source"}, p.name)
+	return !isResultParameter(p.key) && (!isPlain || p.modifier != "" && p.modifier != "not")
+}
+
+func (p parameter) throws() Flaw {
+	reason := "makes HAPI's matcher fail, so that every Subscription on the type gets each write many times, or never"
+	return Flaw{Effect: Throws, Parameter: p.String(), Reason: reason}
+}
+
 func missing(p parameter) (Flaw, bool) {
 	harmless := p.kind == "composite" || slices.Contains([]string{"_source", "_profile", "_lastUpdated"}, p.name)
-	reason := "makes HAPI's matcher fail, so that every Subscription on the type gets each write many times, or never"
-	return Flaw{Effect: Throws, Parameter: p.String(), Reason: reason}, strings.HasSuffix(p.key, ":missing") && !harmless
+	return p.throws(), strings.HasSuffix(p.key, ":missing") && !harmless
 }
+
+func pageOfOne(p parameter) (Flaw, bool) { return p.throws(), p.key == "_count" && p.value == "1" }
 
 var (
 	variable   = regexp.MustCompile(`\$\{[^}]*\}?|\$\([A-Za-z_]\w*\)|\{\{[^}]*\}*`)

@@ -30,6 +30,8 @@ type Options struct {
 	Adopt, Force, Reactivate bool
 	// Command says that a person or a script runs this pass, and not the service.
 	Command bool
+	// Trial says that the declaration is not the deployed one, so nothing will keep what it creates.
+	Trial bool
 	// Deadline is how long a copy may stay requested before it counts as stuck.
 	Deadline time.Duration
 	// Contested lists the fields that another writer keeps putting back.
@@ -132,6 +134,7 @@ func (p *planner) describe() {
 	if p.d.Channel.Endpoint == "" && len(p.Copies) > 0 {
 		p.State.Endpoint, p.State.Queue = p.d.Channel.Mask(p.Copies[0].Channel.Endpoint), p.Copies[0].Channel.Queue()
 	}
+	p.State.SecretsUnchecked = p.d.hasKept()
 	p.State.Delivering = !p.d.Absent && slices.ContainsFunc(p.Copies, func(l Live) bool {
 		return l.Status == Active && p.d.isMetBy(l)
 	})
@@ -238,7 +241,7 @@ func (p *planner) create() {
 	if !ok || p.refuses(tolerated) {
 		return
 	}
-	e := correct(d, blank(d), p.Now, func(string) bool { return false })
+	e := correct(d, blank(d, p.Trial), p.Now, func(string) bool { return false })
 	e.tag(d.Tag)
 	e.mark(p.origin())
 	p.write(report.Create, Live{}, e)
@@ -320,14 +323,16 @@ func (p *planner) takeOverSystem(e *edit, first Live) {
 
 // removeDuplicates deletes none that may deliver what the first copy does not, until that has been read back as right.
 func (p *planner) removeDuplicates(first Live, duplicates []Live) {
-	asFirst := Declared{Criteria: first.Criteria, Channel: first.Channel, Extensions: first.Extensions}
 	correcting := len(p.Steps) > 0 && !slices.ContainsFunc(p.Problems, func(problem report.Problem) bool {
 		return problem.Kind == report.Contested || problem.Kind == report.Refused
 	})
 	for _, l := range duplicates {
 		deletion := p.deletion(l, "it duplicates "+first.Ref())
 		switch {
-		case p.d.isMetBy(first) || asFirst.isMetBy(l):
+		case p.d.keepsOtherSecrets(first, l):
+			p.flag(report.Conflict, p.command("--manifests DIR"), "%s and %s differ in a secret that these manifests do not have, "+
+				"so both stay and patients may get each message twice", first.Ref(), l.Ref())
+		case p.d.isMetBy(first) || deliverAlike(first, l):
 			p.Steps = append(p.Steps, deletion)
 		case correcting:
 			p.Afterwards = append(p.Afterwards, deletion)

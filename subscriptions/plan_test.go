@@ -61,6 +61,8 @@ func TestPlan(t *testing.T) {
 	absent, lasting := declared, declared
 	absent.Absent, lasting.Lifetime = true, 10*24*time.Hour
 	byDefault, throwing, coarse, trusted, extended := declared, declared, declared, declared, declared
+	withHeader, withKept := declared, declared
+	withHeader.Channel.Headers, withKept.Channel.Headers = []string{"K: v"}, []string{"K: " + Keep}
 	byDefault.Default = true
 	throwing.Criteria, coarse.Criteria = "Task?owner:missing=true", "Task?status=ready&modified=2026"
 	trusted.Criteria, trusted.TrustCriteria = throwing.Criteria, true
@@ -108,6 +110,17 @@ func TestPlan(t *testing.T) {
 		},
 		"and stays while the first is contested": {
 			copies: []Live{live("1", Active, drifted...), live("2", Active)}, options: contested, want: "!contested",
+		},
+		"or while its header is": {
+			declared: &withHeader, copies: []Live{live("1", Active), live("2", Active, "channel.header", []string{"K: v"})},
+			options: Options{Contested: []string{"channel.header"}}, want: "!contested",
+		},
+		"or if only a kept secret could tell them apart": {
+			declared: &withKept, want: "delete 3; !conflict",
+			copies: []Live{
+				live("1", Active, "channel.header", []string{"K: old"}), live("2", Active, "channel.header", []string{"K: v"}),
+				live("3", Active, "channel.header", []string{"K: old"}),
+			},
 		},
 		"a command's edit is no contest": {
 			copies: []Live{live("1", Active, marked(EditedByCommand, drifted...)...)}, options: contested, want: "update 1 criteria",
@@ -215,6 +228,25 @@ func TestAPathIsShownOnlyAsFarAsAManifestSpellsItOut(t *testing.T) {
 	} {
 		if got := (Channel{Endpoint: c[0]}).Mask(c[1]); got != c[2] {
 			t.Errorf("%s, declared as %q: got %s, want %s", c[1], c[0], got, c[2])
+		}
+	}
+}
+
+func TestWhichExtensionsHoldASecret(t *testing.T) {
+	for text, secret := range map[string]bool{
+		`{"url":"urn:a/signing-key","valueBase64Binary":"T0K3N"}`:                     true,
+		`{"url":"urn:a","extension":[{"url":"client-secret","valueString":"T0K3N"}]}`: true,
+		`{"url":"urn:a/credentials","extension":[{"url":"b","valueCode":"T0K3N"}]}`:   true,
+		`{"url":"urn:a","valueUrl":"https://h/hooks/T0K3N"}`:                          true,
+		`{"url":"urn:a","valueUri":"https://h/a?sig=T0K3N"}`:                          true,
+		`{"url":"urn:a","valueUri":"https://h/a"}`:                                    false,
+		`{"url":"urn:a/needs-token","valueBoolean":true}`:                             false,
+		`{"url":"https://keys.example/retry","valueString":"a"}`:                      false,
+	} {
+		e := NewExtension(text)
+		back, _ := Extensions{e.Kept()}.resolve(Extensions{e})
+		if e.Secret != secret || strings.Contains(e.Kept().JSON, "T0K3N") || back[0].JSON != e.JSON {
+			t.Errorf("%s: %+v", text, e.Kept())
 		}
 	}
 }

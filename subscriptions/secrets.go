@@ -2,6 +2,7 @@ package subscriptions
 
 import (
 	"net/url"
+	"reflect"
 	"slices"
 	"strings"
 )
@@ -107,6 +108,19 @@ func maskHeaders(headers []string) string {
 		shown[i] = name + ": " + masked
 	}
 	return strings.Join(shown, ", ")
+}
+
+// hasKept reports whether a declaration leaves a secret to the server, so that it cannot tell a wrong one.
+func (d Declared) hasKept() bool {
+	_, needsNone := d.resolve(Live{})
+	return !needsNone
+}
+
+// keepsOtherSecrets reports whether two copies each have the secrets that a declaration keeps, and not the same.
+func (d Declared) keepsOtherSecrets(a, b Live) bool {
+	fromA, okA := d.resolve(a)
+	fromB, okB := d.resolve(b)
+	return okA && okB && !reflect.DeepEqual(fromA, fromB)
 }
 
 // resolve fills the kept parts of a declaration in from a live copy. It is not ok if one cannot be found.

@@ -44,11 +44,17 @@ type Job struct {
 	Run func(ctx context.Context, part string) report.Run
 }
 
+// Holder is a replica that asks for leases.
+type Holder struct {
+	ID      string
+	Standby bool
+}
+
 // Store keeps leases and the records of runs.
 type Store interface {
-	// Lease takes or extends the leases that are free or the holder's own. It returns their keys, each with the number
-	// of times that an early run has been asked for.
-	Lease(ctx context.Context, holder string, keys []string, ttl time.Duration) (map[string]int64, error)
+	// Lease takes or extends the leases that are free, the holder's own, or a standby's if the holder is none. It returns
+	// their keys, each with the number of times that an early run has been asked for.
+	Lease(ctx context.Context, holder Holder, keys []string, ttl time.Duration) (map[string]int64, error)
 	// Ask asks whoever holds these leases for an early run.
 	Ask(ctx context.Context, keys []string) error
 	Release(ctx context.Context, holder string) error
@@ -63,7 +69,9 @@ type Sweeper struct {
 	Pauses *Pauses
 	// Holder is unique to this process.
 	Holder string
-	Log    *zap.Logger
+	// Standby, if set, says whether this replica is to work only while no other wants to.
+	Standby func() bool
+	Log     *zap.Logger
 
 	workers []*worker
 
@@ -171,7 +179,7 @@ func (s *Sweeper) coordinate(parent context.Context) {
 		err = s.Store.Ask(ctx, asking)
 	}
 	if err == nil {
-		held, err = s.Store.Lease(ctx, s.Holder, keys, leaseTTL)
+		held, err = s.Store.Lease(ctx, Holder{s.Holder, s.Standby != nil && s.Standby()}, keys, leaseTTL)
 	}
 	if parent.Err() != nil {
 		return

@@ -116,7 +116,7 @@ func (f *fakeStore) Pauses(context.Context) (pauses report.Pauses, err error) {
 	return pauses, err
 }
 
-func (f *fakeStore) Lease(_ context.Context, _ string, keys []string, _ time.Duration) (map[string]int64, error) {
+func (f *fakeStore) Lease(_ context.Context, _ Holder, keys []string, _ time.Duration) (map[string]int64, error) {
 	held := map[string]int64{}
 	f.set(func() {
 		for _, key := range keys {

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+
+	"go.uber.org/zap"
 
 	"github.com/fhiroperator/fhir-operator/config"
 	"github.com/fhiroperator/fhir-operator/internal/input"
@@ -74,6 +77,11 @@ func (a *app) inherit(set manifests.Set) error {
 	cfg, err := config.Load(a.flags, set.Deployed.Settings)
 	if err != nil {
 		return err
+	}
+	for _, key := range slices.Sorted(maps.Keys(cfg.Shared)) {
+		if cfg.Shared[key] != a.cfg.Shared[key] {
+			a.log.Info("a setting is taken from the Deployment", zap.String(key, cfg.Shared[key]))
+		}
 	}
 	a.cfg = cfg
 	a.db.UseSchema(cfg.Database.Schema)

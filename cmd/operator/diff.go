@@ -55,6 +55,9 @@ func (a *app) diff(ctx context.Context, _ []string) error {
 		summary = "The diff is not complete"
 	case len(run.Changes)+len(run.Problems) == 0:
 		summary = "No changes: " + report.Count(len(run.Subscriptions), "Subscription") + " as declared"
+		if slices.ContainsFunc(run.Subscriptions, func(s report.Subscription) bool { return s.SecretsUnchecked }) {
+			summary += ", with what ${keep} stands for not checked"
+		}
 	}
 	return cmp.Or(a.print(run, func(p *page) {
 		if a.output == "markdown" {

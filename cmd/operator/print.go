@@ -168,6 +168,9 @@ func subscriptionRows(subs []report.Subscription) (rows [][]string) {
 		if s.ID != "" && s.Name != "Subscription/"+s.ID {
 			row[2] = "Subscription/" + s.ID
 		}
+		if s.SecretsUnchecked {
+			row[3] += " (its secrets are not checked)"
+		}
 		rows = append(rows, row)
 	}
 	return rows

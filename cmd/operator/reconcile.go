@@ -23,6 +23,9 @@ func (a *app) reconcileCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if set.Trial && !set.Deployed.Chosen {
+				a.note("The Deployment runs on the embedded defaults, so it will not put back what these manifests change.")
+			}
 			run := a.force(ctx, set, report.JobReconcile, len(names) == 0, func() report.Run {
 				req.Adopt, req.Force, req.Reactivate = adopt, force, reactivate
 				req.Command, req.Pauses = true, a.pauses.InForce()

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -50,6 +51,8 @@ func (a *app) runCommand() *cobra.Command {
 // daemon is the state of operator run.
 type daemon struct {
 	*app
+	// end stops the process.
+	end       context.CancelCauseFunc
 	dryRun    bool
 	client    *fhir.Client
 	manifests *manifests.Watcher
@@ -74,8 +77,10 @@ func (a *app) newDaemon(ctx context.Context, dryRun bool) (d *daemon, err error)
 	if d.manifests, err = manifests.Watch(ctx, a.source(a.ownSecrets)); err != nil {
 		return nil, err
 	}
-	if err := a.inherit(d.manifests.Current()); err != nil {
-		return nil, err
+	if set := d.manifests.Current(); set.Origin == manifests.FromDeployment { // A record of the defaults may be its own.
+		if err := a.inherit(set); err != nil {
+			return nil, err
+		}
 	}
 	if dryRun { // An observer that took a lease, or rebuilt a view, would change the live system.
 		a.db, a.pauses = nil, nil
@@ -89,6 +94,7 @@ func (a *app) newDaemon(ctx context.Context, dryRun bool) (d *daemon, err error)
 	d.metrics = admin.NewMetrics(d.client.Limit)
 	d.client.Observe = d.metrics.Request
 	d.sweeper = &sweeper.Sweeper{Pauses: a.pauses, Holder: a.actor() + "/" + rand.Text(), Log: a.log}
+	d.sweeper.Standby = func() bool { return d.manifests.Current().Origin != manifests.FromFolder }
 	if a.db != nil {
 		d.sweeper.Store, d.mirror = postgres.Jobs{DB: a.db}, a.mirror(d.client)
 	}
@@ -97,8 +103,8 @@ func (a *app) newDaemon(ctx context.Context, dryRun bool) (d *daemon, err error)
 }
 
 func (d *daemon) run(ctx context.Context) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	ctx, d.end = context.WithCancelCause(ctx)
+	defer d.end(nil)
 	var parts sync.WaitGroup
 	source := d.statusSource(d.sweeper.Jobs)
 	adminServer, err := d.listen("admin.listen", d.cfg.Admin.Listen, admin.Handler(func(ctx context.Context) status.Status {
@@ -140,6 +146,9 @@ func (d *daemon) run(ctx context.Context) error {
 		d.log.Warn("stopped with work in flight, which another replica or the next start takes up")
 		d.closers = nil // They would wait for it.
 	}
+	if cause := context.Cause(ctx); errors.Is(cause, errOtherSettings) {
+		return cause
+	}
 	return nil
 }
 
@@ -175,6 +184,9 @@ func (d *daemon) reload(ctx context.Context) {
 	case changed:
 		d.log.Info("the manifests changed", zap.Stringer("manifests", d.manifests.Current().Provenance))
 		d.recording.bringForward()
+		if d.settingsAreOutdated() {
+			d.end(errOtherSettings)
+		}
 		if d.mirror != nil {
 			d.mirror.Registry.Forget()
 		}

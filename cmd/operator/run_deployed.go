@@ -2,12 +2,15 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/fhiroperator/fhir-operator/config"
 	"github.com/fhiroperator/fhir-operator/internal/mirror"
 	"github.com/fhiroperator/fhir-operator/internal/postgres"
 	"github.com/fhiroperator/fhir-operator/internal/report"
@@ -60,6 +63,18 @@ func (d *daemon) record(ctx context.Context, set manifests.Set) error {
 	ctx, cancel := context.WithTimeout(ctx, recordTimeout)
 	defer cancel()
 	return postgres.Deployments{DB: d.db}.Record(ctx, deployment, set.WithIntake().Subscriptions)
+}
+
+var errOtherSettings = errors.New("the Deployment has other settings than this process started with: start it again")
+
+// settingsAreOutdated is about a process that takes them from the Deployment.
+func (d *daemon) settingsAreOutdated() bool {
+	set := d.manifests.Current()
+	if d.cfg.Manifests != "" || set.Origin != manifests.FromDeployment {
+		return false
+	}
+	cfg, err := config.Load(d.flags, set.Deployed.Settings)
+	return err == nil && !maps.Equal(cfg.Shared, d.cfg.Shared)
 }
 
 // views waits for the database to say what is deployed, before the embedded defaults may add a table to it.

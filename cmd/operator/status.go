@@ -91,7 +91,11 @@ func (a *app) status(ctx context.Context) error {
 		if a.db == nil || errPauses != nil {
 			return nil, errPauses
 		}
-		return postgres.Jobs{DB: a.db}.Jobs(ctx)
+		jobs, err := postgres.Jobs{DB: a.db}.Jobs(ctx)
+		if a.cfg.Owner == "" && len(set.Owners) > 0 {
+			jobs[report.JobReconcile] = status.OfAllOwners(jobs, report.JobReconcile, set.Owners)
+		}
+		return jobs, err
 	}).Read(ctx, fresh, set.Problems()...)
 	s.History = nil
 	return cmp.Or(a.print(s, func(p *page) { p.status(s, a.db != nil) }), verdict(report.Run{Problems: s.Problems}))

@@ -105,7 +105,8 @@ func (a *app) request(ctx context.Context, client *fhir.Client, set manifests.Se
 	}
 	declared, err := set.Select(a.cfg.Owner, names...)
 	return reconcile.Request{
-		Declared: declared, All: set.Subscriptions, Pauses: a.pauses.InForce(), Unrecorded: set.Trial, Reason: a.command,
+		Declared: declared, All: set.Subscriptions, Pauses: a.pauses.InForce(), Reason: a.command,
+		Trial: set.Trial, Unsure: set.Origin == manifests.FromDefaults && set.Unknown != nil,
 	}, err
 }
 

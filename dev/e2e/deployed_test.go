@@ -162,7 +162,9 @@ func TestACommandWithOtherManifestsDoesNotChangeWhatTheDeploymentReports(t *test
 	daemon := b.deploy(pod)
 	before, dir := b.sql(tables), b.declarations()
 	b.writeFile(dir, "messages.yaml", rig.ProjectFile(t, "manifests/examples/messages.yaml"))
+	b.writeFile(dir, "more.yaml", "subscriptions: [{name: extra, tag: extra, criteria: 'Flag?', queue: flags}]")
 	other := b.operator.With("MANIFESTS=" + dir)
+	other.Run(0, "reconcile", "extra")
 	b.equal(kinds(other, "sweep"), `["unadopted"]`)
 	other.Start("verify").Wait()
 	b.contains(b.sql(tables), before, "messages|live")
@@ -243,4 +245,45 @@ func TestWhatNothingDeclaresIsListedAndWhatWasManagedIsReported(t *testing.T) {
 	b.awaitProblems(daemon, "[]")
 	pod.With("DATABASE_URL=").Run(0, "diff")
 	b.equal(b.sql(`SELECT reason FROM operator.audit WHERE change->>'action' = 'release' ORDER BY id`), "it is theirs again it is an experiment")
+}
+
+func TestARunFromALaptopGivesWayToTheDeployment(t *testing.T) {
+	b := onHAPI(t)
+	pod := func(replacements ...string) rig.Operator {
+		return b.operator.With("MANIFESTS="+b.declarations(append(replacements, "queue: fhir-events", "absent: true")...), "RECHECK=100ms")
+	}
+	b.deploy(pod()).Terminate()
+	b.writes()
+	cutOff := b.operator.With(databaseDown).Serve()
+	cutOff.AwaitLog("it is not created while the database cannot say what is deployed")
+	cutOff.Terminate()
+	b.equal(b.writes(), []string{})
+
+	laptop := b.operator.With("ACTOR=laptop").Serve()
+	rig.Eventually(t, "the laptop has the jobs", func() bool { return b.sql(`SELECT bool_and(holder LIKE 'laptop/%') FROM operator.leases`) == "t" })
+	b.deploy(pod("medium=whatsapp", "medium=sms").With("RENEW_WINDOW=10d"))
+	rig.Eventually(t, "the rollout has happened", func() bool {
+		return strings.Contains(b.managed("sidecar-cr-events").Get("criteria").Str, "medium=sms")
+	})
+	b.contains(laptop.Expect(2).Log(), "the Deployment has other settings")
+}
+
+func TestALaptopSeesEachOwnersDeployment(t *testing.T) {
+	b, _ := inMemory(t)
+	for _, owner := range []string{"sidecar", "projo"} {
+		daemon := b.operator.With("OWNER="+owner, "RENEW_WINDOW=2d").Serve()
+		rig.Eventually(t, "its pass is recorded", func() bool {
+			return b.sql(`SELECT to_regclass('operator.jobs') IS NOT NULL`) == "t" &&
+				b.sql(`SELECT count(last_success) FROM operator.jobs WHERE job = 'reconcile/`+owner+`'`) == "1"
+		})
+		daemon.Terminate()
+	}
+	b.operator.Run(0, "status")
+	b.sql(`UPDATE operator.jobs SET last_success = now() - interval '1 day' WHERE job = 'reconcile/projo'`)
+	b.equal(kinds(b.operator, "status"), `["overdue"]`)
+
+	b.operator.Serve()
+	rig.Eventually(t, "a setting that is taken away is gone", func() bool {
+		return b.sql(`SELECT owner, settings->>'renew.window' FROM operator.deployments`) == "|30d"
+	})
 }

@@ -12,7 +12,7 @@ func quickForms() []string {
 	return append(on("Observation", `
 		code=a code=urn:s|a code=|a code:not=a,b _id:not=t1 _security:not=urn:s|a,urn:z|a subject=Patient/p1 subject.family=smith
 		date=2026-06 date=2026-06-15 date=ge2026-06-15T10:30Z value-quantity=5 value-quantity=5.04 status=amended&_format=xml
-		subject:missing=false`),
+		subject:missing=false status=amended&_lastUpdated=gt2020&_count=1`),
 		"RiskAssessment?probability=0.5", "CarePlan?date=ge2026-06-15", "[CarePlan,RiskAssessment]")
 }
 
@@ -28,7 +28,8 @@ func allForms() []string {
 		value-string=hello,say value-string:exact=hello value-string:contains=ello value-string:text=hello
 
 		subject=p1 subject:Patient=p1 subject:Group=p1 patient=p1 subject=Patient/p1,Group/g1 subject=Patient/p1/_history/1
-		subject:identifier=urn:i|v1 subject.identifier=urn:i|v1 subject:Patient.family=smith _has:Observation:has-member:status=final
+		subject:identifier=urn:i|v1 subject.identifier=urn:i|v1 subject:Patient.family=smith subject.family=smith&_count=1
+		_has:Observation:has-member:status=final
 
 		_id=t1 _id=t1,t2 _id=t1&_lastUpdated=gt2020 _id:not=t1&_lastUpdated=gt2020
 		_tag=a _tag=urn:s|a _tag=|a _tag:not=a _tag:not=urn:s|a _tag=urn:s|a,urn:s|b _tag:not=urn:s|a&_tag:not=urn:s|b
@@ -41,8 +42,8 @@ func allForms() []string {
 		value-quantity=5.0 value-quantity=120 value-quantity=5|http://unitsofmeasure.org|mg value-quantity=5||mg
 		value-quantity=gt4|http://unitsofmeasure.org|mg date=ge2026-06-15&date=lt2026-06-16`)...)
 	for _, result := range strings.Fields(`_format=json _pretty=true _count=1 _offset=0 _sort=date _total=accurate _summary=true
-		_elements=id _include=Observation:subject _revinclude=Provenance:target _contained=false`) {
-		forms = append(forms, "Observation?status=amended&"+result)
+		_elements=id _include=Observation:subject _revinclude=Provenance:target _count=0 _count=2 _summary=count`) {
+		forms = append(forms, "Observation?status=amended&"+result, "Observation?status=amended&_lastUpdated=gt2020&"+result)
 	}
 	for _, prefix := range []string{"", "eq", "ne", "gt", "lt", "ge", "le", "sa", "eb", "ap"} {
 		forms = append(forms, "Observation?value-quantity="+prefix+"5", "RiskAssessment?probability="+prefix+"0.5", "CarePlan?date="+prefix+"2026-06-15")

@@ -7,13 +7,14 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/fhiroperator/fhir-operator/internal/report"
+	"github.com/fhiroperator/fhir-operator/sweeper"
 )
 
 // Jobs is the sweeper.Store.
 type Jobs struct{ *DB }
 
 // Lease implements sweeper.Store.
-func (j Jobs) Lease(ctx context.Context, holder string, keys []string, ttl time.Duration) (map[string]int64, error) {
+func (j Jobs) Lease(ctx context.Context, holder sweeper.Holder, keys []string, ttl time.Duration) (map[string]int64, error) {
 	held := map[string]int64{}
 	_, err := query(ctx, j.DB, "take leases", func(row pgx.CollectableRow) (key string, err error) {
 		var asked int64
@@ -21,9 +22,10 @@ func (j Jobs) Lease(ctx context.Context, holder string, keys []string, ttl time.
 		held[key] = asked
 		return key, err
 	}, `
-		INSERT INTO operator.leases AS l SELECT job, $1, now() + $3::interval FROM unnest($2::text[]) job ORDER BY job
-		ON CONFLICT (job) DO UPDATE SET holder = excluded.holder, expires = excluded.expires WHERE l.holder = excluded.holder OR l.expires < now()
-		RETURNING job, asked`, holder, keys, ttl)
+		INSERT INTO operator.leases AS l (job, holder, expires, standby) SELECT job, $1, now() + $3::interval, $4 FROM unnest($2::text[]) job ORDER BY job
+		ON CONFLICT (job) DO UPDATE SET holder = excluded.holder, expires = excluded.expires, standby = excluded.standby
+		WHERE l.holder = excluded.holder OR l.expires < now() OR l.standby AND NOT excluded.standby
+		RETURNING job, asked`, holder.ID, keys, ttl, holder.Standby)
 	return held, err
 }
 

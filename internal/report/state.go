@@ -18,6 +18,8 @@ type Subscription struct {
 	Copies int    `json:"copies"`
 	// Delivering says that an active copy has the declared criteria and channel.
 	Delivering bool `json:"delivering"`
+	// SecretsUnchecked says that the declaration has ${keep}, which any value meets.
+	SecretsUnchecked bool `json:"secretsUnchecked,omitempty"`
 }
 
 // The statuses of a Subscription that the server does not show.

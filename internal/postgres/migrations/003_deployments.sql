@@ -32,3 +32,6 @@ CREATE TABLE operator.managed (
     criteria        text NOT NULL
 );
 INSERT INTO operator.managed SELECT subscription_id, name, '', '', '' FROM operator.sightings ORDER BY delivering_at DESC ON CONFLICT DO NOTHING;
+
+-- A holder that has no manifests of its own gives way to one that has.
+ALTER TABLE operator.leases ADD standby boolean NOT NULL DEFAULT false;
