@@ -124,3 +124,17 @@ func TestACopyIsNotTouchedWhileItActivates(t *testing.T) {
 		w.only()
 	})
 }
+
+func TestAWatchDoesNotReportWhatHasBeenDeleted(t *testing.T) {
+	inWorld(t, func(w *world) {
+		id := w.pass(1, "").Subscriptions[0].ID
+		watch := reconcile.Watch{FHIR: w.Client()}
+		declared := reconcile.WatchRequest{Declared: []subscriptions.Declared{w.declared}}
+		before := watch.RunOnce(w.Context(), declared)
+		w.FHIR.OK("DELETE", "Subscription/"+id, "")
+		after := watch.RunOnce(w.Context(), reconcile.WatchRequest{})
+		if before.Error+after.Error != "" || len(before.Problems)+len(after.Problems) > 0 {
+			w.Errorf("%+v, then %+v", before, after)
+		}
+	})
+}

@@ -52,6 +52,17 @@ type WatchRequest struct {
 // RunOnce reports the criteria that break every delivery and the Subscriptions that are no longer managed, and lists
 // those that nothing declares.
 func (w *Watch) RunOnce(ctx context.Context, req WatchRequest) report.Run {
+	reread, isPartial := w.suspects, !w.inventory.isStale()
+	run := w.look(ctx, req)
+	// A new suspect may be known only from an earlier run, and have been deleted since.
+	hasNew := slices.ContainsFunc(w.suspects, func(id string) bool { return !slices.Contains(reread, id) })
+	if isPartial && hasNew && run.Error == "" {
+		return w.look(ctx, req)
+	}
+	return run
+}
+
+func (w *Watch) look(ctx context.Context, req WatchRequest) report.Run {
 	run := report.Start(report.JobCriteria, false)
 	if w.inventory.isStale() {
 		w.accepted = map[string]bool{}
