@@ -5,7 +5,7 @@ LINT     = .dev/bin/golangci-lint
 HAPI     = dev/hapi/target/built
 AZURITE  = .dev/azurite/node_modules/azurite/package.json
 
-.PHONY: build demo test tests lint setup programs stack stack-down bench matcher soak chaos fuzz kube dist clean
+.PHONY: build demo test tests lint fmt setup programs stack stack-down bench matcher soak chaos fuzz kube dist clean
 
 build:
 	$(BUILD) -o bin/operator ./cmd/operator
@@ -25,6 +25,9 @@ lint: $(LINT)
 	@test -z "$$(gofmt -l cmd config dev duevents internal manifests reconcile subscriptions sweeper | tee /dev/stderr)"
 	go vet ./...
 	$(LINT) run ./...
+
+fmt: $(LINT)
+	$(LINT) fmt ./...
 
 setup: $(HAPI) $(AZURITE)
 

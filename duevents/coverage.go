@@ -12,7 +12,7 @@ import (
 // assess returns what is wrong with a plan's due events, if anything, and when they end.
 func (r *Renewer) assess(plan *plan, now, clock time.Time) (problem report.Problem, end time.Time) {
 	describe := func(kind report.Kind, next, format string, args ...any) report.Problem {
-		return report.Problem{Kind: kind, Subject: plan.ref(), Detail: fmt.Sprintf(format, args...), Next: next + " " + plan.ref()}
+		return report.Problem{Kind: kind, Subject: report.OfResource(plan.ref()), Detail: fmt.Sprintf(format, args...), Next: next + " " + plan.ref()}
 	}
 	subs := plan.delivering(now)
 	obstacle, obstructed := plan.obstacle(now)
@@ -70,7 +70,7 @@ func (p *pass) reportCoverage() {
 		}
 	}
 	if clamped > 0 {
-		p.run.Flag(report.Clamped, "due events", fmt.Sprintf("for %s the server granted less than renew.window: they are renewed in time, "+
+		p.flag(report.Clamped, report.OfArea("due events"), fmt.Sprintf("for %s the server granted less than renew.window: they are renewed in time, "+
 			"and lowering renew.window to what it grants ends this report", report.Count(clamped, "plan")), "operator renew --dry-run")
 	}
 	p.run.Coverage = coverage
@@ -79,11 +79,11 @@ func (p *pass) reportCoverage() {
 
 func (p *pass) reportListings() {
 	for _, id := range p.damaged {
-		p.run.Flag(report.Unreadable, "CarePlan/"+cmp.Or(id, "?"),
+		p.flag(report.Unreadable, report.OfResource("CarePlan/"+cmp.Or(id, "?")),
 			"the server cannot load it, so its due events are not renewed: write it again, or mend it on the server", "operator renew")
 	}
 	if doubt := p.doubt(); doubt != nil {
-		p.run.Flag(report.Incomplete, "due events",
+		p.flag(report.Incomplete, report.OfArea("due events"),
 			doubt.Error()+", so only what was listed is renewed, and nothing is subscribed or deleted", "operator doctor")
 	}
 }
@@ -91,7 +91,7 @@ func (p *pass) reportListings() {
 func (p *pass) reportUnsupported() {
 	p.run.Coverage = &report.Coverage{Active: len(p.plans), Uncovered: len(p.plans), Unsupported: true}
 	if len(p.plans) > 0 {
-		p.run.Flag(report.Unsupported, "due events", "the server lacks $subscribe-due-events and $renew-due-events, so "+
+		p.flag(report.Unsupported, report.OfArea("due events"), "the server lacks $subscribe-due-events and $renew-due-events, so "+
 			report.Count(len(p.plans), "active plan")+" cannot be renewed", "operator doctor")
 	}
 }

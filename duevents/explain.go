@@ -58,7 +58,7 @@ func (r *Renewer) Explain(ctx context.Context, id string) (Explanation, error) {
 	}
 	if doubt := s.doubt(); doubt != nil {
 		e.Problems = append(e.Problems, report.Problem{
-			Kind: report.Incomplete, Subject: p.ref(), Detail: "it may have a Subscription that was not listed: " + doubt.Error(), Next: "operator doctor",
+			Kind: report.Incomplete, Subject: report.OfResource(p.ref()), Detail: "it may have a Subscription that was not listed: " + doubt.Error(), Next: "operator doctor",
 		})
 	}
 	q := fhir.Query{Type: "Task", Params: url.Values{"based-on": {p.ref()}, "status": {"draft,requested,received,accepted,ready"}}}

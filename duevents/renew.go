@@ -61,7 +61,7 @@ func (r renewal) change(end time.Time) report.Change {
 	if !r.before.IsZero() {
 		field.Before = report.Time(r.before)
 	}
-	return report.Change{Action: report.Renew, Subject: r.plan.ref(), Resource: r.plan.ref(), Fields: []report.Field{field}}
+	return report.Change{Action: report.Renew, Subject: report.OfResource(r.plan.ref()), Resource: r.plan.ref(), Fields: []report.Field{field}}
 }
 
 func (p *pass) renew(ctx context.Context) error {

@@ -125,5 +125,9 @@ func (r *Renewer) progress(step string, total int) func(done int) {
 }
 
 func (p *pass) note(plan *plan, kind report.Kind, detail, next string) {
-	p.notes[plan.id] = report.Problem{Kind: kind, Subject: plan.ref(), Detail: detail, Next: next}
+	p.notes[plan.id] = report.Problem{Kind: kind, Subject: report.OfResource(plan.ref()), Detail: detail, Next: next}
+}
+
+func (p *pass) flag(kind report.Kind, subject report.Subject, detail, next string) {
+	p.run.Flag(kind.About(subject, "%s", detail).WithNext(next))
 }

@@ -59,7 +59,7 @@ func (p *pass) subscribe(ctx context.Context) error {
 	progress, lookedInHistory := p.progress("subscribing", len(bare)), false
 	for i, plan := range bare {
 		if len(p.untraceable) > 0 {
-			p.run.Flag(report.Untraceable, p.untraceable[0],
+			p.flag(report.Untraceable, report.OfResource(p.untraceable[0]),
 				fmt.Sprintf("nothing is subscribed while %s on %s cannot be traced to a plan", report.Count(len(p.untraceable), "Task Subscription"), p.Queue), "operator doctor")
 			return nil
 		}
@@ -69,7 +69,7 @@ func (p *pass) subscribe(ctx context.Context) error {
 		if p.mayBeHidden(plan) && !lookedInHistory {
 			p.seesSubscriptions, lookedInHistory = p.historyShowsSubscriptions(ctx), true
 		}
-		change := report.Change{Action: report.Subscribe, Subject: plan.ref(), Resource: plan.ref(), Fields: []report.Field{{Name: "end", After: report.Time(end)}}}
+		change := report.Change{Action: report.Subscribe, Subject: report.OfResource(plan.ref()), Resource: plan.ref(), Fields: []report.Field{{Name: "end", After: report.Time(end)}}}
 		switch {
 		case p.DryRun:
 			p.run.Changes = append(p.run.Changes, change)

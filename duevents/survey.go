@@ -162,7 +162,7 @@ func (r *Renewer) narrow(ctx context.Context, s *survey, ids []string) error {
 
 // taskSubscriptions finds those that may send Tasks: all of them, or those changed since a time.
 func taskSubscriptions(since time.Time) fhir.Query {
-	q := fhir.Query{Type: "Subscription", Params: subscriptions.Selecting("Task"), Plain: true}
+	q := fhir.Query{Type: "Subscription", Params: subscriptions.Selecting("Task"), Diagnostics: fhir.QuoteDiagnostics}
 	if !since.IsZero() {
 		q.Params.Set("_lastUpdated", "ge"+fhir.Instant(since))
 	}

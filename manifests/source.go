@@ -79,7 +79,7 @@ func (p Provenance) Problems() []report.Problem {
 	if p.Origin == FromDeployment {
 		detail = "the last good ones stay in force: " + detail
 	}
-	return []report.Problem{{Kind: report.BadManifest, Subject: "manifests", Detail: detail, Next: "operator validate"}}
+	return []report.Problem{report.BadManifest.About(report.OfArea("manifests"), "%s", detail)}
 }
 
 // Load returns the folder or, without one, what is deployed. A folder's error may come with a part of it, as from Parse.

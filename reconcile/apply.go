@@ -25,15 +25,15 @@ func Try(ctx context.Context, client *fhir.Client, criteria string) (*int, error
 	if err != nil {
 		return nil, err
 	}
-	return count(ctx, client, c, true)
+	return count(ctx, client, c, fhir.QuoteDiagnostics)
 }
 
 // count gives up after the time that one request may take, so that a type that hangs is not asked over and over.
-func count(ctx context.Context, client *fhir.Client, c subscriptions.Criteria, plain bool) (*int, error) {
+func count(ctx context.Context, client *fhir.Client, c subscriptions.Criteria, diagnostics fhir.Diagnostics) (*int, error) {
 	var sum *int
 	for _, search := range c.Searches() {
 		ctx, cancel := context.WithTimeout(ctx, client.Timeout)
-		n, err := client.Count(ctx, fhir.Query{Type: search.Type, Params: search.Params, Plain: plain})
+		n, err := client.Count(ctx, fhir.Query{Type: search.Type, Params: search.Params, Diagnostics: diagnostics})
 		cancel()
 		if err != nil || n < 0 {
 			return nil, err
@@ -68,7 +68,7 @@ func (p *pass) describe(ctx context.Context, a *attempt, steps []subscriptions.S
 		if criteria, changed := field(change, subscriptions.FieldCriteria); changed && ok {
 			change.Matches = &report.Matches{After: after}
 			if before, err := subscriptions.ParseCriteria(criteria.Before); err == nil {
-				change.Matches.Before, _ = count(ctx, p.FHIR, before, false) // The old ones may well be bad.
+				change.Matches.Before, _ = count(ctx, p.FHIR, before, fhir.WithholdDiagnostics) // The old ones may well be bad.
 			}
 		}
 		a.changes = append(a.changes, change)
@@ -103,7 +103,10 @@ func (p *pass) apply(ctx context.Context, a *attempt, steps []subscriptions.Step
 
 // write is not done when another writer has already created the Subscription.
 func (p *pass) write(ctx context.Context, d subscriptions.Declared, step subscriptions.Step) (done bool, err error) {
-	intent := fhir.Intent{Reason: p.Reason, Change: step.Change, Plain: d.HoldsNoSecret(step.Target)}
+	intent := fhir.Intent{Reason: p.Reason, Change: step.Change}
+	if d.HoldsNoSecret(step.Target) {
+		intent.Diagnostics = fhir.QuoteDiagnostics
+	}
 	switch step.Change.Action {
 	case report.Create:
 		return p.FHIR.CreateSubscription(ctx, step.Body, url.Values{"_tag": {d.Tag.String()}}.Encode(), intent)

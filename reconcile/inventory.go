@@ -111,7 +111,7 @@ func (v *inventory) add(all []listed) {
 }
 
 func (v *inventory) list(ctx context.Context, client *fhir.Client, params url.Values) (fhir.Listing[listed], error) {
-	q := fhir.Query{Type: "Subscription", Params: params, Plain: true}
+	q := fhir.Query{Type: "Subscription", Params: params, Diagnostics: fhir.QuoteDiagnostics}
 	listing, err := fhir.List(ctx, client, q, func(e fhir.Entry) (listed, error) {
 		live, err := subscriptions.ParseLive(e.JSON)
 		live = live.Brief()

@@ -87,7 +87,7 @@ func (r *Reconciler) Resend(ctx context.Context, d subscriptions.Declared, gap r
 			parameters[i] = models.ParametersParameter{Name: "resourceId", ValueUri: &batch[i]}
 		}
 		target := live.Ref()
-		intent := fhir.Intent{Reason: reason, Change: report.Change{Action: report.Resend, Subject: d.Name, Resource: target, Notes: batch}}
+		intent := fhir.Intent{Reason: reason, Change: report.Change{Action: report.Resend, Subject: report.OfSubscription(d.Name), Resource: target, Notes: batch}}
 		if err := r.FHIR.Call(ctx, target, fhir.OpTrigger, parameters, intent); err != nil {
 			return sent, fmt.Errorf("%s may or may not have been sent: %w", strings.Join(batch, " "), err)
 		}

@@ -17,7 +17,7 @@ const tagsPerSearch = 40
 
 // List returns the Subscriptions that a search finds.
 func List(ctx context.Context, client *fhir.Client, params url.Values) (fhir.Listing[subscriptions.Live], error) {
-	q := fhir.Query{Type: "Subscription", Params: params, Plain: true}
+	q := fhir.Query{Type: "Subscription", Params: params, Diagnostics: fhir.QuoteDiagnostics}
 	return fhir.List(ctx, client, q, func(e fhir.Entry) (subscriptions.Live, error) { return subscriptions.ParseLive(e.JSON) }, nil)
 }
 
@@ -146,7 +146,7 @@ func (p *pass) checkDefaultsAreInCharge(ctx context.Context) error {
 	if made && !unadopted {
 		return nil
 	}
-	if count, err := p.FHIR.Count(ctx, fhir.Query{Type: "Subscription", Plain: true}); err != nil || count == 0 {
+	if count, err := p.FHIR.Count(ctx, fhir.Query{Type: "Subscription", Diagnostics: fhir.QuoteDiagnostics}); err != nil || count == 0 {
 		return err
 	}
 	return errors.New("it is not created while the database cannot say what is deployed, since the server shows other work than the embedded defaults'")

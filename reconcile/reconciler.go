@@ -194,7 +194,7 @@ func (p *pass) advance(ctx context.Context, a *attempt, observed subscriptions.O
 	case plan.Waiting && time.Since(p.started) < 2*p.Deadline:
 		return awaited
 	case plan.Waiting || len(plan.Steps) > 0 && a.rounds == maxRounds:
-		a.flag(report.NotHeld, "it keeps changing as fast as it is put right: another writer may be at work", "operator diff")
+		a.flag(report.NotHeld, "it keeps changing as fast as it is put right: another writer may be at work")
 	case len(plan.Steps) > 0:
 		a.rounds++
 		p.tasks.start(a, func() { p.apply(ctx, a, plan.Steps) })
@@ -223,7 +223,7 @@ func (p *pass) plan(a *attempt, observed subscriptions.Observed) subscriptions.P
 	}
 	a.state, a.problems = &plan.State, plan.Problems
 	if options.KeepEnd {
-		a.flag(report.Clamped, "the server grants a shorter end than was asked for, so it is extended more often", "operator export")
+		a.flag(report.Clamped, "the server grants a shorter end than was asked for, so it is extended more often")
 	}
 	if pause, paused := a.declared.Pause(p.Pauses); paused {
 		a.problems = []report.Problem{pause.Problem()}
@@ -232,6 +232,6 @@ func (p *pass) plan(a *attempt, observed subscriptions.Observed) subscriptions.P
 	return plan
 }
 
-func (a *attempt) flag(kind report.Kind, detail, next string) {
-	a.problems = append(a.problems, report.Problem{Kind: kind, Subject: a.declared.Name, Detail: detail, Next: next})
+func (a *attempt) flag(kind report.Kind, detail string) {
+	a.problems = append(a.problems, kind.About(report.OfSubscription(a.declared.Name), "%s", detail))
 }

@@ -71,7 +71,7 @@ func (w *Watch) look(ctx context.Context, req WatchRequest) report.Run {
 		return run.Finish(err)
 	}
 	if doubt := w.inventory.doubt(); doubt != nil {
-		run.Flag(report.Incomplete, "Subscriptions", "some could not be checked: "+doubt.Error(), "operator doctor")
+		run.Flag(report.Incomplete.About(report.OfArea("Subscriptions"), "some could not be checked: %v", doubt))
 	}
 	var refused map[string]bool
 	var err error
@@ -146,7 +146,7 @@ func (w *Watch) trySearches(ctx context.Context) (map[string]bool, error) {
 	var mu sync.Mutex
 	try := func(ctx context.Context, _ int, l listed) error {
 		c, _ := subscriptions.ParseCriteria(l.sample.Criteria)
-		_, answer := count(ctx, w.FHIR.Once(), c, false)
+		_, answer := count(ctx, w.FHIR.Once(), c, fhir.WithholdDiagnostics)
 		if answer != nil && !fhir.Rejected(answer) {
 			return fmt.Errorf("try the criteria of %s: %w", l.live().Ref(), answer)
 		}
@@ -171,19 +171,19 @@ func judgeCriteria(l listed, d subscriptions.Declared, refused bool) []report.Pr
 	live := l.live()
 	isTrusted := d.TrustCriteria && subscriptions.SameCriteria(d.Criteria, live.Criteria)
 	c, _ := subscriptions.ParseCriteria(live.Criteria)
-	problem := report.Problem{Kind: report.BadCriteria, Subject: live.Ref(), Next: "operator stop " + live.Ref() + " --reason WHY"}
+	var cause string
 	switch {
 	case !live.IsOn():
 		return nil
 	case refused:
-		problem.Detail = "the server refuses its criteria (" + c.Shape() + ") as a search"
+		cause = "the server refuses its criteria (" + c.Shape() + ") as a search"
 	case l.throws && !isTrusted:
-		problem.Detail = "its criteria (" + c.Shape() + ") have a form that makes HAPI's matcher fail"
+		cause = "its criteria (" + c.Shape() + ") have a form that makes HAPI's matcher fail"
 	default:
 		return nil
 	}
-	problem.Detail += ", and that breaks every Subscription's deliveries: correct it, or stop it"
-	return []report.Problem{problem}
+	const detail = "%s, and that breaks every Subscription's deliveries: correct it, or stop it"
+	return []report.Problem{report.BadCriteria.About(report.OfResource(live.Ref()), detail, cause)}
 }
 
 func judgeUndeclared(live subscriptions.Live, managed []Managed, reach Reach) []report.Problem {
@@ -201,6 +201,5 @@ func judgeUndeclared(live subscriptions.Live, managed []Managed, reach Reach) []
 		detail += " as " + managed[i].Name
 	}
 	detail += ", and it has left the manifests or lost its tag: declare it again, declare it absent, or let it go"
-	next := "operator release " + live.Ref() + " --reason WHY"
-	return []report.Problem{{Kind: report.Abandoned, Subject: live.Ref(), Detail: detail, Next: next}}
+	return []report.Problem{report.Abandoned.About(report.OfResource(live.Ref()), "%s", detail)}
 }

@@ -82,20 +82,20 @@ func Make(d Declared, observed Observed, options Options) Plan {
 	isOff := func(l Live) bool { return l.Status == Off }
 	switch off := slices.IndexFunc(p.Copies, isOff); {
 	case p.Doubt != nil:
-		p.flag(report.Incomplete, "operator doctor", "nothing is written, since a copy may be unseen: %v", p.Doubt)
+		p.flag(report.Incomplete, "nothing is written, since a copy may be unseen: %v", p.Doubt)
 	case len(p.Copies) == 0 && d.Absent:
 	case len(p.Copies) == 0:
 		p.missing()
 	case p.Shared != "":
-		p.flag(report.Conflict, "operator export", "one Subscription carries the tags of both %s and %s", d.Name, p.Shared)
+		p.flag(report.Conflict, "one Subscription carries the tags of both %s and %s", d.Name, p.Shared)
 	case p.systemsDisagree():
-		p.flag(report.Conflict, "operator export", "%s carry the tag under different systems: if they are the same "+
+		p.flag(report.Conflict, "%s carry the tag under different systems: if they are the same "+
 			"Subscription, delete all but one, and otherwise declare the tag as system|code", refs(p.Copies))
 	case off >= 0 && !p.Reactivate:
-		p.flag(report.Off, p.command("--reactivate"), "%s is off, so nothing is written for this tag", p.Copies[off].Ref())
+		p.flag(report.Off, "%s is off, so nothing is written for this tag", p.Copies[off].Ref())
 	case d.IsUnadopted(p.Copies) && !p.Adopt:
-		p.flag(report.Unadopted, "operator export --dir declarations", "%s differs from the embedded defaults, which did "+
-			"not make it, so it is left alone: give manifests, or overwrite it with %s", refs(p.Copies), p.command("--adopt"))
+		p.flag(report.Unadopted, "%s differs from the embedded defaults, which did "+
+			"not make it, so it is left alone: give manifests, or overwrite it with operator reconcile %s --adopt", refs(p.Copies), d.Name)
 	case d.Absent:
 		p.Waiting = slices.ContainsFunc(p.Copies, p.activating)
 		for _, l := range p.Copies {
@@ -140,17 +140,18 @@ func (p *planner) describe() {
 	})
 }
 
-func (p *planner) flag(kind report.Kind, next, format string, args ...any) {
-	problem := report.Problem{Kind: kind, Subject: p.d.Name, Detail: fmt.Sprintf(format, args...), Next: next}
-	p.Problems = append(p.Problems, problem)
+// flag adds a problem with its kind's usual command to type next.
+func (p *planner) flag(kind report.Kind, format string, args ...any) {
+	p.Problems = append(p.Problems, kind.About(p.State.Subject(), format, args...))
 }
 
-func (p *planner) command(flag string) string {
-	return strings.TrimSpace("operator reconcile " + p.d.Name + " " + flag)
+// advise adds a problem with a command of its own.
+func (p *planner) advise(next string, kind report.Kind, format string, args ...any) {
+	p.Problems = append(p.Problems, kind.About(p.State.Subject(), format, args...).WithNext(next))
 }
 
 func (p *planner) step(action report.Action, target Live, e edit) Step {
-	change := report.Change{Action: action, Subject: p.d.Name, Fields: e.fields, Notes: e.notes}
+	change := report.Change{Action: action, Subject: p.State.Subject(), Fields: e.fields, Notes: e.notes}
 	if target.ID != "" {
 		change.Resource = target.Ref()
 	}
@@ -186,7 +187,7 @@ func (p *planner) systemsDisagree() bool {
 func (p *planner) resolved(live Live) (Declared, bool) {
 	d, ok := p.d.resolve(live)
 	if !ok {
-		p.flag(report.BadManifest, "operator validate", "the server does not have the secret that %s stands for, so "+
+		p.flag(report.BadManifest, "the server does not have the secret that %s stands for, so "+
 			"nothing is written: give manifests that take it from the environment or a file", Keep)
 	}
 	return d, ok
@@ -196,11 +197,11 @@ func (p *planner) resolved(live Live) (Declared, bool) {
 // already are no reason.
 func (p *planner) refuses(inForce []Flaw) bool {
 	if flaw, adds := p.d.flawBeyond(inForce); adds {
-		p.flag(report.Refused, "operator validate", "the criteria are not written: %s", flaw)
+		p.flag(report.Refused, "the criteria are not written: %s", flaw)
 		return true
 	}
 	if p.Refusal != nil {
-		p.flag(report.Refused, "operator diff", "the server refuses the criteria as a search, so they are not written: %v", p.Refusal)
+		p.advise("operator diff", report.Refused, "the server refuses the criteria as a search, so they are not written: %v", p.Refusal)
 	}
 	return p.Refusal != nil
 }
@@ -210,10 +211,10 @@ func (p *planner) missing() {
 	case len(p.Twins) == 0 || p.Force && !p.Adopt:
 		p.create()
 	case len(p.Twins) > 1 || p.Twins[0].IsForOnePlan():
-		p.flag(report.Conflict, p.command("--force"), "no Subscription has the tag, but this endpoint already gets %s from %s",
+		p.advise("operator reconcile SUBJECT --force", report.Conflict, "no Subscription has the tag, but this endpoint already gets %s from %s",
 			TypeOf(p.d.Criteria), refs(p.Twins))
 	case !p.Adopt:
-		p.flag(report.Conflict, p.command("--adopt"), "no Subscription has the tag, but this endpoint already gets %s from %s (%s)",
+		p.advise("operator reconcile SUBJECT --adopt", report.Conflict, "no Subscription has the tag, but this endpoint already gets %s from %s (%s)",
 			TypeOf(p.d.Criteria), p.Twins[0].Ref(), p.Twins[0].Status)
 	default:
 		p.Waiting = p.activating(p.Twins[0])
@@ -256,7 +257,7 @@ func (p *planner) keep(d Declared, first Live) {
 	}
 	refused := (reviving || !SameCriteria(first.Criteria, d.Criteria)) && p.refuses(inForce)
 	if flaws := WithEffect(d.Flaws(), Mismatches); len(flaws) > 0 && !refused {
-		p.flag(report.Mismatched, "operator validate", "it does not deliver what its criteria say: %s", flaws[0])
+		p.flag(report.Mismatched, "it does not deliver what its criteria say: %s", flaws[0])
 	}
 	e := correct(d, first, p.Now, func(field string) bool {
 		if field == FieldEnd {
@@ -284,14 +285,14 @@ func (p *planner) keep(d Declared, first Live) {
 	switch {
 	case p.activating(first):
 	case first.Status == Requested:
-		p.flag(report.Stuck, "operator doctor", "%s has stayed requested for over %s: the server may not have %s channels enabled",
+		p.flag(report.Stuck, "%s has stayed requested for over %s: the server may not have %s channels enabled",
 			first.Ref(), report.Span(p.Deadline), first.Channel.Type)
 	case reviving && !refused:
 		action = report.Reactivate
 		e.status(first.Status, Requested)
 		e.set("error", nil)
 	case first.Status == Errored:
-		p.flag(report.Errored, p.command("--reactivate"), "the server has set %s to error, so it delivers nothing", first.Ref())
+		p.flag(report.Errored, "the server has set %s to error, so it delivers nothing", first.Ref())
 	}
 	if len(e.fields) > 0 {
 		p.write(action, first, e)
@@ -309,7 +310,7 @@ func (p *planner) isContested(live Live, field string) bool {
 	if !slices.Contains(p.Contested, field) || p.d.Overrules(live) {
 		return false
 	}
-	p.flag(report.Contested, p.command(""), "another writer keeps putting %s back, so it is left alone for now", field)
+	p.flag(report.Contested, "another writer keeps putting %s back, so it is left alone for now", field)
 	return true
 }
 
@@ -330,7 +331,7 @@ func (p *planner) removeDuplicates(first Live, duplicates []Live) {
 		deletion := p.deletion(l, "it duplicates "+first.Ref())
 		switch {
 		case p.d.keepsOtherSecrets(first, l):
-			p.flag(report.Conflict, p.command("--manifests DIR"), "%s and %s differ in a secret that these manifests do not have, "+
+			p.advise("operator reconcile SUBJECT --manifests DIR", report.Conflict, "%s and %s differ in a secret that these manifests do not have, "+
 				"so both stay and patients may get each message twice", first.Ref(), l.Ref())
 		case p.d.isMetBy(first) || deliverAlike(first, l):
 			p.Steps = append(p.Steps, deletion)

@@ -10,9 +10,9 @@ import (
 func MakeStop(d Declared, observed Observed, options Options) Plan {
 	p := newPlanner(d, observed, options)
 	if p.Doubt != nil {
-		p.flag(report.Incomplete, "operator doctor", "a copy may be unseen, and so not stopped: %v", p.Doubt)
+		p.flag(report.Incomplete, "a copy may be unseen, and so not stopped: %v", p.Doubt)
 	} else if len(p.Copies) == 0 {
-		p.flag(report.Missing, "operator pause "+d.Name+" --reason WHY",
+		p.advise("operator pause SUBJECT --reason WHY", report.Missing,
 			"no Subscription has the tag, so there is none to stop, and the next pass will create one")
 	}
 	for _, l := range p.Copies {

@@ -36,7 +36,7 @@ func logRun(log *zap.Logger, previous, run report.Run) {
 	}
 	if run.Error == "" {
 		for _, p := range newProblems(run, previous) {
-			log.Info("problem cleared", zap.String("kind", string(p.Kind)), zap.String("subject", p.Subject))
+			log.Info("problem cleared", zap.String("kind", string(p.Kind)), zap.Stringer("subject", p.Subject))
 		}
 	}
 }

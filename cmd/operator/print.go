@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -77,8 +78,8 @@ func (p *page) changes(changes []report.Change) {
 }
 
 func heading(change report.Change) string {
-	text := string(change.Action) + " " + change.Subject
-	if change.Resource != "" && change.Resource != change.Subject {
+	text := string(change.Action) + " " + change.Subject.String()
+	if change.Resource != "" && change.Resource != change.Subject.Name {
 		text += " (" + change.Resource + ")"
 	}
 	return text
@@ -154,7 +155,7 @@ func verdict(run report.Run) error {
 	switch {
 	case run.Error != "":
 		return errors.New(run.Error)
-	case run.Found(report.Refused):
+	case slices.ContainsFunc(run.Problems, func(p report.Problem) bool { return p.Kind.Severity() == report.FailsTheJob }):
 		return errors.New("some of the declared criteria are refused")
 	case len(run.Problems) > 0 || run.DryRun && len(run.Changes) > 0:
 		return errFound

@@ -29,8 +29,8 @@ func (a *app) queuesCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: a.withQueues(func(ctx context.Context, account *queues.Account, set manifests.Set, _ string) error {
 			run := account.RunOnce(ctx, a.topology(set), true)
-			for _, change := range run.Changes {
-				run.Flag(report.Missing, change.Subject, "it does not exist", "operator queues ensure")
+			for _, q := range run.Queues {
+				run.Flag(q.Problems()...)
 			}
 			run.Changes = run.Changes[:0]
 			return a.finish(run, func(p *page) { p.table("", queueRows(run.Queues)) })

@@ -62,7 +62,7 @@ func (a *app) release(ctx context.Context, id, reason string) error {
 	}
 	run := a.reconciler(client).RunOnce(ctx, reconcile.Request{ID: id, Goal: reconcile.Release, Reason: reason})
 	if wasRecorded && len(run.Changes) == 0 {
-		change := report.Change{Action: report.Release, Subject: "Subscription/" + id}
+		change := report.Change{Action: report.Release, Subject: report.OfResource("Subscription/" + id)}
 		client.Audit(reason, change, nil)
 		run.Changes = append(run.Changes, change)
 	}

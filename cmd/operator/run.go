@@ -17,6 +17,7 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
 	"github.com/fhiroperator/fhir-operator/internal/intake"
 	"github.com/fhiroperator/fhir-operator/internal/mirror"
+	"github.com/fhiroperator/fhir-operator/internal/parallel"
 	"github.com/fhiroperator/fhir-operator/internal/postgres"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 	"github.com/fhiroperator/fhir-operator/internal/queues"
@@ -118,10 +119,10 @@ func (d *daemon) run(ctx context.Context) error {
 		if err := d.startIntake(ctx, &parts); err != nil {
 			return err
 		}
-		parts.Go(func() { every(ctx, mirror.Heartbeat, func() { d.claimViews(ctx) }) })
+		parts.Go(func() { parallel.Every(ctx, mirror.Heartbeat, func() { d.claimViews(ctx) }) })
 	}
 	parts.Go(func() {
-		every(ctx, 2*time.Second, func() {
+		parallel.Every(ctx, 2*time.Second, func() {
 			d.reload(ctx)
 			d.recordDeployed(ctx)
 		})
@@ -150,17 +151,6 @@ func (d *daemon) run(ctx context.Context) error {
 		return cause
 	}
 	return nil
-}
-
-func every(ctx context.Context, period time.Duration, do func()) {
-	for ticker := time.Tick(period); ; {
-		select {
-		case <-ticker:
-			do()
-		case <-ctx.Done():
-			return
-		}
-	}
 }
 
 // claimViews tells the other replicas that this one still has its definitions, and learns of any swap.

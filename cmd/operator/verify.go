@@ -2,12 +2,10 @@ package main
 
 import (
 	"context"
-	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/fhiroperator/fhir-operator/internal/mirror"
-	"github.com/fhiroperator/fhir-operator/internal/postgres"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 )
 
@@ -29,7 +27,10 @@ func (a *app) verifyCommand() *cobra.Command {
 			if req.DryRun {
 				run = m.Verify(ctx, req)
 			} else {
-				run = a.force(ctx, set, report.JobVerify, true, func() report.Run { return a.loadAndVerify(ctx, m, req, rebind) })
+				run = a.force(ctx, set, report.JobVerify, true, func() report.Run {
+					_, paused := a.pauses.InForce()[report.JobSweep]
+					return m.PrepareAndVerify(ctx, mirror.Preparation{Rebind: rebind, Load: !paused}, req)
+				})
 			}
 			return a.finish(run, func(p *page) {
 				p.tallies(run)
@@ -44,28 +45,4 @@ func (a *app) verifyCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&rebind, "rebind", false, "Bind the database to this FHIR server first, and make every view equal to it.")
 	cmd.MarkFlagsMutuallyExclusive("dry-run", "rebind")
 	return cmd
-}
-
-// loadAndVerify sweeps first if a view is not loaded yet, since there would be nothing to compare.
-func (a *app) loadAndVerify(ctx context.Context, m *mirror.Mirror, req mirror.VerifyRequest, rebind bool) report.Run {
-	var err error
-	if rebind {
-		err = postgres.Catalog{DB: a.db}.Rebind(ctx, a.cfg.FHIR.URL)
-	}
-	if err == nil {
-		_, err = m.Registry.Sync(ctx, req.Declared)
-	}
-	var views []report.View
-	if err == nil {
-		views, err = m.Store.Views(ctx)
-	}
-	if err != nil {
-		return report.Start(report.JobVerify, false).Finish(err)
-	}
-	if _, paused := a.pauses.InForce()[report.JobSweep]; !paused && slices.ContainsFunc(views, func(v report.View) bool { return !v.Loaded }) {
-		if swept := m.Sweep(ctx, mirror.SweepRequest{Declared: req.Declared}); swept.Error != "" {
-			return swept
-		}
-	}
-	return m.Verify(ctx, req)
 }

@@ -130,7 +130,7 @@ func (r *viewRun) read(name string, source io.Reader) error {
 			r.note("%s:%d: %s/%.64s: %v", name, number, r.Resource, resource.GetStringBytes("id"), err)
 		}
 		for _, row := range rows {
-			r.write(row[len(","):])
+			r.write(row.AppendJSON(nil))
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
@@ -142,18 +142,17 @@ func (r *viewRun) read(name string, source io.Reader) error {
 	return nil
 }
 
-func (r *viewRun) write(members []byte) {
+func (r *viewRun) write(object []byte) {
 	if r.row++; r.output == "json" {
 		if r.row > 1 {
 			r.out.WriteByte(',')
 		}
-		r.out.WriteString("\n{")
-		r.out.Write(members)
-		r.out.WriteByte('}')
+		r.out.WriteString("\n")
+		r.out.Write(object)
 		return
 	}
 	i := 0
-	for _, value := range gjson.Parse("{" + string(members) + "}").ForEach {
+	for _, value := range gjson.ParseBytes(object).ForEach {
 		if value.Type == gjson.String || value.Type == gjson.Null {
 			value.Raw = value.Str
 		}

@@ -60,7 +60,7 @@ func TestThePageAndTheMetrics(t *testing.T) {
 	for _, anchor := range regexp.MustCompile(`runbook\.md#(\S+)`).FindAllStringSubmatch(queries, -1) {
 		b.contains(strings.ReplaceAll(strings.ToLower(runbook), " ", "-"), "##-"+anchor[1]+"\n")
 	}
-	for _, kind := range regexp.MustCompile(`Kind = "(.+)"`).FindAllStringSubmatch(rig.ProjectFile(t, "internal/report/problem.go"), -1) {
+	for _, kind := range regexp.MustCompile(`Kind = "(.+)"`).FindAllStringSubmatch(rig.ProjectFile(t, "internal/report/kinds.go"), -1) {
 		b.contains(runbook, "## "+kind[1]+"\n")
 	}
 	lint := exec.Command("promtool", "check", "metrics")

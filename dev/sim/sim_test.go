@@ -222,7 +222,7 @@ func (w *world) checkPlans(run report.Run) {
 	counts := w.FHIR.DueEventCounts()
 	for _, plan := range w.FHIR.Search("CarePlan?status=active") {
 		id := plan.Get("id").Str
-		reported := slices.ContainsFunc(run.Problems, func(p report.Problem) bool { return p.Subject == "CarePlan/"+id })
+		reported := slices.ContainsFunc(run.Problems, func(p report.Problem) bool { return p.Subject.Name == "CarePlan/"+id })
 		if counts[id] > 1 || counts[id] == 0 && !reported {
 			w.Errorf("CarePlan/%s has %d Subscriptions: %+v", id, counts[id], run)
 		}

@@ -43,7 +43,7 @@ func (c *Client) Capabilities(ctx context.Context) (Capabilities, error) {
 	if fresh {
 		return value, nil
 	}
-	rep, err := c.do(ctx, request{method: http.MethodGet, path: "metadata", expect: "CapabilityStatement", plain: true})
+	rep, err := c.do(ctx, request{method: http.MethodGet, path: "metadata", expect: "CapabilityStatement", diagnostics: QuoteDiagnostics})
 	if Rejected(err) {
 		return Capabilities{}, nil
 	}
@@ -75,7 +75,7 @@ func (c *Client) OperationInputs(ctx context.Context, operation string) (map[str
 	if err != nil || !ValidID(id) {
 		return nil, err
 	}
-	rep, err := c.do(ctx, request{method: http.MethodGet, path: "OperationDefinition/" + id, expect: "OperationDefinition", plain: true})
+	rep, err := c.do(ctx, request{method: http.MethodGet, path: "OperationDefinition/" + id, expect: "OperationDefinition", diagnostics: QuoteDiagnostics})
 	if Rejected(err) {
 		return nil, nil
 	}

@@ -101,8 +101,7 @@ type request struct {
 	expect string
 	// unrepeatable marks a write that would do its work twice if sent twice.
 	unrepeatable bool
-	// plain marks a request that involves no clinical content or secret, so that diagnostics may be shown.
-	plain bool
+	diagnostics  Diagnostics
 }
 
 func (r request) resourceType() string {

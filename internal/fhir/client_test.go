@@ -148,7 +148,7 @@ func TestDiagnosticsAreShownOnlyForPlainRequests(t *testing.T) {
 	m.StandIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: 400, Diagnostics: "HAPI-0524: words \x1b[2J"})
 	c := m.Client()
 	c.Credential = fhir.StaticToken(input.NewSecret("SECRET"))
-	_, plain := c.First(t.Context(), fhir.Query{Type: "Subscription", Plain: true})
+	_, plain := c.First(t.Context(), fhir.Query{Type: "Subscription", Diagnostics: fhir.QuoteDiagnostics})
 	if got := plain.Error(); !strings.Contains(got, "words") || strings.Contains(got, "SECRET") || strings.Contains(got, "\x1b") {
 		t.Errorf("%q", got)
 	}

@@ -17,6 +17,17 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/report"
 )
 
+// Diagnostics says what an error shows of the server's own words, which can echo a request and what it found.
+type Diagnostics int
+
+// The choices.
+const (
+	// WithholdDiagnostics shows only their codes.
+	WithholdDiagnostics Diagnostics = iota
+	// QuoteDiagnostics is for a request that involves no clinical content and no secret.
+	QuoteDiagnostics
+)
+
 // Error is a request that did not succeed.
 type Error struct {
 	request string
@@ -101,7 +112,7 @@ func (e *Error) judge(req request, rep reply, err error, token string) bool {
 	var issues string
 	var failed bool
 	if valid && resourceType == "OperationOutcome" {
-		issues, failed = renderOutcome(rep.body, req.plain && rep.status != http.StatusUnauthorized, token)
+		issues, failed = renderOutcome(rep.body, req.diagnostics == QuoteDiagnostics && rep.status != http.StatusUnauthorized, token)
 	}
 	switch {
 	case !succeeded:

@@ -72,17 +72,16 @@ func (p Page) More() bool { return p.next != "" }
 
 // Query is a search of one type, or a read of its history.
 type Query struct {
-	Type    string
-	History bool
-	Params  url.Values
-	// Plain says that the query, and what it finds, involve no clinical content or secret.
-	Plain bool
+	Type        string
+	History     bool
+	Params      url.Values
+	Diagnostics Diagnostics
 	// Unstored asks HAPI not to save the result for paging, which spares its database a write for every match.
 	Unstored bool
 }
 
 func (q Query) request() request {
-	req := request{method: http.MethodGet, path: q.Type, query: q.Params, expect: "Bundle", plain: q.Plain}
+	req := request{method: http.MethodGet, path: q.Type, query: q.Params, expect: "Bundle", diagnostics: q.Diagnostics}
 	if q.History {
 		req.path += "/_history"
 	}

@@ -45,14 +45,13 @@ func (c *Client) permit(req request) error {
 
 // Intent is what the audit record says about a write.
 type Intent struct {
-	Reason string
-	Change report.Change
-	// Plain says that the write involves no clinical content or secret.
-	Plain bool
+	Reason      string
+	Change      report.Change
+	Diagnostics Diagnostics
 }
 
 func (c *Client) write(ctx context.Context, req request, intent Intent) (reply, error) {
-	req.plain = intent.Plain
+	req.diagnostics = intent.Diagnostics
 	rep, err := c.do(ctx, req)
 	if id := gjson.Get(rep.body, "id").Str; err == nil && intent.Change.Resource == "" && id != "" {
 		intent.Change.Resource = req.path + "/" + id

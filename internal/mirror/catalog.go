@@ -57,6 +57,8 @@ func (d Definition) defines(v *view.View) bool { return d.Name == v.Name && d.Ha
 type Catalog interface {
 	// Bind ties an empty database to a server, and returns the server that the database is tied to.
 	Bind(ctx context.Context, url string) (bound string, err error)
+	// Rebind ties the database to another server, from which each view then loads again.
+	Rebind(ctx context.Context, url string) error
 	// Definitions are in the order in which they were made.
 	Definitions(ctx context.Context) ([]Definition, error)
 	// Claim notes that a replica declares these definitions.

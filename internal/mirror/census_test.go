@@ -218,7 +218,7 @@ func TestNoLoadEndsAndNoRebuildIsSwappedInWithoutTheCount(t *testing.T) {
 	b.Contains(b.TrySweep().Error, "503")
 	b.Equal(stored(b).Loaded, false)
 	b.StandIn.Inject()
-	b.Equal(b.Sweep().Changes, []report.Change{{Action: report.Load, Subject: "bp"}})
+	b.Equal(b.Sweep().Changes, []report.Change{{Action: report.Load, Subject: report.OfView("bp")}})
 
 	b.Declare(b.ChangedBP())
 	b.StandIn.Inject(failing)

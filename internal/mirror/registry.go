@@ -58,13 +58,13 @@ func (r *Registry) sync(ctx context.Context, p *planner) (Snapshot, error) {
 			if err := next.take(ctx); err != nil {
 				failed[next.view] = err // One view that fails holds up no other.
 			} else if next.note != "" {
-				mended = append(mended, report.Change{Action: report.Repair, Subject: next.view, Notes: []string{next.note}})
+				mended = append(mended, report.Change{Action: report.Repair, Subject: report.OfView(next.view), Notes: []string{next.note}})
 			}
 			continue
 		}
 		snapshot := match(definitions, p.declared)
 		snapshot.failed, snapshot.mended = failed, mended
-		snapshot.problems = where(snapshot.problems, func(p report.Problem) bool { return failed[p.Subject] == nil })
+		snapshot.problems = where(snapshot.problems, func(p report.Problem) bool { return failed[p.Subject.Name] == nil })
 		if err := r.Catalog.Claim(ctx, snapshot.declared); err != nil {
 			return Snapshot{}, err
 		}

@@ -1,7 +1,6 @@
 package mirror
 
 import (
-	"fmt"
 	"maps"
 
 	"github.com/fhiroperator/fhir-operator/internal/projection"
@@ -56,22 +55,24 @@ func match(definitions []Definition, declared Declared) Snapshot {
 	return s
 }
 
-func (s *Snapshot) flag(kind report.Kind, view, detail, next string) {
-	s.problems = report.AppendNew(s.problems, report.Problem{Kind: kind, Subject: view, Detail: detail, Next: next})
-}
+func (s *Snapshot) flag(problem report.Problem) { s.problems = report.AppendNew(s.problems, problem) }
 
 // flagMissing says why the database does not have a declared definition.
 func (s *Snapshot) flagMissing(name string, declared Declared, definitions []Definition) {
+	subject := report.OfView(name)
 	switch {
 	case !declared.mustLeave(name, definitions):
-		s.flag(report.Superseded, name, "the database does not have this definition of the view, so nothing is written for it: "+
-			"an older one comes back by itself once no replica has had the newer for "+report.Span(abandonedAfter), "operator sweep --rebuild")
+		const detail = "the database does not have this definition of the view, so nothing is written for it: " +
+			"an older one comes back by itself once no replica has had the newer for %s"
+		s.flag(report.Superseded.About(subject, detail, report.Span(abandonedAfter)))
 	case declared.Origin == Defaults:
-		s.flag(report.Unadopted, name, "the view differs from the embedded defaults, which did not make it, so it is left alone "+
-			"and not updated from here: give manifests, or replace it with operator sweep --adopt", "operator export --dir declarations")
+		const detail = "the view differs from the embedded defaults, which did not make it, so it is left alone " +
+			"and not updated from here: give manifests, or replace it with operator sweep --adopt"
+		s.flag(report.Unadopted.About(subject, detail))
 	default:
-		s.flag(report.Unadopted, name, "the running Deployment has another definition of the view, so it is left alone: "+
-			"deploy these manifests, or try the view under another name", "operator status")
+		const detail = "the running Deployment has another definition of the view, so it is left alone: " +
+			"deploy these manifests, or try the view under another name"
+		s.flag(report.Unadopted.About(subject, detail).WithNext("operator status"))
 	}
 }
 
@@ -79,14 +80,15 @@ func (s *Snapshot) flagUndeclared(d Definition, declared Declared) {
 	if d.State != Live || d.Condition == Lost || !declared.misses(d) {
 		return
 	}
-	s.flag(report.Undeclared, d.Name, "the view is not in the manifests, so its table is kept and no longer updated: declare it again, or drop it",
-		fmt.Sprintf(`psql "$OPERATOR_DATABASE_URL" -c 'DROP VIEW "%s_projection"; DROP TABLE "%[1]s"'`, d.Name))
+	const detail = "the view is not in the manifests, so its table is kept and no longer updated: " +
+		"declare it again, or drop it"
+	s.flag(report.Undeclared.About(report.OfView(d.Name), detail))
 }
 
 // without leaves out all that is about some views, by name.
 func (s Snapshot) without(leftOut func(name string) bool) Snapshot {
 	s.targets = where(s.targets, func(t projection.Target) bool { return !leftOut(t.View.Name) })
-	s.problems = where(s.problems, func(p report.Problem) bool { return !leftOut(p.Subject) })
+	s.problems = where(s.problems, func(p report.Problem) bool { return !leftOut(p.Subject.Name) })
 	s.failed = maps.Clone(s.failed)
 	maps.DeleteFunc(s.failed, func(name string, _ error) bool { return leftOut(name) })
 	return s

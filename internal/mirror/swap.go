@@ -3,7 +3,6 @@ package mirror
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -24,11 +23,10 @@ func (m *Mirror) swapUnlessTooSmall(ctx context.Context, rec *record, t projecti
 		}
 		return m.swap(ctx, rec, t)
 	}
-	rec.flag(report.Problem{
-		Kind: report.Blocked, Subject: t.View.Name, Next: "operator verify --yes",
-		Detail: fmt.Sprintf("the rebuilt view lacks %d of the old one's %d resources, which is more than a tenth, so it was not "+
-			"swapped in: make sure that the server has all its data, and that the role sees it", lack.Count, lack.Stored),
-	})
+	const detail = "the rebuilt view lacks %d of the old one's %d resources, which is more than a tenth, " +
+		"so it was not swapped in: make sure that the server has all its data, and that the role sees it"
+	blocked := report.Blocked.About(report.OfView(t.View.Name), detail, lack.Count, lack.Stored)
+	rec.flag(blocked.WithNext("operator verify --yes"))
 	return nil
 }
 
@@ -45,23 +43,21 @@ func (m *Mirror) fillIn(ctx context.Context, rec *record, t projection.Target, i
 }
 
 func (m *Mirror) swap(ctx context.Context, rec *record, t projection.Target) error {
-	name := t.View.Name
+	subject := report.OfView(t.View.Name)
 	blockers, err := m.Store.Swap(ctx, t)
 	if err != nil {
 		return err
 	}
 	if len(blockers) > 0 {
-		rec.flag(report.Problem{
-			Kind: report.Blocked, Subject: name, Next: "operator sweep",
-			Detail: "the rebuilt view is ready, and the old one is kept current, but the swap waits for: " +
-				strings.Join(blockers, "; ") + ". Drop each, sweep, and create it again",
-		})
+		const detail = "the rebuilt view is ready, and the old one is kept current, but the swap waits for: %s. " +
+			"Drop each, sweep, and create it again"
+		rec.flag(report.Blocked.About(subject, detail, strings.Join(blockers, "; ")))
 		return nil
 	}
 	m.Registry.Forget()
-	rec.changed(report.Change{Action: report.Swap, Subject: name})
+	rec.changed(report.Change{Action: report.Swap, Subject: subject})
 	rec.edit(func(run *report.Run) {
-		run.Problems = slices.DeleteFunc(run.Problems, func(p report.Problem) bool { return p.Kind == report.Damaged && p.Subject == name })
+		run.Problems = slices.DeleteFunc(run.Problems, func(p report.Problem) bool { return p.Is(report.Damaged, subject) })
 	})
 	return nil
 }

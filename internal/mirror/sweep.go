@@ -99,7 +99,7 @@ func (s *sweep) finish(ctx context.Context, targets []projection.Target) error {
 	var failures []error
 	for _, t := range targets {
 		if !s.isLoaded(t) {
-			s.record.changed(report.Change{Action: report.Load, Subject: t.View.Name})
+			s.record.changed(report.Change{Action: report.Load, Subject: report.OfView(t.View.Name)})
 		}
 		if s.isBuilding(t) {
 			failures = append(failures, s.mirror.swapUnlessTooSmall(ctx, s.record, t))

@@ -173,7 +173,7 @@ func TestADamagedViewIsReportedAndMendedAndStopsNoOther(t *testing.T) {
 			b.Contains(stored(b).Damage, c.said)
 
 			run := b.Sweep()
-			b.Equal([]any{run.Changes[0].Action, run.Changes[0].Subject}, []any{report.Repair, "bp"})
+			b.Equal([]any{run.Changes[0].Action, run.Changes[0].Subject.Name}, []any{report.Repair, "bp"})
 			b.Contains(run.Changes[0].Notes[0], c.said)
 			b.Equal(run.Tallies[0].Read >= 30, c.downloads)
 			b.EqualsServer()

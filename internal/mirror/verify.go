@@ -37,7 +37,7 @@ func (m *Mirror) Verify(ctx context.Context, req VerifyRequest) report.Run {
 				loaded = append(loaded, t)
 				continue
 			}
-			rec.flag(report.Problem{Kind: report.Lagging, Subject: t.View.Name, Detail: "it is still loading, so it was not verified", Next: "operator sweep"})
+			rec.flag(report.Lagging.About(report.OfView(t.View.Name), "it is still loading, so it was not verified"))
 		}
 		if len(loaded) == 0 {
 			return nil
@@ -57,7 +57,7 @@ func (m *Mirror) Verify(ctx context.Context, req VerifyRequest) report.Run {
 	run := m.finish(ctx, rec, err)
 	for _, tally := range run.Tallies {
 		if tally.Repaired > 0 {
-			run.Changes = append(run.Changes, report.Change{Action: report.Repair, Subject: tally.View, Notes: []string{report.Count(tally.Repaired, "difference")}})
+			run.Changes = append(run.Changes, report.Change{Action: report.Repair, Subject: report.OfView(tally.View), Notes: []string{report.Count(tally.Repaired, "difference")}})
 		}
 	}
 	return run

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -70,4 +71,18 @@ func All[T any](ctx context.Context, limit int, items []T, work func(ctx context
 		return err
 	}
 	return ctx.Err()
+}
+
+// Every calls do once in each period, the first time after one, until ctx ends. Calls never overlap.
+func Every(ctx context.Context, period time.Duration, do func()) {
+	ticker := time.NewTicker(period)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			do()
+		case <-ctx.Done():
+			return
+		}
+	}
 }

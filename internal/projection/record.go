@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/tidwall/gjson"
 	"github.com/valyala/fastjson"
 
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
@@ -74,10 +73,9 @@ func rows(evaluator *view.Evaluator, v *view.View, id string, resource *fastjson
 	if err != nil {
 		return nil, err.Error()
 	}
-	const opening = `{"resource_id":`
 	for _, row := range rows {
-		objects = slices.Grow(objects, len(opening)+len(id)+len(row)+len(`""},`))
-		objects = append(append(gjson.AppendJSONString(append(objects, opening...), id), row...), "},"...)
+		objects = slices.Grow(objects, row.Size()+len(id)+len(","))
+		objects = append(row.AppendJSONWithID(objects, id), ',')
 	}
 	return objects, ""
 }

@@ -80,9 +80,10 @@ func (a *Account) RunOnce(ctx context.Context, t Topology, dryRun bool) report.R
 			if !q.Expires.IsZero() {
 				detail += fmt.Sprintf(", and the first will be lost in %s", report.Span(time.Until(q.Expires)))
 			}
-			run.Flag(report.Poisoned, q.Subject(), detail+": mend the cause, and then redrive them", "operator queues peek "+q.Name)
+			run.Flag(report.Poisoned.About(q.Subject(), "%s: mend the cause, and then redrive them", detail))
 		case !q.Poison && age > t.StallAfter:
-			run.Flag(report.Stalled, q.Subject(), "its oldest message has waited "+report.Span(age)+": the application that reads it may be down", "operator queues peek "+q.Name)
+			const detail = "its oldest message has waited %s: the application that reads it may be down"
+			run.Flag(report.Stalled.About(q.Subject(), detail, report.Span(age)))
 		}
 	}
 	return run.Finish(cmp.Or(errs...))

@@ -5,6 +5,7 @@
 package report
 
 import (
+	"encoding/json"
 	"slices"
 	"time"
 )
@@ -63,14 +64,28 @@ func (r Run) Finish(err error) Run {
 func (r Run) Abridged() Run {
 	const kept = 200
 	r.Others = nil
-	r.Changes, r.Problems = r.Changes[:min(len(r.Changes), kept)], r.Problems[:min(len(r.Problems), kept)]
+	r.Changes = r.Changes[:min(len(r.Changes), kept)]
+	r.Problems = r.Problems[:min(len(r.Problems), kept)]
 	return r
 }
 
-// Flag adds a problem.
-func (r *Run) Flag(kind Kind, subject, detail, next string) {
-	r.Problems = append(r.Problems, Problem{Kind: kind, Subject: subject, Detail: detail, Next: next})
+// UnmarshalJSON reads a record back, with the classes of its subjects.
+func (r *Run) UnmarshalJSON(text []byte) error {
+	type fields Run
+	if err := json.Unmarshal(text, (*fields)(r)); err != nil {
+		return err
+	}
+	for i, p := range r.Problems {
+		r.Problems[i].Subject = p.Subject.within(r.Job)
+	}
+	for i, c := range r.Changes {
+		r.Changes[i].Subject = c.Subject.within(r.Job)
+	}
+	return nil
 }
+
+// Flag adds problems.
+func (r *Run) Flag(problems ...Problem) { r.Problems = append(r.Problems, problems...) }
 
 // Found reports whether the run has a problem of this kind.
 func (r Run) Found(kind Kind) bool {
@@ -100,8 +115,8 @@ const (
 
 // Change is one intended or completed write.
 type Change struct {
-	Action  Action `json:"action"`
-	Subject string `json:"subject"`
+	Action  Action  `json:"action"`
+	Subject Subject `json:"subject"`
 	// Resource is the Type/id that is written, once it is known.
 	Resource string   `json:"resource,omitempty"`
 	Fields   []Field  `json:"fields,omitempty"`

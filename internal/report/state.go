@@ -22,8 +22,12 @@ type Subscription struct {
 	SecretsUnchecked bool `json:"secretsUnchecked,omitempty"`
 }
 
-// The statuses of a Subscription that the server does not show.
+// Subject is what changes and problems call the Subscription.
+func (s Subscription) Subject() Subject { return OfSubscription(s.Name) }
+
+// The status of a Subscription that works, and those of one that the server does not show.
 const (
+	StatusActive  = "active"
 	StatusMissing = "missing"
 	StatusAbsent  = "absent"
 	StatusUnknown = "unknown"
@@ -143,51 +147,8 @@ type View struct {
 	Error string `json:"error,omitempty"`
 }
 
-// Problems returns those that the stored state shows.
-func (v View) Problems() []Problem {
-	var problems []Problem
-	if v.Damage != "" {
-		problems = append(problems, DamageProblem(v.Name, v.Damage))
-	}
-	if v.Failed > 0 {
-		problems = append(problems, Problem{
-			Kind: Unevaluable, Subject: v.Name, Next: "operator view FILE RESOURCE.ndjson",
-			Detail: "no rows for " + Count(v.Failed, "resource") + ", until the resource or the view is corrected: " +
-				strings.Join(v.Failures, "; "),
-		})
-	}
-	if v.Unreadable > 0 {
-		problems = append(problems, UnreadableProblem(v.Name, v.Resource, v.Unreadable, v.UnreadableIDs))
-	}
-	if v.Held > 0 {
-		problems = append(problems, MassRemovalProblem(v.Name, v.Held))
-	}
-	return problems
-}
-
-// DamageProblem reports what someone has dropped or altered of a view's objects.
-func DamageProblem(view, damage string) Problem {
-	return Problem{Kind: Damaged, Subject: view, Detail: damage + ", and a sweep has not mended that yet", Next: "operator sweep"}
-}
-
-// UnreadableProblem reports resources that the server does not give, with the first few of the ids that are known.
-func UnreadableProblem(view, resourceType string, count int, ids []string) Problem {
-	const shown = 3
-	detail := "the server does not give " + Count(count, resourceType) + ", whose rows are missing or old"
-	if len(ids) > 0 {
-		detail += ": " + resourceType + "/" + strings.Join(ids[:min(len(ids), shown)], ", "+resourceType+"/")
-	}
-	return Problem{Kind: Unreadable, Subject: view, Detail: detail, Next: "operator verify"}
-}
-
-// MassRemovalProblem reports that too much is gone to be removed unasked.
-func MassRemovalProblem(view string, gone int) Problem {
-	return Problem{
-		Kind: MassRemoval, Subject: view, Next: "operator verify --yes",
-		Detail: "at least " + Count(gone, "stored resource") + " cannot be found on the server, which is more than a tenth, " +
-			"so they were not removed: make sure that this is the right server, with all its data",
-	}
-}
+// Subject is what changes and problems call the view.
+func (v View) Subject() Subject { return OfView(v.Name) }
 
 // Queue is the state of one queue.
 type Queue struct {
@@ -200,8 +161,8 @@ type Queue struct {
 	Expires       time.Time `json:"expires,omitzero"`
 }
 
-// Subject is what changes and problems call the queue. Its bare name is often a Subscription's too.
-func (q Queue) Subject() string { return "queue " + q.Name }
+// Subject is what changes and problems call the queue.
+func (q Queue) Subject() Subject { return OfQueue(q.Name) }
 
 // Gap runs from the last time a Subscription was seen delivering until it was seen so again, if it has been.
 type Gap struct {
@@ -218,18 +179,6 @@ type Pause struct {
 	Reason string    `json:"reason"`
 	Since  time.Time `json:"since"`
 	Until  time.Time `json:"until,omitzero"`
-}
-
-// Problem reports the pause as the reason why nothing was done.
-func (p Pause) Problem() Problem {
-	until := "it is resumed"
-	if !p.Until.IsZero() {
-		until = Time(p.Until)
-	}
-	return Problem{
-		Kind: Paused, Subject: p.Name, Next: "operator resume " + p.Name,
-		Detail: "paused by " + p.Actor + " until " + until + ": " + p.Reason,
-	}
 }
 
 // Key tells the pause from every other. A job's is its name.

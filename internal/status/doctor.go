@@ -83,7 +83,7 @@ func (d *Doctor) Run(ctx context.Context) (checks []Check, reached bool) {
 
 func (d *Doctor) server(ctx context.Context) bool {
 	before := time.Now()
-	page, err := d.FHIR.First(ctx, fhir.Query{Type: "Subscription", Params: url.Values{"_count": {"1"}}, Plain: true})
+	page, err := d.FHIR.First(ctx, fhir.Query{Type: "Subscription", Params: url.Values{"_count": {"1"}}, Diagnostics: fhir.QuoteDiagnostics})
 	after := time.Now()
 	if err != nil && fhir.Status(err) != http.StatusForbidden {
 		d.add("server", Fail, "check fhir.url, fhir.ca_file and the credential", "%v", err)

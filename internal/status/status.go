@@ -7,7 +7,6 @@ package status
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -45,6 +44,9 @@ type Job struct {
 	Key   string        `json:"-"`
 	Limit time.Duration `json:"-"`
 }
+
+// Subject is what problems call the job.
+func (j Job) Subject() report.Subject { return report.OfJob(j.Name) }
 
 // Records is the database's part of the status.
 type Records interface {
@@ -85,18 +87,19 @@ func (src Source) Read(ctx context.Context, fresh []report.Run, problems ...repo
 	for _, job := range src.Jobs {
 		run := recorded[job.Key].Last
 		if i := slices.IndexFunc(fresh, func(r report.Run) bool { return r.Job == job.Name }); i >= 0 {
-			run = withMemory(fresh[i], run)
+			run = fresh[i].WithMemory(run)
 		}
 		job.LastSuccess, job.Error = recorded[job.Key].LastSuccess, run.Error
-		_, paused := pauses[job.Name]
-		s.addRun(job, run, paused)
+		s.addRun(job, run, pauses)
 	}
-	s.judgeViews(src.MaxLag)
+	for _, v := range s.Views {
+		s.Problems = v.Health(s.Problems, src.MaxLag)
+	}
 	for _, pause := range s.Pauses {
 		s.Problems = append(s.Problems, pause.Problem())
 	}
 	if err != nil {
-		s.flag(report.Failing, "database", err.Error(), "operator doctor")
+		s.Problems = append(s.Problems, report.Failing.About(report.OfArea("database"), "%v", err))
 	}
 	s.Healthy = len(s.Problems) == 0
 	return s
@@ -114,99 +117,33 @@ func OfAllOwners(recorded map[string]report.Job, name string, owners []string) (
 	return joined
 }
 
-// withMemory adds to a dry run the problems that only a run that writes can find, where they may still hold.
-func withMemory(fresh, recorded report.Run) report.Run {
-	for _, p := range recorded.Problems {
-		same := slices.IndexFunc(fresh.Problems, func(q report.Problem) bool { return q.Subject == p.Subject })
-		drifted := slices.ContainsFunc(fresh.Changes, func(c report.Change) bool { return c.Subject == p.Subject })
-		switch {
-		case (p.Kind == report.Claimed || p.Kind == report.NotHeld) && same >= 0:
-			fresh.Problems[same] = p
-		case same >= 0:
-		case (p.Kind == report.Contested || p.Kind == report.NotHeld) && drifted,
-			p.Kind == report.Untraceable && fresh.Found(report.Uncovered),
-			p.Kind == report.Clamped, p.Kind == report.Unsupported:
-			fresh.Problems = append(fresh.Problems, p)
-		}
-	}
-	return fresh
-}
-
 func (s *Status) readRecords(ctx context.Context, records Records) error {
 	views, errViews := records.Views(ctx)
 	changes, errChanges := records.RecentChanges(ctx, recentChanges)
 	history, errHistory := records.History(ctx, chartedRuns)
-	s.Views, s.Changes, s.History = append(s.Views, views...), append(s.Changes, changes...), history
+	s.Views = append(s.Views, views...)
+	s.Changes = append(s.Changes, changes...)
+	s.History = history
 	return cmp.Or(errViews, errChanges, errHistory)
 }
 
-func (s *Status) flag(kind report.Kind, subject, detail, next string) {
-	s.Problems = append(s.Problems, report.Problem{Kind: kind, Subject: subject, Detail: detail, Next: next})
-}
-
 // Troubled reports whether any problem is about the subject.
-func (s Status) Troubled(subject string) bool {
-	return slices.ContainsFunc(s.Problems, func(p report.Problem) bool { return p.Subject == subject })
-}
+func (s Status) Troubled(subject report.Subject) bool { return report.Troubled(s.Problems, subject) }
 
-// isKnownBetter is true of a job's problems that are judged afresh, or that a sweep has reported since.
-func isKnownBetter(job string, kind report.Kind) bool {
-	switch kind {
-	case report.Paused, report.Unevaluable, report.Lagging, report.Damaged:
-		return true
-	case report.Undeclared, report.Superseded, report.Unadopted:
-		return job == report.JobVerify
-	case report.Unreadable, report.MassRemoval:
-		return job == report.JobSweep
-	}
-	return false
-}
-
-func (s *Status) addRun(job Job, run report.Run, paused bool) {
+func (s *Status) addRun(job Job, run report.Run, pauses report.Pauses) {
 	s.Jobs = append(s.Jobs, job)
-	s.Subscriptions, s.Queues = append(s.Subscriptions, run.Subscriptions...), append(s.Queues, run.Queues...)
+	s.Subscriptions = append(s.Subscriptions, run.Subscriptions...)
+	s.Queues = append(s.Queues, run.Queues...)
 	s.Coverage = cmp.Or(run.Coverage, s.Coverage)
-	for _, p := range run.Problems {
-		if !isKnownBetter(job.Name, p.Kind) {
-			s.Problems = append(s.Problems, p)
-		}
-	}
-	for _, sub := range run.Subscriptions {
-		switch next := "operator reconcile " + sub.Name; {
-		case s.Troubled(sub.Name) || sub.Status == report.StatusAbsent:
-		case sub.Copies > 1:
-			s.flag(report.Doubled, sub.Name, fmt.Sprintf("it has %d copies, so each message is sent that often", sub.Copies), next)
-		case !sub.Delivering && sub.Status == "active":
-			s.flag(report.Drifted, sub.Name, "it is active, but not as declared", "operator diff")
-		case !sub.Delivering:
-			s.flag(report.Missing, sub.Name, "it is "+sub.Status+", so it delivers nothing", next)
-		}
-	}
-	for _, q := range run.Queues {
-		if !q.Exists {
-			s.flag(report.Missing, q.Subject(), "it does not exist", "operator queues ensure")
-		}
-	}
-	switch since := s.Time.Sub(job.LastSuccess); {
-	case run.Error != "":
-		s.flag(report.Failing, job.Name, run.Error, "operator doctor")
-	case !job.LastSuccess.IsZero() && since > job.Limit && !paused:
-		s.flag(report.Overdue, job.Name, "it last succeeded "+report.Span(since)+" ago: operator run may be down", "kubectl get pods -l app.kubernetes.io/name=fhir-operator")
-	}
-}
+	s.Problems = append(s.Problems, run.Health()...)
 
-func (s *Status) judgeViews(maxLag time.Duration) {
-	for _, v := range s.Views {
-		undeclared := slices.ContainsFunc(s.Problems, func(p report.Problem) bool { return p.Kind == report.Undeclared && p.Subject == v.Name })
-		if !v.Live || v.Trial || undeclared {
-			continue
-		}
-		if lag := report.Seconds(v.LagSeconds); v.Loaded && lag > maxLag {
-			s.flag(report.Lagging, v.Name, "it may lack the changes of the last "+report.Span(lag), "operator sweep")
-		}
-		if v.Error != "" {
-			s.flag(report.Failing, v.Name, v.Error, "operator sweep")
-		}
-		s.Problems = report.AppendNew(s.Problems, v.Problems()...)
+	_, isPaused := pauses[job.Name]
+	since := s.Time.Sub(job.LastSuccess)
+	switch {
+	case run.Error != "":
+		s.Problems = append(s.Problems, report.Failing.About(job.Subject(), "%s", run.Error))
+	case !job.LastSuccess.IsZero() && since > job.Limit && !isPaused:
+		const detail = "it last succeeded %s ago: operator run may be down"
+		s.Problems = append(s.Problems, report.Overdue.About(job.Subject(), detail, report.Span(since)))
 	}
 }

@@ -61,9 +61,8 @@ func parsed(node *fastjson.Value, err error) (*fastjson.Value, error) {
 	return node, nil
 }
 
-// Rows evaluates a view over a resource of its type. A row is the members of a JSON object, each preceded by a
-// comma, so that the caller can put its own first. The rows stay valid until the next call.
-func (e *Evaluator) Rows(v *View, resource *fastjson.Value) ([][]byte, error) {
+// Rows evaluates a view over a resource of its type. The rows stay valid until the next call.
+func (e *Evaluator) Rows(v *View, resource *fastjson.Value) ([]Row, error) {
 	e.cells = e.cells[:0]
 	e.env.Bases = e.Bases
 	focus := e.env.Reset(fhirpath.Resource(resource))
@@ -84,7 +83,7 @@ func (e *Evaluator) Rows(v *View, resource *fastjson.Value) ([][]byte, error) {
 	return e.selection(v.root, focus)
 }
 
-func (e *Evaluator) selection(s *selection, focus []fhirpath.Value) ([][]byte, error) {
+func (e *Evaluator) selection(s *selection, focus []fhirpath.Value) ([]Row, error) {
 	if len(s.each) == 0 {
 		return e.product(s, focus)
 	}
@@ -93,10 +92,10 @@ func (e *Evaluator) selection(s *selection, focus []fhirpath.Value) ([][]byte, e
 		return nil, err
 	}
 	if len(items) == 0 && s.orNull {
-		return [][]byte{e.nulls(s)}, nil
+		return []Row{e.nulls(s)}, nil
 	}
 	defer func(outer int) { e.env.RowIndex = outer }(e.env.RowIndex)
-	var rows [][]byte
+	var rows []Row
 	for i := range items {
 		e.env.RowIndex = i
 		more, err := e.product(s, items[i:i+1])
@@ -135,7 +134,7 @@ func (e *Evaluator) unnest(s *selection, focus, items []fhirpath.Value, depth in
 	return items, nil
 }
 
-func (e *Evaluator) nulls(s *selection) []byte {
+func (e *Evaluator) nulls(s *selection) Row {
 	start := len(e.cells)
 	for _, col := range s.output {
 		cell := "null"
@@ -144,18 +143,18 @@ func (e *Evaluator) nulls(s *selection) []byte {
 		}
 		e.cells = append(append(e.cells, col.key...), cell...)
 	}
-	return e.cells[start:]
+	return Row{e.cells[start:]}
 }
 
 // product evaluates a selection for one item.
-func (e *Evaluator) product(s *selection, focus []fhirpath.Value) ([][]byte, error) {
+func (e *Evaluator) product(s *selection, focus []fhirpath.Value) ([]Row, error) {
 	start := len(e.cells)
 	for i := range s.columns {
 		if err := e.cell(&s.columns[i], focus); err != nil {
 			return nil, fmt.Errorf("column %s: %w", s.columns[i].Name, err)
 		}
 	}
-	rows := [][]byte{e.cells[start:]}
+	rows := []Row{{e.cells[start:]}}
 	for _, nested := range s.selects {
 		more, err := e.selection(nested, focus)
 		if err == nil {
@@ -168,7 +167,7 @@ func (e *Evaluator) product(s *selection, focus []fhirpath.Value) ([][]byte, err
 	if len(s.union) == 0 {
 		return rows, nil
 	}
-	var united [][]byte
+	var united []Row
 	for _, branch := range s.union {
 		more, err := e.selection(branch, focus)
 		if err != nil {
@@ -179,21 +178,21 @@ func (e *Evaluator) product(s *selection, focus []fhirpath.Value) ([][]byte, err
 	return e.cross(rows, united)
 }
 
-func (e *Evaluator) cross(left, right [][]byte) ([][]byte, error) {
+func (e *Evaluator) cross(left, right []Row) ([]Row, error) {
 	if len(left)*len(right) > maxRows {
 		return nil, errTooManyRows
 	}
-	if len(left) == 1 && len(left[0]) == 0 {
+	if len(left) == 1 && len(left[0].cells) == 0 {
 		return right, nil
 	}
-	rows := make([][]byte, 0, len(left)*len(right))
+	rows := make([]Row, 0, len(left)*len(right))
 	for _, l := range left {
 		for _, r := range right {
 			start := len(e.cells)
-			if e.cells = append(append(e.cells, l...), r...); len(e.cells) > maxRowBytes {
+			if e.cells = append(append(e.cells, l.cells...), r.cells...); len(e.cells) > maxRowBytes {
 				return nil, errTooManyRows
 			}
-			rows = append(rows, e.cells[start:])
+			rows = append(rows, Row{e.cells[start:]})
 		}
 	}
 	return rows, nil

@@ -23,7 +23,7 @@ func run(v *View, resource string) (string, error) {
 	rows, err := e.Rows(v, node)
 	var texts []string
 	for _, row := range rows {
-		texts = append(texts, "{"+strings.TrimPrefix(string(row), ",")+"}")
+		texts = append(texts, string(row.AppendJSON(nil)))
 	}
 	return strings.Join(texts, ","), err
 }
