@@ -34,12 +34,31 @@ func load(t *testing.T, file string, env []string, args ...string) (*Config, err
 
 func TestAFlagBeatsTheEnvironmentWhichBeatsTheFile(t *testing.T) {
 	tokenFile := filepath.Join(rig.Folder(t, "token", "\ufefffrom-a-file\r\n"), "token")
-	c, err := load(t, "fhir:\n  url: http://file\n  token: inline\nowner: file\nrenew.window: 1d12h\nintake: {key: [010, b]}\nrecheck: 0s\n",
-		[]string{"FHIR_URL=http://env", "OWNER= env ", "FHIR_TOKEN_FILE=" + tokenFile, "FHIR=section", "SERVICE_PORT=80"}, "--fhir-url", "HTTP://Flag/fhir/")
+	c, err := load(
+		t,
+		"fhir:\n  url: http://file\n  token: inline\nowner: file\nrenew.window: 1d12h\nintake: {key: [010, b]}\nrecheck: 0s\n",
+		[]string{
+			"FHIR_URL=http://env",
+			"OWNER= env ",
+			"FHIR_TOKEN_FILE=" + tokenFile,
+			"FHIR=section",
+			"SERVICE_PORT=80",
+		},
+		"--fhir-url",
+		"HTTP://Flag/fhir/",
+	)
 	rig.Must(t, err)
 	token, _ := c.FHIR.Token.Value()
 	key, _ := c.Intake.Key.Value()
-	if got := fmt.Sprintln(c.FHIR.URL, c.Owner, token, key, c.Renew.Window, c.Recheck, c.Interval); got != "http://flag/fhir env from-a-file 010,b 36h0m0s 0s 5m0s\n" {
+	if got := fmt.Sprintln(
+		c.FHIR.URL,
+		c.Owner,
+		token,
+		key,
+		c.Renew.Window,
+		c.Recheck,
+		c.Interval,
+	); got != "http://flag/fhir env from-a-file 010,b 36h0m0s 0s 5m0s\n" {
 		t.Error(got)
 	}
 	if !strings.Contains(strings.Join(c.Warnings, ""), "OPERATOR_SERVICE_PORT is not a setting") {
@@ -50,7 +69,11 @@ func TestAFlagBeatsTheEnvironmentWhichBeatsTheFile(t *testing.T) {
 		token, _ := c.FHIR.Token.Value()
 		return token == "rotated"
 	})
-	if next := c.Renew.Schedule.Next(time.Date(2027, 1, 2, 12, 0, 0, 0, time.UTC)); next.Format(time.RFC3339) != "2027-01-03T02:00:00Z" {
+	if next := c.Renew.Schedule.Next(
+		time.Date(2027, 1, 2, 12, 0, 0, 0, time.UTC),
+	); next.Format(
+		time.RFC3339,
+	) != "2027-01-03T02:00:00Z" {
 		t.Errorf("the next renewal is at %v", next)
 	}
 }
@@ -63,7 +86,12 @@ func TestTheDeploymentsSharedSettingsStandInForDefaults(t *testing.T) {
 	AddFlags(flags)
 	c, err := Load(flags, pod.Shared)
 	rig.Must(t, err)
-	got := fmt.Sprintln(c.Renew.Window, c.Renew.Queue, c.Renew.Subscribe, strings.Contains(fmt.Sprint(pod.Shared), "SECRET"))
+	got := fmt.Sprintln(
+		c.Renew.Window,
+		c.Renew.Queue,
+		c.Renew.Subscribe,
+		strings.Contains(fmt.Sprint(pod.Shared), "SECRET"),
+	)
 	if got != "240h0m0s mine false false\n" {
 		t.Error(got)
 	}

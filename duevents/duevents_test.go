@@ -41,8 +41,19 @@ func inWorld(t *testing.T, switches firearrow.Switches, plans int, test func(w w
 		berlin, _ := time.LoadLocation("Europe/Berlin")
 		schedule, _ := sweeper.ParseSchedule("0 2 * * *", berlin)
 		w.renewer = &duevents.Renewer{
-			FHIR: w.Client(), Claims: claims{}, Now: time.Now, LastTick: schedule.Last, Window: 30 * day, Queue: "fhir-events", Deadline: time.Minute,
-			Names: duevents.ParameterNames{ChannelType: "channelType", Endpoint: "endpoint", Payload: "payload", End: "end"},
+			FHIR:     w.Client(),
+			Claims:   claims{},
+			Now:      time.Now,
+			LastTick: schedule.Last,
+			Window:   30 * day,
+			Queue:    "fhir-events",
+			Deadline: time.Minute,
+			Names: duevents.ParameterNames{
+				ChannelType: "channelType",
+				Endpoint:    "endpoint",
+				Payload:     "payload",
+				End:         "end",
+			},
 		}
 		for i := range plans {
 			w.FHIR.Put(rig.CarePlan(strconv.Itoa(i+1), "active"))
@@ -106,7 +117,11 @@ func TestDowntime(t *testing.T) {
 					w.expect(plain, "!uncovered:12 renew:12")
 					w.expect(subscribe, "subscribe:12")
 				}
-				if run := w.expect(subscribe, ""); run.Coverage.Covered != 12 || len(w.FHIR.Search("Subscription?status=active")) != 12 {
+				if run := w.expect(
+					subscribe,
+					"",
+				); run.Coverage.Covered != 12 ||
+					len(w.FHIR.Search("Subscription?status=active")) != 12 {
 					w.Errorf("%+v", run.Coverage)
 				}
 			})
@@ -228,7 +243,10 @@ func TestSubscriptionsThatCannotBeSeen(t *testing.T) {
 
 func TestALostReplyAndABadPlan(t *testing.T) {
 	inWorld(t, firearrow.Switches{}, 3, func(w world) {
-		w.StandIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: 422, Contains: "CarePlan/1/$"}, firearrow.Fault{Kind: firearrow.LostReply, Contains: "CarePlan/2/$"})
+		w.StandIn.Inject(
+			firearrow.Fault{Kind: firearrow.Status, Status: 422, Contains: "CarePlan/1/$"},
+			firearrow.Fault{Kind: firearrow.LostReply, Contains: "CarePlan/2/$"},
+		)
 		w.expect(subscribe, "!uncovered:1 subscribe:3")
 		w.StandIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: 422, Contains: "CarePlan/2/$"})
 		time.Sleep(day)

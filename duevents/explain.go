@@ -45,7 +45,13 @@ func (r *Renewer) Explain(ctx context.Context, id string) (Explanation, error) {
 	if err := r.readSubscriptions(ctx, s, time.Time{}); err != nil {
 		return Explanation{}, err
 	}
-	e := Explanation{Plan: p.ref(), Status: gjson.Get(entry.JSON, "status").Str, Tagged: p.tagged, Subscriptions: []Item{}, Problems: []report.Problem{}}
+	e := Explanation{
+		Plan:          p.ref(),
+		Status:        gjson.Get(entry.JSON, "status").Str,
+		Tagged:        p.tagged,
+		Subscriptions: []Item{},
+		Problems:      []report.Problem{},
+	}
 	for _, sub := range p.subs {
 		item := Item{Resource: sub.ref(), Status: sub.status}
 		if !sub.end.IsZero() {
@@ -58,12 +64,21 @@ func (r *Renewer) Explain(ctx context.Context, id string) (Explanation, error) {
 	}
 	if doubt := s.doubt(); doubt != nil {
 		e.Problems = append(e.Problems, report.Problem{
-			Kind: report.Incomplete, Subject: report.OfResource(p.ref()), Detail: "it may have a Subscription that was not listed: " + doubt.Error(), Next: "operator doctor",
+			Kind:    report.Incomplete,
+			Subject: report.OfResource(p.ref()),
+			Detail:  "it may have a Subscription that was not listed: " + doubt.Error(),
+			Next:    "operator doctor",
 		})
 	}
-	q := fhir.Query{Type: "Task", Params: url.Values{"based-on": {p.ref()}, "status": {"draft,requested,received,accepted,ready"}}}
+	q := fhir.Query{
+		Type:   "Task",
+		Params: url.Values{"based-on": {p.ref()}, "status": {"draft,requested,received,accepted,ready"}},
+	}
 	tasks, err := fhir.List(ctx, r.FHIR, q, func(task fhir.Entry) (Item, error) {
-		due := cmp.Or(gjson.Get(task.JSON, "executionPeriod.start").Str, gjson.Get(task.JSON, "restriction.period.start").Str)
+		due := cmp.Or(
+			gjson.Get(task.JSON, "executionPeriod.start").Str,
+			gjson.Get(task.JSON, "restriction.period.start").Str,
+		)
 		if t, err := time.Parse(time.RFC3339, due); err == nil {
 			due = report.Time(t)
 		}
@@ -71,7 +86,12 @@ func (r *Renewer) Explain(ctx context.Context, id string) (Explanation, error) {
 	}, nil)
 	if len(tasks.Items) > 0 {
 		const undated = "~" // It sorts after every date.
-		e.NextTask = new(slices.MinFunc(tasks.Items, func(a, b Item) int { return cmp.Compare(cmp.Or(a.Time, undated), cmp.Or(b.Time, undated)) }))
+		e.NextTask = new(
+			slices.MinFunc(
+				tasks.Items,
+				func(a, b Item) int { return cmp.Compare(cmp.Or(a.Time, undated), cmp.Or(b.Time, undated)) },
+			),
+		)
 	}
 	return e, cmp.Or(err, tasks.Doubt())
 }

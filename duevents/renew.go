@@ -53,7 +53,11 @@ func (p *pass) due(plan *plan, now time.Time) (end time.Time, due bool) {
 		return plan.subs[i].end, !obstructed
 	}
 	// The operator's role may not be shown a Subscription that exists.
-	return end, plan.tagged && !slices.ContainsFunc(plan.subs, func(s subscription) bool { return !s.elsewhere || s.status != subscriptions.Active })
+	return end, plan.tagged &&
+		!slices.ContainsFunc(
+			plan.subs,
+			func(s subscription) bool { return !s.elsewhere || s.status != subscriptions.Active },
+		)
 }
 
 func (r renewal) change(end time.Time) report.Change {
@@ -61,7 +65,12 @@ func (r renewal) change(end time.Time) report.Change {
 	if !r.before.IsZero() {
 		field.Before = report.Time(r.before)
 	}
-	return report.Change{Action: report.Renew, Subject: report.OfResource(r.plan.ref()), Resource: r.plan.ref(), Fields: []report.Field{field}}
+	return report.Change{
+		Action:   report.Renew,
+		Subject:  report.OfResource(r.plan.ref()),
+		Resource: r.plan.ref(),
+		Fields:   []report.Field{field},
+	}
 }
 
 func (p *pass) renew(ctx context.Context) error {
@@ -117,7 +126,8 @@ func (p *pass) callAll(ctx context.Context, renewals []renewal, end time.Time) e
 		if last != nil {
 			done++
 			progress(done)
-			if failures++; last.err == nil || fhir.Rejected(last.err) && !p.lacksOperation(ctx, last.err) || fhir.Status(last.err) == http.StatusInternalServerError {
+			if failures++; last.err == nil || fhir.Rejected(last.err) && !p.lacksOperation(ctx, last.err) ||
+				fhir.Status(last.err) == http.StatusInternalServerError {
 				failures = 0
 			}
 			if failures >= outageRun {
@@ -136,13 +146,20 @@ func (p *pass) callAll(ctx context.Context, renewals []renewal, end time.Time) e
 			for ; r != nil && working.Err() == nil; r, err = take(r) {
 				r.state, r.err = p.lookAgain(ctx, r.plan)
 				if r.state == tried && r.err == nil {
-					r.err = p.FHIR.Call(ctx, r.plan.ref(), fhir.OpRenew, parameters, fhir.Intent{Reason: p.Reason, Change: r.change(end)})
+					r.err = p.FHIR.Call(
+						ctx,
+						r.plan.ref(),
+						fhir.OpRenew,
+						parameters,
+						fhir.Intent{Reason: p.Reason, Change: r.change(end)},
+					)
 				}
 			}
 			return err
 		})
 	}
-	if err := workers.Wait(); err != nil || slices.ContainsFunc(renewals, func(r renewal) bool { return !p.lacksOperation(ctx, r.err) }) {
+	if err := workers.Wait(); err != nil ||
+		slices.ContainsFunc(renewals, func(r renewal) bool { return !p.lacksOperation(ctx, r.err) }) {
 		return err
 	}
 	return renewals[0].err
@@ -190,6 +207,11 @@ func (p *pass) readBack(r renewal, asked time.Time) {
 		p.note(r.plan, report.NotHeld, "the renewal failed: "+r.err.Error(), "operator renew "+r.plan.ref())
 	case len(r.plan.subs) == 0 && p.subscriptionsDoubt != nil: // The read-back shows nothing either way.
 	default:
-		p.note(r.plan, report.NotHeld, "the server accepted the renewal, but the end is no later than it was: check renew.parameters.end and renew.window", "operator doctor")
+		p.note(
+			r.plan,
+			report.NotHeld,
+			"the server accepted the renewal, but the end is no later than it was: check renew.parameters.end and renew.window",
+			"operator doctor",
+		)
 	}
 }

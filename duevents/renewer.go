@@ -64,7 +64,12 @@ type pass struct {
 
 // RunOnce renews what is due, and reports the coverage that it then reads.
 func (r *Renewer) RunOnce(ctx context.Context, req Request) report.Run {
-	p := pass{Renewer: r, Request: req, run: report.Start(report.JobRenew, req.DryRun), notes: map[string]report.Problem{}}
+	p := pass{
+		Renewer: r,
+		Request: req,
+		run:     report.Start(report.JobRenew, req.DryRun),
+		notes:   map[string]report.Problem{},
+	}
 	if tick := r.LastTick(r.Now()); !tick.Equal(r.tick) {
 		r.tick, r.calls = tick, map[string]call{}
 	}

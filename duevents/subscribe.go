@@ -40,8 +40,13 @@ func (p *pass) subscribe(ctx context.Context) error {
 		}
 	}
 	if plan := p.byID[p.unfound]; plan != nil && len(plan.delivering(now)) == 0 {
-		p.note(plan, report.Claimed, "it was subscribed and no Subscription appeared, so no other plan is subscribed: check renew.parameters, "+
-			"and make sure that it has none before you force it", "operator renew --subscribe --force "+plan.ref())
+		p.note(
+			plan,
+			report.Claimed,
+			"it was subscribed and no Subscription appeared, so no other plan is subscribed: check renew.parameters, "+
+				"and make sure that it has none before you force it",
+			"operator renew --subscribe --force "+plan.ref(),
+		)
 		return nil
 	}
 	if p.unfound = ""; len(bare) == 0 {
@@ -59,8 +64,16 @@ func (p *pass) subscribe(ctx context.Context) error {
 	progress, lookedInHistory := p.progress("subscribing", len(bare)), false
 	for i, plan := range bare {
 		if len(p.untraceable) > 0 {
-			p.flag(report.Untraceable, report.OfResource(p.untraceable[0]),
-				fmt.Sprintf("nothing is subscribed while %s on %s cannot be traced to a plan", report.Count(len(p.untraceable), "Task Subscription"), p.Queue), "operator doctor")
+			p.flag(
+				report.Untraceable,
+				report.OfResource(p.untraceable[0]),
+				fmt.Sprintf(
+					"nothing is subscribed while %s on %s cannot be traced to a plan",
+					report.Count(len(p.untraceable), "Task Subscription"),
+					p.Queue,
+				),
+				"operator doctor",
+			)
 			return nil
 		}
 		if p.doubt() != nil && !p.Force {
@@ -69,21 +82,39 @@ func (p *pass) subscribe(ctx context.Context) error {
 		if p.mayBeHidden(plan) && !lookedInHistory {
 			p.seesSubscriptions, lookedInHistory = p.historyShowsSubscriptions(ctx), true
 		}
-		change := report.Change{Action: report.Subscribe, Subject: report.OfResource(plan.ref()), Resource: plan.ref(), Fields: []report.Field{{Name: "end", After: report.Time(end)}}}
+		change := report.Change{
+			Action:   report.Subscribe,
+			Subject:  report.OfResource(plan.ref()),
+			Resource: plan.ref(),
+			Fields:   []report.Field{{Name: "end", After: report.Time(end)}},
+		}
 		switch {
 		case p.DryRun:
 			p.run.Changes = append(p.run.Changes, change)
 		case p.mayBeHidden(plan):
-			p.note(plan, report.Uncovered, "it has the scheduling tag, and this role is shown no plan's Subscription at all, so it may have one: "+
-				"make sure that it has none before you force it", "operator renew --subscribe --force "+plan.ref())
+			p.note(
+				plan,
+				report.Uncovered,
+				"it has the scheduling tag, and this role is shown no plan's Subscription at all, so it may have one: "+
+					"make sure that it has none before you force it",
+				"operator renew --subscribe --force "+plan.ref(),
+			)
 		default:
 			call := func() error {
-				return p.FHIR.Call(ctx, plan.ref(), fhir.OpSubscribe, parameters, fhir.Intent{Reason: p.Reason, Change: change})
+				return p.FHIR.Call(
+					ctx,
+					plan.ref(),
+					fhir.OpSubscribe,
+					parameters,
+					fhir.Intent{Reason: p.Reason, Change: change},
+				)
 			}
 			if made, err := p.subscribeOne(ctx, plan, call); err != nil {
 				return fmt.Errorf("subscribe %s: %w", plan.ref(), err)
 			} else if made {
-				change.Fields = []report.Field{{Name: "end", After: report.Time(cmp.Or(plan.delivering(now)[0].end, end))}}
+				change.Fields = []report.Field{
+					{Name: "end", After: report.Time(cmp.Or(plan.delivering(now)[0].end, end))},
+				}
 				p.run.Changes = append(p.run.Changes, change)
 			}
 		}
@@ -95,7 +126,8 @@ func (p *pass) subscribe(ctx context.Context) error {
 // eligible is true of a plan that is bare. A person may also force one whose Subscriptions are all past their end.
 func (p *pass) eligible(plan *plan) bool {
 	now := p.Now()
-	return plan.bare(now) || p.Force && !slices.ContainsFunc(plan.subs, func(s subscription) bool { return !s.expired(now) })
+	return plan.bare(now) ||
+		p.Force && !slices.ContainsFunc(plan.subs, func(s subscription) bool { return !s.expired(now) })
 }
 
 // mayBeHidden is true when all that is known fits a Subscription that exists and is not shown to this role.
@@ -123,10 +155,19 @@ func (p *pass) subscribeOne(ctx context.Context, plan *plan, call func() error) 
 	}
 	callErr := call()
 	if fhir.NotRun(callErr) {
-		if err := p.Claims.Unclaim(steady, plan.id); err != nil || p.lacksOperation(ctx, callErr) || !fhir.Rejected(callErr) {
+		if err := p.Claims.Unclaim(
+			steady,
+			plan.id,
+		); err != nil || p.lacksOperation(ctx, callErr) ||
+			!fhir.Rejected(callErr) {
 			return false, errors.Join(callErr, err)
 		}
-		p.note(plan, report.Uncovered, "the server refused to subscribe it: "+callErr.Error(), "operator status "+plan.ref())
+		p.note(
+			plan,
+			report.Uncovered,
+			"the server refused to subscribe it: "+callErr.Error(),
+			"operator status "+plan.ref(),
+		)
 		return false, nil
 	}
 	if err := p.awaitSubscription(steady, plan); err != nil {
@@ -145,8 +186,12 @@ func (p *pass) claim(ctx context.Context, plan *plan) (bool, error) {
 	// A claim settled since the listing began stands for a Subscription that the listing may have missed.
 	claimed, err := p.Claims.Claim(ctx, plan.id, time.Since(p.began)+time.Second)
 	if err == nil && !claimed {
-		p.note(plan, report.Claimed, "another subscribe is under way, or ended with its outcome unknown: make sure that it has no Subscription before you force it",
-			"operator renew --subscribe --force "+plan.ref())
+		p.note(
+			plan,
+			report.Claimed,
+			"another subscribe is under way, or ended with its outcome unknown: make sure that it has no Subscription before you force it",
+			"operator renew --subscribe --force "+plan.ref(),
+		)
 	}
 	return claimed, err
 }
@@ -178,5 +223,8 @@ func (p *pass) awaitSubscription(ctx context.Context, plan *plan) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("no Subscription for it appeared on %s, so no further plan is subscribed: check renew.parameters with operator doctor", p.Queue)
+	return fmt.Errorf(
+		"no Subscription for it appeared on %s, so no further plan is subscribed: check renew.parameters with operator doctor",
+		p.Queue,
+	)
 }

@@ -55,10 +55,17 @@ func (p *plan) ref() string { return "CarePlan/" + p.id }
 
 // delivering returns the plan's working Subscriptions, the one to keep first: active, and ending last.
 func (p *plan) delivering(now time.Time) []subscription {
-	subs := slices.DeleteFunc(slices.Clone(p.subs), func(s subscription) bool { return !s.switchedOn() || s.expired(now) })
+	subs := slices.DeleteFunc(
+		slices.Clone(p.subs),
+		func(s subscription) bool { return !s.switchedOn() || s.expired(now) },
+	)
 	never := now.AddDate(1000, 0, 0)
 	slices.SortFunc(subs, func(a, b subscription) int {
-		return cmp.Or(cmp.Compare(a.status, b.status), cmp.Or(b.end, never).Compare(cmp.Or(a.end, never)), subscriptions.First(a.live(), b.live()))
+		return cmp.Or(
+			cmp.Compare(a.status, b.status),
+			cmp.Or(b.end, never).Compare(cmp.Or(a.end, never)),
+			subscriptions.First(a.live(), b.live()),
+		)
 	})
 	return subs
 }
@@ -102,7 +109,8 @@ func parsePlan(e fhir.Entry) (p *plan, active bool) {
 	return &plan{
 		id: e.ID, version: strings.Clone(e.Version), updated: e.Updated,
 		tagged: slices.ContainsFunc(meta.Get("tag").Array(), func(tag gjson.Result) bool {
-			return tag.Get("system").Str == subscriptions.SchedulingSystem && tag.Get("code").Str == subscriptions.SchedulingCode
+			return tag.Get("system").Str == subscriptions.SchedulingSystem &&
+				tag.Get("code").Str == subscriptions.SchedulingCode
 		}),
 	}, gjson.Get(e.JSON, "status").Str == "active"
 }
@@ -199,7 +207,13 @@ func (r *Renewer) readSubscriptions(ctx context.Context, s *survey, since time.T
 	if since.IsZero() {
 		progress = r.progress("listing Subscriptions", -1)
 	}
-	listing, err := fhir.List(ctx, r.FHIR, taskSubscriptions(since), func(e fhir.Entry) (traced, error) { return r.trace(s, e) }, progress)
+	listing, err := fhir.List(
+		ctx,
+		r.FHIR,
+		taskSubscriptions(since),
+		func(e fhir.Entry) (traced, error) { return r.trace(s, e) },
+		progress,
+	)
 	if err != nil {
 		return fmt.Errorf("list due-event Subscriptions: %w", err)
 	}
@@ -220,7 +234,10 @@ func (r *Renewer) readSubscriptions(ctx context.Context, s *survey, since time.T
 		}
 		s.seesSubscriptions = s.seesSubscriptions || !t.elsewhere
 		if p := t.plan; p != nil {
-			p.subs = append(slices.DeleteFunc(p.subs, func(old subscription) bool { return old.id == t.id }), t.subscription)
+			p.subs = append(
+				slices.DeleteFunc(p.subs, func(old subscription) bool { return old.id == t.id }),
+				t.subscription,
+			)
 		}
 	}
 	return nil

@@ -23,9 +23,20 @@ var (
 	fold        = regexp.MustCompile(`\s*([?&=,])\s*`)
 	placeholder = regexp.MustCompile(`\$\{([^}]*)\}`)
 
-	subscriptionKeys = []string{"name", "owner", "tag", "criteria", "queue", "channel", "absent", "lifetime", "extension", "trust_criteria"}
-	channelKeys      = []string{"type", "endpoint", "payload", "header", "deletes", "extension"}
-	channelTypes     = []string{"message", "rest-hook", "websocket", "email", "sms"}
+	subscriptionKeys = []string{
+		"name",
+		"owner",
+		"tag",
+		"criteria",
+		"queue",
+		"channel",
+		"absent",
+		"lifetime",
+		"extension",
+		"trust_criteria",
+	}
+	channelKeys  = []string{"type", "endpoint", "payload", "header", "deletes", "extension"}
+	channelTypes = []string{"message", "rest-hook", "websocket", "email", "sms"}
 )
 
 func (l *loader) declarations(document *yaml.Node) {
@@ -61,14 +72,24 @@ func (l *loader) subscription(n *yaml.Node) {
 	readSecrets := !d.Absent && l.secrets(d.Owner)
 	d.Extensions = l.extensions(fields["extension"], readSecrets)
 	if !namePattern.MatchString(d.Name) || slices.Contains(report.Jobs(), d.Name) {
-		l.Errorf(at("name"), "name %q: a Subscription needs a name of letters, digits, dots and dashes that is not a job's", d.Name)
+		l.Errorf(
+			at("name"),
+			"name %q: a Subscription needs a name of letters, digits, dots and dashes that is not a job's",
+			d.Name,
+		)
 	}
 	if d.Tag.Code == "" || strings.ContainsAny(d.Tag.String(), ",\\$\r\n") || strings.Contains(d.Tag.Code, "|") {
 		l.Errorf(at("tag"), "%s: tag must be code or system|code, with no comma and no empty code", d.Name)
 	}
 	for key, value := range map[string]string{"tag": d.Tag.String(), "criteria": d.Criteria} {
 		if strings.ContainsFunc(value, func(r rune) bool { return r > unicode.MaxASCII && !unicode.IsPrint(r) }) {
-			l.Errorf(at(key), "%s: %s has a character that cannot be seen, and would match nothing: %+q", d.Name, key, value)
+			l.Errorf(
+				at(key),
+				"%s: %s has a character that cannot be seen, and would match nothing: %+q",
+				d.Name,
+				key,
+				value,
+			)
 		}
 	}
 	for _, other := range l.set.Subscriptions {
@@ -100,7 +121,10 @@ func (l *loader) subscription(n *yaml.Node) {
 			l.Errorf(at("criteria"), "%s: %s", d.Name, mistake)
 		}
 		for _, flaw := range d.Flaws() {
-			l.set.Flaws = append(l.set.Flaws, input.Error{File: l.Name, Line: at("criteria").Line, Message: d.Name + ": " + flaw.String()})
+			l.set.Flaws = append(
+				l.set.Flaws,
+				input.Error{File: l.Name, Line: at("criteria").Line, Message: d.Name + ": " + flaw.String()},
+			)
 		}
 		if queue := d.Channel.Queue(); queue != "" || fields["queue"] != nil {
 			l.set.Queues = append(l.set.Queues, l.queue(at("queue"), queue))
@@ -108,7 +132,12 @@ func (l *loader) subscription(n *yaml.Node) {
 	}
 	l.set.Subscriptions = append(l.set.Subscriptions, d)
 	if len(l.Errors) == mistakesBefore {
-		l.sound.Subscriptions, l.sound.Queues = append(l.sound.Subscriptions, d), append(l.sound.Queues, l.set.Queues[queuesBefore:]...)
+		l.sound.Subscriptions, l.sound.Queues = append(
+			l.sound.Subscriptions,
+			d,
+		), append(
+			l.sound.Queues,
+			l.set.Queues[queuesBefore:]...)
 	}
 }
 
@@ -143,8 +172,12 @@ func (l *loader) channel(n *yaml.Node, readSecrets bool) subscriptions.Channel {
 	}
 	u, err := url.Parse(c.Endpoint)
 	isURL := err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https")
-	if c.Endpoint == "" && c.Type != "websocket" || c.Type == "rest-hook" && !isURL && !placeholder.MatchString(c.Endpoint) {
-		l.Errorf(cmp.Or(fields["endpoint"], n), "the channel needs an endpoint, which for a rest-hook is an http or https URL")
+	if c.Endpoint == "" && c.Type != "websocket" ||
+		c.Type == "rest-hook" && !isURL && !placeholder.MatchString(c.Endpoint) {
+		l.Errorf(
+			cmp.Or(fields["endpoint"], n),
+			"the channel needs an endpoint, which for a rest-hook is an http or https URL",
+		)
 	}
 	if fields["header"] != nil {
 		c.Headers = []string{}

@@ -22,7 +22,11 @@ func (l *loader) extensions(n *yaml.Node, readSecrets bool) (extensions subscrip
 		case url == "" || len(fields) < 2:
 			l.Errorf(item, "an extension needs a url and a value, such as valueString")
 		case subscriptions.IsReservedExtension(url):
-			l.Errorf(item, "the operator writes the extension %s itself: for deletes, write deletes: true in the channel", url)
+			l.Errorf(
+				item,
+				"the operator writes the extension %s itself: for deletes, write deletes: true in the channel",
+				url,
+			)
 		}
 		object := l.object(fields)
 		written, _ := object["valueString"].(string)

@@ -63,7 +63,9 @@ func (p Provenance) String() string {
 	case p.Origin == FromFolder:
 		return "those in the folder"
 	case p.Origin == FromDeployment:
-		return "those that " + p.Deployed.Actor + " has run since " + report.Time(p.Deployed.Since) + ", from the database"
+		return "those that " + p.Deployed.Actor + " has run since " + report.Time(
+			p.Deployed.Since,
+		) + ", from the database"
 	case p.Unknown != nil:
 		return "the embedded defaults, since what is deployed is not known: " + p.Unknown.Error()
 	}
@@ -142,7 +144,10 @@ func (src Source) Compare(ctx context.Context, set Set) Set {
 	}
 	set.Trial = set.Origin == FromFolder && (err != nil || !set.declaresSame(deployed, src.Owner))
 	set.Elsewhere = slices.DeleteFunc(deployed.WithIntake().Subscriptions, func(d subscriptions.Declared) bool {
-		return slices.ContainsFunc(set.Subscriptions, func(own subscriptions.Declared) bool { return own.Tag.Same(d.Tag) })
+		return slices.ContainsFunc(
+			set.Subscriptions,
+			func(own subscriptions.Declared) bool { return own.Tag.Same(d.Tag) },
+		)
 	})
 	return set
 }
@@ -201,5 +206,8 @@ func (s Set) hasChosen(owner string) bool {
 	if owner == "" || s.Deployed.Owner == "" {
 		return true
 	}
-	return slices.ContainsFunc(s.Subscriptions, func(d subscriptions.Declared) bool { return d.Owner == owner && !d.Default })
+	return slices.ContainsFunc(
+		s.Subscriptions,
+		func(d subscriptions.Declared) bool { return d.Owner == owner && !d.Default },
+	)
 }

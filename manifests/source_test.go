@@ -106,7 +106,15 @@ func TestTheRecordHasAllButTheSecrets(t *testing.T) {
   - {name: c, tag: c, absent: true}
 queues: [extra]`
 	s := new(store)
-	s.deploy(t, "", rig.Folder(t, "s.yaml", fmt.Sprintf(manifest, "${SOURCE}", "${SOURCE}", "s3cret", "k=s3cret", "s3cret", "${SOURCE}")))
+	s.deploy(
+		t,
+		"",
+		rig.Folder(
+			t,
+			"s.yaml",
+			fmt.Sprintf(manifest, "${SOURCE}", "${SOURCE}", "s3cret", "k=s3cret", "s3cret", "${SOURCE}"),
+		),
+	)
 	if record := fmt.Sprint(s.deployments); strings.Contains(record, "s3cret") || strings.Contains(record, "SOURCE") {
 		t.Errorf("the record is %s", record)
 	}

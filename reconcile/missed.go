@@ -19,7 +19,14 @@ import (
 const resendBatch = 50
 
 // Missed lists the resources that last changed during a gap and still match, as Type/id. With ids, only those.
-func Missed(ctx context.Context, client *fhir.Client, d subscriptions.Declared, gap report.Gap, ids []string, progress func(int)) ([]string, error) {
+func Missed(
+	ctx context.Context,
+	client *fhir.Client,
+	d subscriptions.Declared,
+	gap report.Gap,
+	ids []string,
+	progress func(int),
+) ([]string, error) {
 	c, err := subscriptions.ParseCriteria(d.Criteria)
 	if err != nil {
 		return nil, err
@@ -51,7 +58,8 @@ func Missed(ctx context.Context, client *fhir.Client, d subscriptions.Declared, 
 // Working returns a declaration's Subscription if it has one copy, active and as declared, and otherwise the zero value.
 func (r *Reconciler) Working(ctx context.Context, d subscriptions.Declared) (subscriptions.Live, error) {
 	observed, err := r.observe(ctx, []subscriptions.Declared{d}, nil)
-	if err != nil || observed[0].Doubt != nil || len(observed[0].Copies) != 1 || !subscriptions.Make(d, observed[0], subscriptions.Options{}).State.Delivering {
+	if err != nil || observed[0].Doubt != nil || len(observed[0].Copies) != 1 ||
+		!subscriptions.Make(d, observed[0], subscriptions.Options{}).State.Delivering {
 		return subscriptions.Live{}, err
 	}
 	return observed[0].Copies[0], nil
@@ -59,7 +67,13 @@ func (r *Reconciler) Working(ctx context.Context, d subscriptions.Declared) (sub
 
 // Resend has the server deliver resources again, to this Subscription only. It passes over any that no longer match,
 // or that have changed since the gap and so have been delivered. It returns those that it sent.
-func (r *Reconciler) Resend(ctx context.Context, d subscriptions.Declared, gap report.Gap, refs []string, reason string) (sent []string, err error) {
+func (r *Reconciler) Resend(
+	ctx context.Context,
+	d subscriptions.Declared,
+	gap report.Gap,
+	refs []string,
+	reason string,
+) (sent []string, err error) {
 	for batch := range slices.Chunk(refs, resendBatch) {
 		// HAPI accepts a trigger for a Subscription that is off, and sends nothing.
 		live, err := r.Working(ctx, d)
@@ -67,7 +81,9 @@ func (r *Reconciler) Resend(ctx context.Context, d subscriptions.Declared, gap r
 			return sent, err
 		}
 		if live.ID == "" {
-			return sent, errors.New("the Subscription is not one active copy as declared: first run operator reconcile " + d.Name)
+			return sent, errors.New(
+				"the Subscription is not one active copy as declared: first run operator reconcile " + d.Name,
+			)
 		}
 		ids := make([]string, len(batch))
 		for i, ref := range batch {
@@ -87,7 +103,15 @@ func (r *Reconciler) Resend(ctx context.Context, d subscriptions.Declared, gap r
 			parameters[i] = models.ParametersParameter{Name: "resourceId", ValueUri: &batch[i]}
 		}
 		target := live.Ref()
-		intent := fhir.Intent{Reason: reason, Change: report.Change{Action: report.Resend, Subject: report.OfSubscription(d.Name), Resource: target, Notes: batch}}
+		intent := fhir.Intent{
+			Reason: reason,
+			Change: report.Change{
+				Action:   report.Resend,
+				Subject:  report.OfSubscription(d.Name),
+				Resource: target,
+				Notes:    batch,
+			},
+		}
 		if err := r.FHIR.Call(ctx, target, fhir.OpTrigger, parameters, intent); err != nil {
 			return sent, fmt.Errorf("%s may or may not have been sent: %w", strings.Join(batch, " "), err)
 		}

@@ -84,9 +84,16 @@ func correct(d Declared, live Live, now time.Time, held func(field string) bool)
 		}
 	}
 	if have.Endpoint != want.Endpoint && !held(fieldEndpoint) {
-		e.change(report.Field{Name: fieldEndpoint, Before: want.Mask(have.Endpoint), After: want.Mask(want.Endpoint)}, fieldEndpoint, want.Endpoint)
+		e.change(
+			report.Field{Name: fieldEndpoint, Before: want.Mask(have.Endpoint), After: want.Mask(want.Endpoint)},
+			fieldEndpoint,
+			want.Endpoint,
+		)
 		if live.ID != "" {
-			e.notes = append(e.notes, "the endpoint moves: HAPI before 8.8.0 may go on delivering to the old one until it restarts")
+			e.notes = append(
+				e.notes,
+				"the endpoint moves: HAPI before 8.8.0 may go on delivering to the old one until it restarts",
+			)
 		}
 	}
 	if sorted := func(s []string) []string { return slices.Sorted(slices.Values(s)) }; want.Headers != nil &&
@@ -95,7 +102,11 @@ func correct(d Declared, live Live, now time.Time, held func(field string) bool)
 		if len(want.Headers) > 0 {
 			headers = want.Headers
 		}
-		e.change(report.Field{Name: "channel.header", Before: maskHeaders(have.Headers), After: maskHeaders(want.Headers)}, "channel.header", headers)
+		e.change(
+			report.Field{Name: "channel.header", Before: maskHeaders(have.Headers), After: maskHeaders(want.Headers)},
+			"channel.header",
+			headers,
+		)
 	}
 	if want.Deletes && !have.Deletes && !held("channel.deletes") {
 		e.setExtensions(channelExtensions, deletesExtension, `{"url":"`+deletesExtension+`","valueBoolean":true}`)

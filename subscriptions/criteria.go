@@ -46,7 +46,9 @@ func ParseCriteria(text string) (Criteria, error) {
 	c := Criteria{[]string{resourceType}, params}
 	switch {
 	case !hasQuery || !typePattern.MatchString(resourceType):
-		return c, errors.New("criteria must have the form Type?name=value, or be a list with no parameters: [Task,CarePlan]")
+		return c, errors.New(
+			"criteria must have the form Type?name=value, or be a list with no parameters: [Task,CarePlan]",
+		)
 	case err != nil:
 		return c, fmt.Errorf("criteria are not a valid query: %w", err)
 	}
@@ -78,7 +80,9 @@ func Selecting(types ...string) url.Values {
 }
 
 // resultParameters shape a search's reply, and make no difference to what is delivered.
-var resultParameters = strings.Fields("_format _pretty _count _offset _sort _total _summary _elements _include _revinclude")
+var resultParameters = strings.Fields(
+	"_format _pretty _count _offset _sort _total _summary _elements _include _revinclude",
+)
 
 func isResultParameter(name string) bool {
 	name, _, _ = strings.Cut(name, ":")

@@ -67,7 +67,10 @@ func holdsSecret(extension gjson.Result, underSecretName bool) bool {
 	for key, value := range extension.ForEach {
 		switch key.Str {
 		case "extension":
-			if slices.ContainsFunc(value.Array(), func(inner gjson.Result) bool { return holdsSecret(inner, underSecretName) }) {
+			if slices.ContainsFunc(
+				value.Array(),
+				func(inner gjson.Result) bool { return holdsSecret(inner, underSecretName) },
+			) {
 				return true
 			}
 		case "url", "id":
@@ -155,7 +158,10 @@ func (e *edit) correctExtensions(path string, want, have Extensions, held func(f
 		}
 		e.setExtensions(path, url, after...)
 		secret := want.isSecret(url) || have.isSecret(url)
-		e.fields = append(e.fields, report.Field{Name: name, Before: values(before, secret), After: values(after, secret)})
+		e.fields = append(
+			e.fields,
+			report.Field{Name: name, Before: values(before, secret), After: values(after, secret)},
+		)
 	}
 }
 

@@ -69,7 +69,8 @@ func ParseLive(resource string) (Live, error) {
 			}
 		}
 	}
-	if resourceType != "Subscription" || live.ID == "" || live.Version == "" || !slices.Contains([]string{Requested, Active, Errored, Off}, live.Status) {
+	if resourceType != "Subscription" || live.ID == "" || live.Version == "" ||
+		!slices.Contains([]string{Requested, Active, Errored, Off}, live.Status) {
 		return Live{}, fmt.Errorf("the server sent Subscription/%s without an id, a version or a known status", live.ID)
 	}
 	return live, nil
@@ -134,8 +135,14 @@ func (l Live) OwnTags() []Tag {
 // Brief keeps what Describe needs, and shares no memory with the JSON. A server may have 100,000 Subscriptions.
 func (l Live) Brief() Live {
 	brief := Live{
-		ID: strings.Clone(l.ID), Status: strings.Clone(l.Status), Criteria: strings.Clone(l.Criteria),
-		Channel: Channel{Endpoint: strings.Clone(l.Channel.Endpoint)}, Mark: Mark(strings.Clone(string(l.Mark))), Labelled: l.Labelled,
+		ID:       strings.Clone(l.ID),
+		Status:   strings.Clone(l.Status),
+		Criteria: strings.Clone(l.Criteria),
+		Channel: Channel{
+			Endpoint: strings.Clone(l.Channel.Endpoint),
+		},
+		Mark:     Mark(strings.Clone(string(l.Mark))),
+		Labelled: l.Labelled,
 	}
 	for _, tag := range l.OwnTags() {
 		brief.Tags = append(brief.Tags, Tag{strings.Clone(tag.System), strings.Clone(tag.Code)})

@@ -176,7 +176,12 @@ func (p *planner) systemsDisagree() bool {
 		if shared == nil {
 			shared = systems
 		}
-		if shared = slices.DeleteFunc(shared, func(s string) bool { return !slices.Contains(systems, s) }); len(shared) == 0 {
+		if shared = slices.DeleteFunc(
+			shared,
+			func(s string) bool { return !slices.Contains(systems, s) },
+		); len(
+			shared,
+		) == 0 {
 			return true
 		}
 	}
@@ -201,7 +206,12 @@ func (p *planner) refuses(inForce []Flaw) bool {
 		return true
 	}
 	if p.Refusal != nil {
-		p.advise("operator diff", report.Refused, "the server refuses the criteria as a search, so they are not written: %v", p.Refusal)
+		p.advise(
+			"operator diff",
+			report.Refused,
+			"the server refuses the criteria as a search, so they are not written: %v",
+			p.Refusal,
+		)
 	}
 	return p.Refusal != nil
 }
@@ -211,11 +221,22 @@ func (p *planner) missing() {
 	case len(p.Twins) == 0 || p.Force && !p.Adopt:
 		p.create()
 	case len(p.Twins) > 1 || p.Twins[0].IsForOnePlan():
-		p.advise("operator reconcile SUBJECT --force", report.Conflict, "no Subscription has the tag, but this endpoint already gets %s from %s",
-			TypeOf(p.d.Criteria), refs(p.Twins))
+		p.advise(
+			"operator reconcile SUBJECT --force",
+			report.Conflict,
+			"no Subscription has the tag, but this endpoint already gets %s from %s",
+			TypeOf(p.d.Criteria),
+			refs(p.Twins),
+		)
 	case !p.Adopt:
-		p.advise("operator reconcile SUBJECT --adopt", report.Conflict, "no Subscription has the tag, but this endpoint already gets %s from %s (%s)",
-			TypeOf(p.d.Criteria), p.Twins[0].Ref(), p.Twins[0].Status)
+		p.advise(
+			"operator reconcile SUBJECT --adopt",
+			report.Conflict,
+			"no Subscription has the tag, but this endpoint already gets %s from %s (%s)",
+			TypeOf(p.d.Criteria),
+			p.Twins[0].Ref(),
+			p.Twins[0].Status,
+		)
 	default:
 		p.Waiting = p.activating(p.Twins[0])
 		e := edit{json: p.Twins[0].JSON}
@@ -274,7 +295,10 @@ func (p *planner) keep(d Declared, first Live) {
 	case d.Default:
 	case len(e.fields) == 0 && d.isMetBy(first) && p.defaultsWouldChange(first):
 		e.mark(Unmarked)
-		e.fields = append(e.fields, report.Field{Name: "kept by", Before: "the embedded defaults", After: "these manifests"})
+		e.fields = append(
+			e.fields,
+			report.Field{Name: "kept by", Before: "the embedded defaults", After: "these manifests"},
+		)
 	case len(e.fields) == 0:
 	case p.Command:
 		e.mark(EditedByCommand)
@@ -331,8 +355,14 @@ func (p *planner) removeDuplicates(first Live, duplicates []Live) {
 		deletion := p.deletion(l, "it duplicates "+first.Ref())
 		switch {
 		case p.d.keepsOtherSecrets(first, l):
-			p.advise("operator reconcile SUBJECT --manifests DIR", report.Conflict, "%s and %s differ in a secret that these manifests do not have, "+
-				"so both stay and patients may get each message twice", first.Ref(), l.Ref())
+			p.advise(
+				"operator reconcile SUBJECT --manifests DIR",
+				report.Conflict,
+				"%s and %s differ in a secret that these manifests do not have, "+
+					"so both stay and patients may get each message twice",
+				first.Ref(),
+				l.Ref(),
+			)
 		case p.d.isMetBy(first) || deliverAlike(first, l):
 			p.Steps = append(p.Steps, deletion)
 		case correcting:

@@ -15,13 +15,22 @@ import (
 
 var (
 	now      = time.Date(2027, 1, 2, 12, 0, 0, 0, time.UTC)
-	declared = Declared{Name: "n", Tag: Tag{Code: "t"}, Criteria: "Task?status=ready,draft&code=a|b", Channel: QueueChannel("q")}
+	declared = Declared{
+		Name:     "n",
+		Tag:      Tag{Code: "t"},
+		Criteria: "Task?status=ready,draft&code=a|b",
+		Channel:  QueueChannel("q"),
+	}
 )
 
 // live is a copy as declared, an hour old, with the given paths and values set.
 func live(id, status string, edits ...any) Live {
-	text := fmt.Sprintf(`{"resourceType":"Subscription","id":%q,"meta":{"versionId":"2","lastUpdated":"2027-01-02T11:00:00Z","tag":[{"code":"t"}]},"status":%q,`+
-		`"criteria":"Task?status=ready,draft&code=a|b","channel":{"type":"message","endpoint":"channel:fire-arrow-azure-queue:q","payload":"application/fhir+json"}}`, id, status)
+	text := fmt.Sprintf(
+		`{"resourceType":"Subscription","id":%q,"meta":{"versionId":"2","lastUpdated":"2027-01-02T11:00:00Z","tag":[{"code":"t"}]},"status":%q,`+
+			`"criteria":"Task?status=ready,draft&code=a|b","channel":{"type":"message","endpoint":"channel:fire-arrow-azure-queue:q","payload":"application/fhir+json"}}`,
+		id,
+		status,
+	)
 	for pair := range slices.Chunk(edits, 2) {
 		text, _ = sjson.Set(text, pair[0].(string), pair[1])
 	}
@@ -173,7 +182,18 @@ func TestPlan(t *testing.T) {
 }
 
 func TestAnUpdateKeepsWhatItDoesNotOwn(t *testing.T) {
-	before := live("1", Active, "criteria", "Task?", "_criteria.id", "x", "contained.0.id", "c", "channel.extension.0.url", "other")
+	before := live(
+		"1",
+		Active,
+		"criteria",
+		"Task?",
+		"_criteria.id",
+		"x",
+		"contained.0.id",
+		"c",
+		"channel.extension.0.url",
+		"other",
+	)
 	d := declared
 	d.Channel.Deletes = true
 	want, _ := sjson.Set(before.JSON, "criteria", declared.Criteria)
@@ -185,13 +205,38 @@ func TestAnUpdateKeepsWhatItDoesNotOwn(t *testing.T) {
 
 func TestSecretsAreMaskedAndKept(t *testing.T) {
 	d := declared
-	d.Channel = Channel{Type: "rest-hook", Endpoint: "https://new/hook?code=SECRET", Headers: []string{"Authorization: " + Keep, "X-Key: SECRET"}}
-	before := live("1", Active, "channel.endpoint", "https://user:SECRET@old/hook", "channel.header", []string{"Authorization: Bearer SECRET", "SECRET"})
-	plan := Make(d, Observed{Copies: []Live{before, live("2", Errored, "channel.endpoint", "https://x/SECRET?k=SECRET")}, Now: now}, Options{})
-	if shown := fmt.Sprint(plan.Steps[0].Change, plan.Afterwards[0].Change, plan.State); strings.Contains(shown, "SECRET") {
+	d.Channel = Channel{
+		Type:     "rest-hook",
+		Endpoint: "https://new/hook?code=SECRET",
+		Headers:  []string{"Authorization: " + Keep, "X-Key: SECRET"},
+	}
+	before := live(
+		"1",
+		Active,
+		"channel.endpoint",
+		"https://user:SECRET@old/hook",
+		"channel.header",
+		[]string{"Authorization: Bearer SECRET", "SECRET"},
+	)
+	plan := Make(
+		d,
+		Observed{Copies: []Live{before, live("2", Errored, "channel.endpoint", "https://x/SECRET?k=SECRET")}, Now: now},
+		Options{},
+	)
+	if shown := fmt.Sprint(
+		plan.Steps[0].Change,
+		plan.Afterwards[0].Change,
+		plan.State,
+	); strings.Contains(
+		shown,
+		"SECRET",
+	) {
 		t.Errorf("a secret is shown: %s", shown)
 	}
-	if got := gjson.Get(plan.Steps[0].Body, "channel.header").Raw; got != `["Authorization: Bearer SECRET","X-Key: SECRET"]` {
+	if got := gjson.Get(
+		plan.Steps[0].Body,
+		"channel.header",
+	).Raw; got != `["Authorization: Bearer SECRET","X-Key: SECRET"]` {
 		t.Errorf("headers: %s", got)
 	}
 	if got := summary(Make(d, Observed{Now: now}, Options{})); got != "!bad-manifest" {

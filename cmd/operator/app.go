@@ -71,7 +71,9 @@ func (a *app) newLogger() *zap.Logger {
 	encoding.EncodeTime = zapcore.RFC3339NanoTimeEncoder
 	encoder := zapcore.NewJSONEncoder(encoding)
 	if a.cfg.Log.Format == "text" || a.cfg.Log.Format == "auto" && isTerminal(a.stderr) {
-		encoding.EncodeTime, encoding.EncodeLevel = zapcore.TimeEncoderOfLayout(time.TimeOnly), zapcore.CapitalLevelEncoder
+		encoding.EncodeTime, encoding.EncodeLevel = zapcore.TimeEncoderOfLayout(
+			time.TimeOnly,
+		), zapcore.CapitalLevelEncoder
 		encoder = zapcore.NewConsoleEncoder(encoding)
 	}
 	level, _ := zapcore.ParseLevel(a.cfg.Log.Level) // config has checked it.
@@ -99,7 +101,10 @@ func (a *app) openDatabase() error {
 	cache, _ := os.UserCacheDir()
 	folder := cmp.Or(a.cfg.CacheDir, filepath.Join(cmp.Or(cache, os.TempDir()), "fhir-operator"))
 	a.db, a.closers = db, append(a.closers, db.Close)
-	a.pauses = sweeper.NewPauses(postgres.Control{DB: db}, filepath.Join(folder, fmt.Sprintf("pauses-%.8x.json", sha256.Sum256([]byte(db.Address())))))
+	a.pauses = sweeper.NewPauses(
+		postgres.Control{DB: db},
+		filepath.Join(folder, fmt.Sprintf("pauses-%.8x.json", sha256.Sum256([]byte(db.Address())))),
+	)
 	return nil
 }
 
@@ -119,7 +124,13 @@ func (a *app) readPauses(ctx context.Context) {
 
 // force runs a job once, unless it is paused. The run of a whole job is recorded, so that status shows its result, unless
 // its manifests are not the deployed ones.
-func (a *app) force(ctx context.Context, set manifests.Set, job string, whole bool, runOnce func() report.Run) report.Run {
+func (a *app) force(
+	ctx context.Context,
+	set manifests.Set,
+	job string,
+	whole bool,
+	runOnce func() report.Run,
+) report.Run {
 	if err := mayWrite(set); err != nil {
 		return report.Start(job, false).Finish(err)
 	}
@@ -133,7 +144,13 @@ func (a *app) force(ctx context.Context, set manifests.Set, job string, whole bo
 	if a.db != nil && whole && !set.Trial && run.Error == "" {
 		ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 		defer cancel()
-		_ = postgres.Jobs{DB: a.db}.RecordRun(ctx, a.jobKey(job), run) // readPauses has warned of a database that is down.
+		_ = postgres.Jobs{
+			DB: a.db,
+		}.RecordRun(
+			ctx,
+			a.jobKey(job),
+			run,
+		) // readPauses has warned of a database that is down.
 	}
 	return run
 }

@@ -43,9 +43,20 @@ func (a *app) doctor(ctx context.Context, _ []string) error {
 	}
 	checks, reached := doctor.Run(ctx)
 	err = a.print(map[string]any{"checks": checks}, func(p *page) {
-		paints := map[string]color.Attribute{status.Pass: color.Reset, status.Warn: color.FgYellow, status.Fail: color.FgRed, status.Skip: color.Faint}
+		paints := map[string]color.Attribute{
+			status.Pass: color.Reset,
+			status.Warn: color.FgYellow,
+			status.Fail: color.FgRed,
+			status.Skip: color.Faint,
+		}
 		for _, check := range checks {
-			if p.painted(paints[check.Result], "%-4s  %s: %s", check.Result, check.Name, check.Detail); check.Fix != "" {
+			if p.painted(
+				paints[check.Result],
+				"%-4s  %s: %s",
+				check.Result,
+				check.Name,
+				check.Detail,
+			); check.Fix != "" {
 				p.line("      fix: %s", check.Fix)
 			}
 		}

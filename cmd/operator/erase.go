@@ -57,13 +57,20 @@ func (a *app) erase(ctx context.Context, args []string, yes bool) error {
 		p.table("", rows)
 		for _, t := range receipt.Tables {
 			if t.Shared > 0 {
-				p.line("In %s, %d of them refer to another Patient too. Each comes back once the server drops its reference to the erased one.", t.Table, t.Shared)
+				p.line(
+					"In %s, %d of them refer to another Patient too. Each comes back once the server drops its reference to the erased one.",
+					t.Table,
+					t.Shared,
+				)
 			}
 		}
 		p.line("Not cleared:")
 		for _, place := range receipt.NotCleared {
 			p.line("  - %s", place)
 		}
-		p.line("%s", map[bool]string{true: "Read back: nothing is left in these tables.", false: "This was a preview. Add --yes to erase, which cannot be undone."}[yes])
+		p.line(
+			"%s",
+			map[bool]string{true: "Read back: nothing is left in these tables.", false: "This was a preview. Add --yes to erase, which cannot be undone."}[yes],
+		)
 	})
 }

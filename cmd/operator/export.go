@@ -25,7 +25,12 @@ func (a *app) exportCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE:    a.configured(func(ctx context.Context, _ []string) error { return a.export(ctx, dir) }),
 	}
-	cmd.Flags().StringVar(&dir, "dir", "", "Write a whole manifest folder here, with the current queues and views. It must be new or empty.")
+	cmd.Flags().StringVar(
+		&dir,
+		"dir",
+		"",
+		"Write a whole manifest folder here, with the current queues and views. It must be new or empty.",
+	)
 	return cmd
 }
 

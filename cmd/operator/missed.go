@@ -51,14 +51,24 @@ Nothing is ever resent by itself. Exit 1: there are some, and they were not rese
 			return err
 		}),
 	}
-	cmd.Flags().Var(momentFlag{&gap.Since}, "since", "The start of the gap, in place of the recorded one: 2027-01-02T03:00:00Z, or 2h for two hours ago.")
+	cmd.Flags().Var(
+		momentFlag{&gap.Since},
+		"since",
+		"The start of the gap, in place of the recorded one: 2027-01-02T03:00:00Z, or 2h for two hours ago.",
+	)
 	cmd.Flags().Var(momentFlag{&gap.Until}, "until", "The end of the gap.")
 	cmd.Flags().BoolVar(&resend, "resend", false, "Have the server deliver them again, to this Subscription only.")
 	cmd.Flags().BoolVar(&yes, "yes", false, "Carry out --resend, which otherwise only previews.")
 	return cmd
 }
 
-func (a *app) missed(ctx context.Context, name string, chosen []string, gap report.Gap, send bool) (*missedResult, error) {
+func (a *app) missed(
+	ctx context.Context,
+	name string,
+	chosen []string,
+	gap report.Gap,
+	send bool,
+) (*missedResult, error) {
 	set, err := a.lastGood(ctx, a.ownSecrets)
 	if err == nil && send {
 		err = mayWrite(set)
@@ -92,7 +102,11 @@ func (a *app) missed(ctx context.Context, name string, chosen []string, gap repo
 			return result, nil
 		}
 		// A gap that no pass has closed yet ended when the Subscription was last written.
-		gap.Since, gap.Until, result.EarlierGaps = recorded[0].Since, cmp.Or(gap.Until, recorded[0].Until, working.Updated), recorded[1:]
+		gap.Since, gap.Until, result.EarlierGaps = recorded[0].Since, cmp.Or(
+			gap.Until,
+			recorded[0].Until,
+			working.Updated,
+		), recorded[1:]
 	}
 	if gap.Until.IsZero() && working.Updated.After(gap.Since) {
 		result.WorkingSince = working.Updated
@@ -153,10 +167,18 @@ func (p *page) missed(r *missedResult, resend, yes bool) {
 	case resend && yes:
 		p.line("Resent %d. They arrive in some seconds. Running this again would send them again.", len(r.Resent))
 	case len(r.Resources) > 0:
-		p.line("Some may already have arrived, early in the gap or by Projo's fast path, and their patients would get them twice.")
+		p.line(
+			"Some may already have arrived, early in the gap or by Projo's fast path, and their patients would get them twice.",
+		)
 		if !r.WorkingSince.IsZero() {
-			p.line("Those that changed after it was last repaired HAVE arrived. To leave them out, add --until %s", fhir.Instant(r.WorkingSince))
+			p.line(
+				"Those that changed after it was last repaired HAVE arrived. To leave them out, add --until %s",
+				fhir.Instant(r.WorkingSince),
+			)
 		}
-		p.line("To send them, or the ids that you add, repeat this command with %s.", map[bool]string{true: "--yes", false: "--resend --yes"}[resend])
+		p.line(
+			"To send them, or the ids that you add, repeat this command with %s.",
+			map[bool]string{true: "--yes", false: "--resend --yes"}[resend],
+		)
 	}
 }

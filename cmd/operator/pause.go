@@ -22,9 +22,12 @@ import (
 func (a *app) pauseCommand() *cobra.Command {
 	var reason, length string
 	cmd := &cobra.Command{
-		Use:     "pause NAME",
-		Short:   "Keep the operator's hands off a job or one Subscription",
-		Long:    "NAME is a Subscription, or one of the jobs: " + strings.Join(report.Jobs(), ", ") + ".\nDeliveries go on: to end them, use operator stop.",
+		Use:   "pause NAME",
+		Short: "Keep the operator's hands off a job or one Subscription",
+		Long: "NAME is a Subscription, or one of the jobs: " + strings.Join(
+			report.Jobs(),
+			", ",
+		) + ".\nDeliveries go on: to end them, use operator stop.",
 		Example: `  operator pause cr-events --reason "trying other criteria by hand" --for 2h`,
 		Args:    cobra.ExactArgs(1),
 		RunE: a.configured(func(ctx context.Context, args []string) (err error) {
@@ -80,7 +83,9 @@ func (a *app) pause(ctx context.Context, name, reason string, duration time.Dura
 	a.log.Info("paused", zap.Any("pause", pause))
 	return a.print(pause, func(p *page) {
 		p.line("%s is %s", name, pause.Problem().Detail)
-		p.line("Deliveries go on, and a run that has begun goes to its end. To end a Subscription's deliveries: operator stop NAME")
+		p.line(
+			"Deliveries go on, and a run that has begun goes to its end. To end a Subscription's deliveries: operator stop NAME",
+		)
 	})
 }
 

@@ -113,7 +113,10 @@ func details(change report.Change) (lines []string) {
 			}
 			return strconv.Itoa(*n)
 		}
-		lines = append(lines, transition(report.Field{Name: "resources that match", Before: count(m.Before), After: count(m.After)}))
+		lines = append(
+			lines,
+			transition(report.Field{Name: "resources that match", Before: count(m.Before), After: count(m.After)}),
+		)
 	}
 	return append(lines, change.Notes...)
 }

@@ -44,8 +44,17 @@ func (a *app) progress() func(step string, done, total int) {
 				total = max(total, done+1)
 			}
 			if bar == nil || total >= 0 && bar.GetMax() != total {
-				bar = progressbar.NewOptions(total, progressbar.OptionSetWriter(a.stderr), progressbar.OptionSetDescription(step), progressbar.OptionShowCount(),
-					progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish(), progressbar.OptionSetSpinnerChangeInterval(0))
+				bar = progressbar.NewOptions(
+					total,
+					progressbar.OptionSetWriter(a.stderr),
+					progressbar.OptionSetDescription(step),
+					progressbar.OptionShowCount(),
+					progressbar.OptionThrottle(
+						100*time.Millisecond,
+					),
+					progressbar.OptionClearOnFinish(),
+					progressbar.OptionSetSpinnerChangeInterval(0),
+				)
 			}
 			_ = bar.Set(done)
 		}

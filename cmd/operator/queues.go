@@ -41,7 +41,13 @@ func (a *app) queuesCommand() *cobra.Command {
 		Short: "Create the queues that are missing",
 		Args:  cobra.NoArgs,
 		RunE: a.withQueues(func(ctx context.Context, account *queues.Account, set manifests.Set, _ string) error {
-			run := a.force(ctx, set, report.JobQueues, true, func() report.Run { return account.RunOnce(ctx, a.topology(set), false) })
+			run := a.force(
+				ctx,
+				set,
+				report.JobQueues,
+				true,
+				func() report.Run { return account.RunOnce(ctx, a.topology(set), false) },
+			)
 			return a.finish(run, func(p *page) { p.table("", queueRows(run.Queues)) })
 		}),
 	}
@@ -79,9 +85,15 @@ func (a *app) redriveCommand() *cobra.Command {
 					return err
 				}
 				moved, err := account.Redrive(ctx, main, limit)
-				return errors.Join(err, a.print(map[string]any{"from": poison, "to": main, "moved": append([]string{}, moved...)}, func(p *page) {
-					p.line("Moved %s from %s to %s.", report.Count(len(moved), "message"), poison, main)
-				}))
+				return errors.Join(
+					err,
+					a.print(
+						map[string]any{"from": poison, "to": main, "moved": append([]string{}, moved...)},
+						func(p *page) {
+							p.line("Moved %s from %s to %s.", report.Count(len(moved), "message"), poison, main)
+						},
+					),
+				)
 			}
 			state, errInspect := account.Inspect(ctx, poison)
 			messages, err := peekIDs(ctx, account, poison)
@@ -89,10 +101,19 @@ func (a *app) redriveCommand() *cobra.Command {
 				return err
 			}
 			messages, count := messages[:min(limit, len(messages))], min(limit, state.Depth)
-			return a.print(map[string]any{"from": poison, "to": main, "wouldMove": count, "messages": messages}, func(p *page) {
-				p.messages(messages)
-				p.line("Would move %d of %s from %s to %s, where they are acted on however old they are. Add --yes to do it.", count, report.Count(state.Depth, "message"), poison, main)
-			})
+			return a.print(
+				map[string]any{"from": poison, "to": main, "wouldMove": count, "messages": messages},
+				func(p *page) {
+					p.messages(messages)
+					p.line(
+						"Would move %d of %s from %s to %s, where they are acted on however old they are. Add --yes to do it.",
+						count,
+						report.Count(state.Depth, "message"),
+						poison,
+						main,
+					)
+				},
+			)
 		}),
 	}
 	cmd.Flags().IntVar(&limit, "limit", 100, "The most messages to move.")
@@ -101,7 +122,9 @@ func (a *app) redriveCommand() *cobra.Command {
 }
 
 // withQueues makes a command that needs the storage account. Its argument, if any, must name a declared queue.
-func (a *app) withQueues(run func(ctx context.Context, account *queues.Account, set manifests.Set, name string) error) func(*cobra.Command, []string) error {
+func (a *app) withQueues(
+	run func(ctx context.Context, account *queues.Account, set manifests.Set, name string) error,
+) func(*cobra.Command, []string) error {
 	return a.configured(func(ctx context.Context, args []string) error {
 		if !a.cfg.HasQueues() {
 			return errors.New("no storage account is set: set queues.connection_string or queues.url")

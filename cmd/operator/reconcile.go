@@ -24,7 +24,9 @@ func (a *app) reconcileCommand() *cobra.Command {
 				return err
 			}
 			if set.Trial && !set.Deployed.Chosen {
-				a.note("The Deployment runs on the embedded defaults, so it will not put back what these manifests change.")
+				a.note(
+					"The Deployment runs on the embedded defaults, so it will not put back what these manifests change.",
+				)
 			}
 			run := a.force(ctx, set, report.JobReconcile, len(names) == 0, func() report.Run {
 				req.Adopt, req.Force, req.Reactivate = adopt, force, reactivate
@@ -34,8 +36,18 @@ func (a *app) reconcileCommand() *cobra.Command {
 			return a.finish(run, func(p *page) { p.table("", subscriptionRows(run.Subscriptions)) })
 		}),
 	}
-	cmd.Flags().BoolVar(&adopt, "adopt", false, "Take over an untagged Subscription with the same endpoint and type, or let the embedded defaults overwrite one that they did not make.")
-	cmd.Flags().BoolVar(&force, "force", false, "Create a Subscription beside such a one. Events that match both are delivered twice.")
+	cmd.Flags().BoolVar(
+		&adopt,
+		"adopt",
+		false,
+		"Take over an untagged Subscription with the same endpoint and type, or let the embedded defaults overwrite one that they did not make.",
+	)
+	cmd.Flags().BoolVar(
+		&force,
+		"force",
+		false,
+		"Create a Subscription beside such a one. Events that match both are delivered twice.",
+	)
 	cmd.Flags().BoolVar(&reactivate, "reactivate", false, "Revive a Subscription that is off or in error.")
 	cmd.MarkFlagsMutuallyExclusive("adopt", "force")
 	return cmd

@@ -39,9 +39,24 @@ func (a *app) renewCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().BoolVar(&req.DryRun, "dry-run", false, "Only say what is due.")
-	cmd.Flags().BoolVar(&req.Subscribe, "subscribe", false, "Subscribe active plans that have no Subscription, or an expired one. This starts messages to patients, and needs the database.")
-	cmd.Flags().BoolVar(&req.Force, "force", false, "Subscribe the named plans although they may have a Subscription that cannot be seen.")
-	cmd.Flags().BoolVar(&req.Dedupe, "dedupe", false, "Delete all of a plan's Subscriptions but the one that ends last.")
+	cmd.Flags().BoolVar(
+		&req.Subscribe,
+		"subscribe",
+		false,
+		"Subscribe active plans that have no Subscription, or an expired one. This starts messages to patients, and needs the database.",
+	)
+	cmd.Flags().BoolVar(
+		&req.Force,
+		"force",
+		false,
+		"Subscribe the named plans although they may have a Subscription that cannot be seen.",
+	)
+	cmd.Flags().BoolVar(
+		&req.Dedupe,
+		"dedupe",
+		false,
+		"Delete all of a plan's Subscriptions but the one that ends last.",
+	)
 	cmd.Flags().BoolVar(&yes, "yes", false, "Carry out --dedupe, which otherwise only previews.")
 	return cmd
 }
@@ -81,7 +96,10 @@ func (a *app) renew(ctx context.Context, req duevents.Request) error {
 	}
 	return cmp.Or(a.print(run, func(p *page) {
 		// A thousand renewals are routine, and one line says it.
-		others := slices.DeleteFunc(slices.Clone(run.Changes), func(c report.Change) bool { return c.Action == report.Renew })
+		others := slices.DeleteFunc(
+			slices.Clone(run.Changes),
+			func(c report.Change) bool { return c.Action == report.Renew },
+		)
 		p.changes(others)
 		if run.Coverage != nil && !run.Coverage.Unsupported {
 			verb := map[bool]string{true: "Would renew", false: "Renewed"}[run.DryRun]

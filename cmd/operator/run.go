@@ -45,7 +45,12 @@ func (a *app) runCommand() *cobra.Command {
 			return d.run(ctx)
 		}),
 	}
-	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "Only observe the server and the queues. It only reads from the database what is deployed, and takes no notifications.")
+	cmd.Flags().BoolVar(
+		&dryRun,
+		"dry-run",
+		false,
+		"Only observe the server and the queues. It only reads from the database what is deployed, and takes no notifications.",
+	)
 	return cmd
 }
 
@@ -108,9 +113,13 @@ func (d *daemon) run(ctx context.Context) error {
 	defer d.end(nil)
 	var parts sync.WaitGroup
 	source := d.statusSource(d.sweeper.Jobs)
-	adminServer, err := d.listen("admin.listen", d.cfg.Admin.Listen, admin.Handler(func(ctx context.Context) status.Status {
-		return source.Read(ctx, nil, d.manifests.Problems()...)
-	}, func() bool { return ctx.Err() == nil }, d.metrics))
+	adminServer, err := d.listen(
+		"admin.listen",
+		d.cfg.Admin.Listen,
+		admin.Handler(func(ctx context.Context) status.Status {
+			return source.Read(ctx, nil, d.manifests.Problems()...)
+		}, func() bool { return ctx.Err() == nil }, d.metrics),
+	)
 	if err != nil {
 		return err
 	}
@@ -128,8 +137,18 @@ func (d *daemon) run(ctx context.Context) error {
 		})
 	})
 	parts.Go(func() { d.sweeper.Run(ctx) })
-	d.log.Info("started", zap.String("version", buildInfo()["version"]), zap.String("fhir", d.cfg.FHIR.URL), zap.Bool("dryRun", d.dryRun),
-		zap.Bool("database", d.db != nil), zap.Bool("queues", d.account != nil), zap.Stringer("manifests", d.manifests.Current().Provenance))
+	d.log.Info(
+		"started",
+		zap.String("version", buildInfo()["version"]),
+		zap.String("fhir", d.cfg.FHIR.URL),
+		zap.Bool("dryRun", d.dryRun),
+		zap.Bool(
+			"database",
+			d.db != nil,
+		),
+		zap.Bool("queues", d.account != nil),
+		zap.Stringer("manifests", d.manifests.Current().Provenance),
+	)
 	if refused := d.manifests.Current().Refused; refused != nil {
 		d.log.Error("the manifests are refused, and the last good ones are in force", zap.Error(refused))
 	}
@@ -192,8 +211,13 @@ func (d *daemon) listen(key, address string, handler http.Handler) (*http.Server
 		return nil, fmt.Errorf("%s: %w", key, err)
 	}
 	server := &http.Server{
-		Handler: handler, ErrorLog: zap.NewStdLog(d.log), MaxHeaderBytes: 32 << 10,
-		ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 15 * time.Second, WriteTimeout: 45 * time.Second, IdleTimeout: 2 * time.Minute,
+		Handler:           handler,
+		ErrorLog:          zap.NewStdLog(d.log),
+		MaxHeaderBytes:    32 << 10,
+		ReadHeaderTimeout: 5 * time.Second,
+		ReadTimeout:       15 * time.Second,
+		WriteTimeout:      45 * time.Second,
+		IdleTimeout:       2 * time.Minute,
 	}
 	go func() { _ = server.Serve(listener) }() // It ends when it is closed.
 	d.log.Info("listening", zap.String("setting", key), zap.Stringer("address", listener.Addr()))
@@ -216,11 +240,22 @@ func (d *daemon) startIntake(ctx context.Context, parts *sync.WaitGroup) error {
 	}
 	if c := d.cfg.Intake; c.Listen != "" {
 		listener := &intake.Listener{
-			Callers: intake.Callers{Key: c.Key, DispatchSecret: c.DispatchSecret}, Batcher: batcher, Reader: postgres.Projection{DB: d.db},
-			Ping: func() { d.sweeper.Wake(report.JobSweep) }, Count: d.metrics.Hint, Log: d.log,
+			Callers: intake.Callers{
+				Key:            c.Key,
+				DispatchSecret: c.DispatchSecret,
+			},
+			Batcher: batcher,
+			Reader:  postgres.Projection{DB: d.db},
+			Ping:    func() { d.sweeper.Wake(report.JobSweep) },
+			Count:   d.metrics.Hint,
+			Log:     d.log,
 		}
 		if c.Entra.Issuer != "" {
-			listener.Callers.Entra = &intake.Entra{Issuer: c.Entra.Issuer, Audience: c.Entra.Audience, AppIDs: c.Entra.AppIDs}
+			listener.Callers.Entra = &intake.Entra{
+				Issuer:   c.Entra.Issuer,
+				Audience: c.Entra.Audience,
+				AppIDs:   c.Entra.AppIDs,
+			}
 		}
 		server, err := d.listen("intake.listen", c.Listen, listener.Handler())
 		if err != nil {
@@ -237,7 +272,13 @@ func (d *daemon) startIntake(ctx context.Context, parts *sync.WaitGroup) error {
 			return err
 		}
 		consumer := &intake.Consumer{
-			Queue: own, Batcher: batcher, Hide: 30 * time.Second, FirstDelay: time.Second, LongestDelay: time.Minute, Count: d.metrics.Hint, Log: d.log,
+			Queue:        own,
+			Batcher:      batcher,
+			Hide:         30 * time.Second,
+			FirstDelay:   time.Second,
+			LongestDelay: time.Minute,
+			Count:        d.metrics.Hint,
+			Log:          d.log,
 		}
 		parts.Go(func() { consumer.Run(ctx) })
 	}

@@ -42,20 +42,50 @@ func (d *daemon) addJobs() {
 			return reconciler.RunOnce(ctx, req)
 		},
 	})
-	add(sweeper.Job{Name: report.JobRenew, Every: hourly, Schedule: &cfg.Renew.Schedule, Timeout: 6 * time.Hour, Run: func(ctx context.Context, _ string) report.Run {
-		return renewer.RunOnce(ctx, duevents.Request{DryRun: d.dryRun, Subscribe: cfg.Renew.Subscribe, Settled: settled, Reason: d.command})
-	}})
-	add(sweeper.Job{Name: report.JobCriteria, Every: recheck, Timeout: hourly, Run: func(ctx context.Context, _ string) report.Run {
-		set := d.manifests.Current()
-		if cfg.Owner != "" {
-			set = d.source(manifests.NoSecrets).Compare(ctx, set)
-		}
-		return watch.RunOnce(ctx, d.watchRequest(set))
-	}})
+	add(
+		sweeper.Job{
+			Name:     report.JobRenew,
+			Every:    hourly,
+			Schedule: &cfg.Renew.Schedule,
+			Timeout:  6 * time.Hour,
+			Run: func(ctx context.Context, _ string) report.Run {
+				return renewer.RunOnce(
+					ctx,
+					duevents.Request{
+						DryRun:    d.dryRun,
+						Subscribe: cfg.Renew.Subscribe,
+						Settled:   settled,
+						Reason:    d.command,
+					},
+				)
+			},
+		},
+	)
+	add(
+		sweeper.Job{
+			Name:    report.JobCriteria,
+			Every:   recheck,
+			Timeout: hourly,
+			Run: func(ctx context.Context, _ string) report.Run {
+				set := d.manifests.Current()
+				if cfg.Owner != "" {
+					set = d.source(manifests.NoSecrets).Compare(ctx, set)
+				}
+				return watch.RunOnce(ctx, d.watchRequest(set))
+			},
+		},
+	)
 	if d.account != nil {
-		add(sweeper.Job{Name: report.JobQueues, Every: min(cfg.Interval, time.Minute), Timeout: 2 * time.Minute, Run: func(ctx context.Context, _ string) report.Run {
-			return d.account.RunOnce(ctx, d.topology(d.manifests.Current()), d.dryRun)
-		}})
+		add(
+			sweeper.Job{
+				Name:    report.JobQueues,
+				Every:   min(cfg.Interval, time.Minute),
+				Timeout: 2 * time.Minute,
+				Run: func(ctx context.Context, _ string) report.Run {
+					return d.account.RunOnce(ctx, d.topology(d.manifests.Current()), d.dryRun)
+				},
+			},
+		)
 	}
 	if d.mirror == nil {
 		return
@@ -73,11 +103,19 @@ func (d *daemon) addJobs() {
 			return d.mirror.Sweep(ctx, req)
 		},
 	})
-	add(sweeper.Job{Name: report.JobVerify, Schedule: &cfg.Verify.Schedule, Timeout: 23 * time.Hour, NeedsStore: true, Run: func(ctx context.Context, _ string) report.Run {
-		declared, err := d.views(ctx)
-		if err != nil {
-			return report.Start(report.JobVerify, false).Finish(err)
-		}
-		return d.mirror.Verify(ctx, mirror.VerifyRequest{Declared: declared})
-	}})
+	add(
+		sweeper.Job{
+			Name:       report.JobVerify,
+			Schedule:   &cfg.Verify.Schedule,
+			Timeout:    23 * time.Hour,
+			NeedsStore: true,
+			Run: func(ctx context.Context, _ string) report.Run {
+				declared, err := d.views(ctx)
+				if err != nil {
+					return report.Start(report.JobVerify, false).Finish(err)
+				}
+				return d.mirror.Verify(ctx, mirror.VerifyRequest{Declared: declared})
+			},
+		},
+	)
 }

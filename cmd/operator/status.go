@@ -36,10 +36,18 @@ func (a *app) statusCommand() *cobra.Command {
 func (a *app) statusSource(recorded func(context.Context) (map[string]report.Job, error)) status.Source {
 	passes := max(3*a.cfg.Interval, time.Minute)
 	nextVerify := a.cfg.Verify.Schedule.Next(time.Now())
-	limits := map[string]time.Duration{report.JobReconcile: passes + 2*a.cfg.ActivationDeadline, report.JobRenew: 3 * hourly, report.JobCriteria: passes + a.cfg.FHIR.Timeout}
+	limits := map[string]time.Duration{
+		report.JobReconcile: passes + 2*a.cfg.ActivationDeadline,
+		report.JobRenew:     3 * hourly,
+		report.JobCriteria:  passes + a.cfg.FHIR.Timeout,
+	}
 	src := status.Source{Recorded: recorded, Pauses: a.pauses.InForce, MaxLag: passes}
 	if a.db != nil {
-		limits[report.JobSweep], limits[report.JobVerify] = passes, 2*a.cfg.Verify.Schedule.Next(nextVerify).Sub(nextVerify)+time.Hour
+		limits[report.JobSweep], limits[report.JobVerify] = passes, 2*a.cfg.Verify.Schedule.Next(
+			nextVerify,
+		).Sub(
+			nextVerify,
+		)+time.Hour
 		src.Records = struct {
 			postgres.Mirror
 			postgres.Control
@@ -141,7 +149,14 @@ func (p *page) status(s status.Status, hasRecords bool) {
 		jobs = append(jobs, row)
 	}
 	for _, record := range s.Changes[:min(len(s.Changes), 4)] {
-		changes = append(changes, []string{status.Ago(record.Time), heading(record.Change) + map[bool]string{true: ", failed"}[record.Error != ""], record.Actor + ": " + record.Reason})
+		changes = append(
+			changes,
+			[]string{
+				status.Ago(record.Time),
+				heading(record.Change) + map[bool]string{true: ", failed"}[record.Error != ""],
+				record.Actor + ": " + record.Reason,
+			},
+		)
 	}
 	section("Views", views)
 	if hasRecords {
@@ -164,12 +179,17 @@ func (a *app) explainPlan(ctx context.Context, plan string) error {
 		return err
 	}
 	return cmp.Or(a.print(e, func(p *page) {
-		rows := [][]string{{e.Plan, e.Status, map[bool]string{true: "has", false: "lacks"}[e.Tagged] + " the scheduling tag"}}
+		rows := [][]string{
+			{e.Plan, e.Status, map[bool]string{true: "has", false: "lacks"}[e.Tagged] + " the scheduling tag"},
+		}
 		for _, sub := range e.Subscriptions {
 			rows = append(rows, []string{sub.Resource, sub.Status, "ends " + cmp.Or(sub.Time, "never")})
 		}
 		if task := e.NextTask; task != nil {
-			rows = append(rows, []string{task.Resource, task.Status, "the next Task, due " + cmp.Or(task.Time, "at no set time")})
+			rows = append(
+				rows,
+				[]string{task.Resource, task.Status, "the next Task, due " + cmp.Or(task.Time, "at no set time")},
+			)
 		}
 		if p.table("", rows); e.NextTask == nil {
 			p.line("No Task is waiting.")

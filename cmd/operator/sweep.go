@@ -33,8 +33,17 @@ func (a *app) sweepCommand() *cobra.Command {
 			return a.finish(run, func(p *page) { p.tallies(run) })
 		}),
 	}
-	cmd.Flags().Var(momentFlag{&req.Since}, "since", "Read the changes from this time again: 2027-01-02T03:00:00Z, 2027-01-02, or 2h for two hours ago.")
-	cmd.Flags().BoolVar(&req.Rebuild, "rebuild", false, "Go back to a view's older definition now, although a replica had the newer one lately.")
+	cmd.Flags().Var(
+		momentFlag{&req.Since},
+		"since",
+		"Read the changes from this time again: 2027-01-02T03:00:00Z, 2027-01-02, or 2h for two hours ago.",
+	)
+	cmd.Flags().BoolVar(
+		&req.Rebuild,
+		"rebuild",
+		false,
+		"Go back to a view's older definition now, although a replica had the newer one lately.",
+	)
 	cmd.Flags().BoolVar(&adopt, "adopt", false, "Let these manifests replace views of the same names that others made.")
 	return cmd
 }

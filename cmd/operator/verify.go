@@ -41,8 +41,18 @@ func (a *app) verifyCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().BoolVar(&req.DryRun, "dry-run", false, "Only count what differs.")
-	cmd.Flags().BoolVar(&req.Yes, "yes", false, "Allow removing more than a tenth of a large view, also by swapping in its rebuild.")
-	cmd.Flags().BoolVar(&rebind, "rebind", false, "Bind the database to this FHIR server first, and make every view equal to it.")
+	cmd.Flags().BoolVar(
+		&req.Yes,
+		"yes",
+		false,
+		"Allow removing more than a tenth of a large view, also by swapping in its rebuild.",
+	)
+	cmd.Flags().BoolVar(
+		&rebind,
+		"rebind",
+		false,
+		"Bind the database to this FHIR server first, and make every view equal to it.",
+	)
 	cmd.MarkFlagsMutuallyExclusive("dry-run", "rebind")
 	return cmd
 }

@@ -114,11 +114,21 @@ func (r *viewRun) read(name string, source io.Reader) error {
 		resource, err := r.evaluator.ParseBytes(line)
 		resourceType := resource.GetStringBytes("resourceType")
 		if len(resourceType) == 0 {
-			return fmt.Errorf("%s:%d: %w: NDJSON has one resource a line, as jq -c writes it", name, number, cmp.Or(err, errors.New("no resourceType")))
+			return fmt.Errorf(
+				"%s:%d: %w: NDJSON has one resource a line, as jq -c writes it",
+				name,
+				number,
+				cmp.Or(err, errors.New("no resourceType")),
+			)
 		}
 		if string(resourceType) != r.Resource {
 			if !fhirpath.IsResource(string(resourceType)) {
-				return fmt.Errorf("%s:%d: the resourceType %.64q is not a FHIR R4 resource type", name, number, resourceType)
+				return fmt.Errorf(
+					"%s:%d: the resourceType %.64q is not a FHIR R4 resource type",
+					name,
+					number,
+					resourceType,
+				)
 			}
 			r.others++
 			continue

@@ -37,7 +37,14 @@ func (a *app) client(readOnly bool) (*fhir.Client, error) {
 	if c.URL == "" {
 		return nil, errors.New("fhir.url is not set: give --fhir-url, or set OPERATOR_FHIR_URL")
 	}
-	options := fhir.Options{URL: c.URL, Concurrency: c.Concurrency, Timeout: c.Timeout, ReadOnly: readOnly, HTTP: fhir.NewHTTP(c.Roots), Backoff: 200 * time.Millisecond}
+	options := fhir.Options{
+		URL:         c.URL,
+		Concurrency: c.Concurrency,
+		Timeout:     c.Timeout,
+		ReadOnly:    readOnly,
+		HTTP:        fhir.NewHTTP(c.Roots),
+		Backoff:     200 * time.Millisecond,
+	}
 	switch {
 	case c.Auth == config.AuthOAuth2:
 		options.Credential = fhir.ClientCredentials(options.HTTP, c.TokenURL, c.ClientID, c.ClientSecret, c.Scopes)
@@ -46,7 +53,10 @@ func (a *app) client(readOnly bool) (*fhir.Client, error) {
 		if c.Auth == config.AuthAzureManaged {
 			request.Claims = "{}" // Managed identities share a cache for the whole process, and only claims get past it.
 		}
-		options.Credential = fhir.AzureIdentity(func() (azcore.TokenCredential, error) { return azureIdentity(c.Auth, c.ClientID) }, request)
+		options.Credential = fhir.AzureIdentity(
+			func() (azcore.TokenCredential, error) { return azureIdentity(c.Auth, c.ClientID) },
+			request,
+		)
 	case c.Token != nil:
 		options.Credential = fhir.StaticToken(c.Token)
 	}
@@ -64,7 +74,9 @@ func (a *app) client(readOnly bool) (*fhir.Client, error) {
 // azureIdentity makes the one kind of identity that was asked for. The SDK's default chain would try them all.
 func azureIdentity(kind, clientID string) (azcore.TokenCredential, error) {
 	if kind == config.AuthAzureWorkload {
-		return azidentity.NewWorkloadIdentityCredential(&azidentity.WorkloadIdentityCredentialOptions{ClientID: clientID})
+		return azidentity.NewWorkloadIdentityCredential(
+			&azidentity.WorkloadIdentityCredentialOptions{ClientID: clientID},
+		)
 	}
 	var options azidentity.ManagedIdentityCredentialOptions
 	if clientID = cmp.Or(clientID, os.Getenv("AZURE_CLIENT_ID")); clientID != "" {
@@ -74,7 +86,11 @@ func azureIdentity(kind, clientID string) (azcore.TokenCredential, error) {
 }
 
 // connect is how a command that needs the FHIR server starts.
-func (a *app) connect(ctx context.Context, readOnly bool, secrets manifests.Secrets) (*fhir.Client, manifests.Set, error) {
+func (a *app) connect(
+	ctx context.Context,
+	readOnly bool,
+	secrets manifests.Secrets,
+) (*fhir.Client, manifests.Set, error) {
 	set, err := a.declared(ctx, secrets)
 	if err != nil {
 		return nil, set, err
@@ -96,7 +112,12 @@ func (a *app) connectViews(ctx context.Context) (*mirror.Mirror, manifests.Set, 
 }
 
 // request says which Subscriptions to reconcile. Only Fire Arrow can feed the operator's own queue.
-func (a *app) request(ctx context.Context, client *fhir.Client, set manifests.Set, names ...string) (reconcile.Request, error) {
+func (a *app) request(
+	ctx context.Context,
+	client *fhir.Client,
+	set manifests.Set,
+	names ...string,
+) (reconcile.Request, error) {
 	if set.Intake != "" {
 		// If this fails, the applications' Subscriptions are still repaired.
 		if capabilities, _ := client.Urgent().Once().Capabilities(ctx); capabilities.HasDueEvents() {

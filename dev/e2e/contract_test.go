@@ -79,7 +79,10 @@ func (c contract) cache() {
 	total := func(headers ...string) int64 { return c.server.OK("GET", query, "", headers...).Get("total").Int() }
 	c.equal(total("Cache-Control", ""), int64(0))
 	c.server.Put(rig.BP("a", "p", "final", 120, 80))
-	c.equal([]int64{total("Cache-Control", ""), total(), total("Cache-Control", "no-cache, no-store")}, []int64{0, 1, 1})
+	c.equal(
+		[]int64{total("Cache-Control", ""), total(), total("Cache-Control", "no-cache, no-store")},
+		[]int64{0, 1, 1},
+	)
 }
 
 func (c contract) activation() {
@@ -93,7 +96,13 @@ func (c contract) activation() {
 
 	rig.Eventually(c, "an activation undoes an acknowledged off", func() bool {
 		fresh := c.server.OK("POST", "Subscription", resource)
-		if c.status("PUT", "Subscription/"+fresh.Get("id").Str, rig.Edit(fresh.Text, "status", "off"), "If-Match", `W/"1"`) != 200 {
+		if c.status(
+			"PUT",
+			"Subscription/"+fresh.Get("id").Str,
+			rig.Edit(fresh.Text, "status", "off"),
+			"If-Match",
+			`W/"1"`,
+		) != 200 {
 			return false
 		}
 		c.server.AwaitActive(c.server.Create(resource)) // By then, the earlier one has had its turn.
@@ -104,7 +113,11 @@ func (c contract) activation() {
 func (c contract) conditionalCreate() {
 	resource := rig.Subscription("t", "Task?status=ready", "contract")
 	statuses := make([]int, 8)
-	rig.Parallel(8, 8, func(i int) { statuses[i] = c.status("POST", "Subscription", resource, "If-None-Exist", "_tag=t") })
+	rig.Parallel(
+		8,
+		8,
+		func(i int) { statuses[i] = c.status("POST", "Subscription", resource, "If-None-Exist", "_tag=t") },
+	)
 	c.equal(slices.DeleteFunc(statuses, func(status int) bool { return status == 200 || status == 409 }), []int{201})
 	c.server.Create(resource)
 	c.equal(c.status("POST", "Subscription", resource, "If-None-Exist", "_tag=t"), 412)
@@ -114,18 +127,42 @@ func (c contract) staleWrites() {
 	active := c.server.AwaitActive(c.server.Create(rig.Subscription("t", "Task?status=ready", "contract")))
 	path := "Subscription/" + active.Get("id").Str
 	c.equal([]int{
-		c.status("PUT", path, rig.Edit(active.Text, "reason", "x"), "If-Match", `W/"1"`), c.status("DELETE", path+"/_history/1", ""),
-		c.server.OK("DELETE", path, "", "If-Match", `W/"1"`).Status, c.status("GET", path, ""),
+		c.status(
+			"PUT",
+			path,
+			rig.Edit(active.Text, "reason", "x"),
+			"If-Match",
+			`W/"1"`,
+		),
+		c.status("DELETE", path+"/_history/1", ""),
+		c.server.OK("DELETE", path, "", "If-Match", `W/"1"`).Status,
+		c.status("GET", path, ""),
 	}, []int{409, 409, 200, 410})
 }
 
 func (c contract) criteria() {
 	for criteria, want := range map[string][]int{"Goal?subject.identifer=x": {201, 400}, "Goal?_tags=x": {201, 200}, "Goal?nonsense=x": {422, 400}, "Goal?_tag=x": {201, 200}} {
-		c.equal([]int{c.status("POST", "Subscription", rig.Subscription("", criteria, "contract")), c.status("GET", criteria+"&_count=0", "")}, want)
+		c.equal(
+			[]int{
+				c.status("POST", "Subscription", rig.Subscription("", criteria, "contract")),
+				c.status("GET", criteria+"&_count=0", ""),
+			},
+			want,
+		)
 	}
-	c.equal(c.status("POST", "Subscription", rig.Edit(rig.Subscription("", "Goal?nonsense=x", "contract"), "status", "off")), 201)
+	c.equal(
+		c.status(
+			"POST",
+			"Subscription",
+			rig.Edit(rig.Subscription("", "Goal?nonsense=x", "contract"), "status", "off"),
+		),
+		201,
+	)
 	c.contains(c.server.Do("GET", "Goal?nonsense=x", "").Text, "nonsense")
-	c.equal(c.server.Do("POST", "CarePlan/1/$nonsense", `{"resourceType":"Parameters"}`).Get("issue.0.code").Str, "not-supported")
+	c.equal(
+		c.server.Do("POST", "CarePlan/1/$nonsense", `{"resourceType":"Parameters"}`).Get("issue.0.code").Str,
+		"not-supported",
+	)
 }
 
 func (c contract) tags() {
@@ -136,22 +173,39 @@ func (c contract) tags() {
 	for query, want := range map[string]int{"_tag=a": 2, "_tag=urn:s%7Ca": 1, "_tag=a,b": 3, "_tag=": 3, "criteria=Task&url=" + endpoint: 3, "criteria=CarePlan": 0} {
 		c.equal(fmt.Sprint(query, len(c.server.Search("Subscription?"+query))), fmt.Sprint(query, want))
 	}
-	c.contains(c.server.Put(rig.Edit(c.managed("b").Text, "meta.tag", []map[string]string{{"code": "c"}})).Get("meta.tag").Raw, `"b"`, `"c"`)
+	c.contains(
+		c.server.Put(rig.Edit(c.managed("b").Text, "meta.tag", []map[string]string{{"code": "c"}})).Get("meta.tag").Raw,
+		`"b"`,
+		`"c"`,
+	)
 }
 
 func (c contract) deletes() {
 	before := c.server.Put(rig.BP("a", "p", "final", 120, 80))
 	c.server.AddTag("Observation/a", "x")
 	after := c.server.OK("GET", "Observation/a", "")
-	c.equal([]any{after.Get("meta.versionId").Str, after.Get("meta.lastUpdated").Time(), after.Get("meta.tag.0.code").Str}, []any{"1", before.Get("meta.lastUpdated").Time(), "x"})
+	c.equal(
+		[]any{after.Get("meta.versionId").Str, after.Get("meta.lastUpdated").Time(), after.Get("meta.tag.0.code").Str},
+		[]any{"1", before.Get("meta.lastUpdated").Time(), "x"},
+	)
 
 	c.server.OK("DELETE", "Observation/a", "")
 	gone := c.server.Do("GET", "Observation/a", "")
-	c.equal([]any{gone.Status, gone.Header.Get("ETag"), strings.HasSuffix(gone.Header.Get("Location"), "/_history/2")}, []any{410, "", true})
+	c.equal(
+		[]any{gone.Status, gone.Header.Get("ETag"), strings.HasSuffix(gone.Header.Get("Location"), "/_history/2")},
+		[]any{410, "", true},
+	)
 	history := c.server.OK("GET", "Observation/_history?_since=2020-01-01T00:00:00Z", "")
 	newest := history.Get("entry.0")
-	c.equal([]any{newest.Get("request.method").Str, newest.Get("response.etag").Str, newest.Get("resource").Exists(), history.Get("meta.lastUpdated").Exists()},
-		[]any{"DELETE", `W/"2"`, false, true})
+	c.equal(
+		[]any{
+			newest.Get("request.method").Str,
+			newest.Get("response.etag").Str,
+			newest.Get("resource").Exists(),
+			history.Get("meta.lastUpdated").Exists(),
+		},
+		[]any{"DELETE", `W/"2"`, false, true},
+	)
 
 	c.server.Expunge("Observation/a")
 	c.equal(c.server.Do("GET", "Observation/a", "").Get("resourceType").Str, "OperationOutcome")
@@ -171,7 +225,10 @@ func (c contract) windows() {
 	var times []string
 	for i, id := range []string{"a", "b", "c", "d"} {
 		rig.Eventually(c, "the clock moves", func() bool { return i == 0 || fhir.Instant(time.Now()) > times[i-1] })
-		times = append(times, fhir.Instant(c.server.Put(rig.BP(id, "p", "final", 120, 80)).Get("meta.lastUpdated").Time()))
+		times = append(
+			times,
+			fhir.Instant(c.server.Put(rig.BP(id, "p", "final", 120, 80)).Get("meta.lastUpdated").Time()),
+		)
 	}
 	get := func(format string, args ...any) rig.Reply {
 		return c.server.OK("GET", fmt.Sprintf(format, args...), "")
@@ -194,15 +251,32 @@ func (c contract) limits() {
 	rig.Parallel(4, 201, func(i int) { c.server.Put(fmt.Sprintf(`{"resourceType":"Basic","id":"b%d"}`, i)) })
 	c.equal(c.server.OK("GET", "Basic?_count=1000", "").Get("entry.#").Int(), int64(200))
 	longest := strings.Repeat("a", 64) + "%2C"
-	c.equal([]int{c.status("GET", "Basic?_id="+strings.Repeat(longest, 100)+"b1", ""), c.status("GET", "Basic?_id="+strings.Repeat(longest, 130), "")}, []int{200, 400})
+	c.equal(
+		[]int{
+			c.status("GET", "Basic?_id="+strings.Repeat(longest, 100)+"b1", ""),
+			c.status("GET", "Basic?_id="+strings.Repeat(longest, 130), ""),
+		},
+		[]int{200, 400},
+	)
 }
 
 func (c contract) messages() {
-	id := c.server.Create(rig.Edit(rig.Subscription("", "Observation?", "contract"), "channel.extension",
-		[]map[string]any{{"url": "http://hapifhir.io/fhir/StructureDefinition/subscription-send-delete-messages", "valueBoolean": true}}))
+	id := c.server.Create(rig.Edit(
+		rig.Subscription("", "Observation?", "contract"),
+		"channel.extension",
+		[]map[string]any{
+			{
+				"url":          "http://hapifhir.io/fhir/StructureDefinition/subscription-send-delete-messages",
+				"valueBoolean": true,
+			},
+		},
+	))
 	c.server.AwaitActive(id)
 	n := 0
-	c.awaitMatching(func() { n++; c.server.Put(rig.BP("probe", "p", "final", n, 80)) }, func() bool { return len(c.delivered()) > 0 })
+	c.awaitMatching(
+		func() { n++; c.server.Put(rig.BP("probe", "p", "final", n, 80)) },
+		func() bool { return len(c.delivered()) > 0 },
+	)
 	await := func(want string) {
 		rig.Eventually(c, want+" arrives", func() bool {
 			return slices.ContainsFunc(c.delivered(), func(message string) bool {
@@ -212,7 +286,11 @@ func (c contract) messages() {
 	}
 	c.server.Put(rig.BP("a", "p", "final", 120, 80))
 	await(`["CREATE","Observation/a","1"]`)
-	c.server.OK("POST", "Subscription/"+id+"/$trigger-subscription", `{"resourceType":"Parameters","parameter":[{"name":"resourceId","valueUri":"Observation/a"},{"name":"unknown","valueString":"x"}]}`)
+	c.server.OK(
+		"POST",
+		"Subscription/"+id+"/$trigger-subscription",
+		`{"resourceType":"Parameters","parameter":[{"name":"resourceId","valueUri":"Observation/a"},{"name":"unknown","valueString":"x"}]}`,
+	)
 	await(`["UPDATE","Observation/a","1"]`)
 	c.server.Put(rig.BP("a", "p", "final", 130, 80))
 	c.passedOn()
@@ -233,8 +311,19 @@ func (c contract) putInOrder(ids ...string) (last time.Time) {
 
 func (c contract) tornPage() {
 	last := c.putInOrder("a", "b", "c")
-	first := c.server.OK("GET", firstTwo, "", "X-Put-Before-Load", rig.BP("a", "p", "amended", 130, 80)).Get("entry.0.resource")
-	c.equal([]any{first.Get("id").Str, first.Get("status").Str, first.Get("meta.lastUpdated").Time().After(last)}, []any{"a", "amended", true})
+	first := c.server.OK(
+		"GET",
+		firstTwo,
+		"",
+		"X-Put-Before-Load",
+		rig.BP("a", "p", "amended", 130, 80),
+	).Get(
+		"entry.0.resource",
+	)
+	c.equal(
+		[]any{first.Get("id").Str, first.Get("status").Str, first.Get("meta.lastUpdated").Time().After(last)},
+		[]any{"a", "amended", true},
+	)
 }
 
 func (c contract) hiddenEntry() {
@@ -244,7 +333,10 @@ func (c contract) hiddenEntry() {
 	for _, path := range []string{firstTwo, "Observation/_history?_since=2020-01-01T00:00:00Z&_count=2&_offset=0"} {
 		c.equal([]any{get(path).Get("entry.#").Int(), get(path).Next()}, []any{int64(1), ""})
 	}
-	c.equal([]any{get("Observation?_summary=count").Get("total").Int(), get("Observation/b").Status}, []any{int64(3), 404})
+	c.equal(
+		[]any{get("Observation?_summary=count").Get("total").Int(), get("Observation/b").Status},
+		[]any{int64(3), 404},
+	)
 }
 
 func (c contract) damagedResource() {

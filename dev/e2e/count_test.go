@@ -22,8 +22,12 @@ func (b bed) fill(n, transaction int) {
 
 // damageOnHAPI spoils the stored body of a resource's current version.
 func (b bed) damageOnHAPI(id string) {
-	rig.SQL(b, services.HAPIPostgres.URL("hapi"), `UPDATE hfj_res_ver v SET res_text_vc = '{"status": MARKER' FROM hfj_resource r
-		WHERE fhir_id = '`+id+`' AND v.res_id = r.res_id AND v.res_ver = r.res_ver`)
+	rig.SQL(
+		b,
+		services.HAPIPostgres.URL("hapi"),
+		`UPDATE hfj_res_ver v SET res_text_vc = '{"status": MARKER' FROM hfj_resource r
+		WHERE fhir_id = '`+id+`' AND v.res_id = r.res_id AND v.res_ver = r.res_ver`,
+	)
 }
 
 // The tests of the feed's own guards refuse counts, which would mend what a missing guard lets through.
@@ -34,9 +38,29 @@ func TestATornPageLosesNoRowOfALoadOrARebuild(t *testing.T) {
 	b.standIn.Switch(firearrow.Switches{NoCounts: true})
 	views := b.bp()
 	for i, place := range []int{9, 4, 0} {
-		id := b.server.OK("GET", "Observation?_sort=_lastUpdated,_id&_count=10&_offset=0", "").Get(fmt.Sprintf("entry.%d.resource.id", place)).Str
-		b.standIn.Inject(firearrow.Fault{Kind: firearrow.Torn, Contains: "%2C_id", Times: 1, Resource: rig.BP(id, "p1", "amended", 130+i, 85)})
-		b.operator.With("SWEEP_PAGE_SIZE=10", "SWEEP_OVERLAP=0s", "MANIFESTS="+rig.Folder(t, "bp.yaml", views)).Run(0, "sweep")
+		id := b.server.OK(
+			"GET",
+			"Observation?_sort=_lastUpdated,_id&_count=10&_offset=0",
+			"",
+		).Get(
+			fmt.Sprintf("entry.%d.resource.id", place),
+		).Str
+		b.standIn.Inject(
+			firearrow.Fault{
+				Kind:     firearrow.Torn,
+				Contains: "%2C_id",
+				Times:    1,
+				Resource: rig.BP(id, "p1", "amended", 130+i, 85),
+			},
+		)
+		b.operator.With(
+			"SWEEP_PAGE_SIZE=10",
+			"SWEEP_OVERLAP=0s",
+			"MANIFESTS="+rig.Folder(t, "bp.yaml", views),
+		).Run(
+			0,
+			"sweep",
+		)
 		b.contains(b.stored(id), "2|f|f|")
 		b.viewEqualsServer()
 		views += fmt.Sprintf("      - {name: added%d, path: status}\n", i)
@@ -68,7 +92,10 @@ func TestADamagedResourceHoldsUpNoOther(t *testing.T) {
 	b.damageOnHAPI("o031")
 	loading := o.Run(1, "sweep")
 	b.contains(loading.Stdout(), "bp (unreadable)", "Observation/o031")
-	b.equal([]any{b.sql(`SELECT count(*) FROM bp`), strings.Contains(loading.Stdout()+loading.Log(), "MARKER")}, []any{"59", false})
+	b.equal(
+		[]any{b.sql(`SELECT count(*) FROM bp`), strings.Contains(loading.Stdout()+loading.Log(), "MARKER")},
+		[]any{"59", false},
+	)
 
 	b.server.Transact(pressures(10, 130))
 	b.server.OK("DELETE", "Observation/o040", "")
@@ -78,7 +105,11 @@ func TestADamagedResourceHoldsUpNoOther(t *testing.T) {
 	b.contains(o.Run(1, "status").Stdout(), "bp (unreadable)")
 	b.contains(o.Run(1, "verify").Stdout(), "Observation/o005, Observation/o031")
 
-	rig.SQL(t, services.HAPIPostgres.URL("hapi"), `UPDATE hfj_res_ver SET res_text_vc = '`+pressures(1, 99)[0]+`' WHERE res_text_vc LIKE '%MARKER'`)
+	rig.SQL(
+		t,
+		services.HAPIPostgres.URL("hapi"),
+		`UPDATE hfj_res_ver SET res_text_vc = '`+pressures(1, 99)[0]+`' WHERE res_text_vc LIKE '%MARKER'`,
+	)
 	o.Run(0, "verify")
 	b.contains(o.Run(0, "sweep").Stdout(), "agrees")
 	b.viewEqualsServer()
@@ -93,7 +124,10 @@ func TestTheCountFindsAnExpungeAndADeleteWithoutHistory(t *testing.T) {
 	b.server.Expunge("Observation/o017")
 	b.server.OK("DELETE", "Observation/o071", "")
 	tally := o.JSON(0, "sweep").Get("views.0")
-	b.equal([]any{tally.Get("repaired").Int(), tally.Get("count").Str, tally.Get("read").Int() < 50}, []any{int64(2), "agrees", true})
+	b.equal(
+		[]any{tally.Get("repaired").Int(), tally.Get("count").Str, tally.Get("read").Int() < 50},
+		[]any{int64(2), "agrees", true},
+	)
 	b.viewEqualsServer()
 }
 
@@ -147,15 +181,28 @@ func TestErasureTakesNoOtherPatientsData(t *testing.T) {
 	}
 	b.operator.Run(0, "erase", "Patient/dup", "--yes")
 	b.operator.Run(0, "sweep")
-	b.equal(b.sql(`SELECT resource_id, patient_id FROM bp_projection ORDER BY 1`), "a|real b|real c|real d|real e|real foreign|")
+	b.equal(
+		b.sql(`SELECT resource_id, patient_id FROM bp_projection ORDER BY 1`),
+		"a|real b|real c|real d|real e|real foreign|",
+	)
 	b.operator.Run(0, "verify", "--dry-run")
 }
 
 func TestATypeThatHangsDelaysNoOther(t *testing.T) {
 	b := onHAPI(t)
 	// Nothing times out, so whatever waits for the Observations waits for good.
-	o := b.withQueues().WithIntake().With("FHIR_TIMEOUT=1h", "INTERVAL=200ms", "QUEUES_INTAKE=own",
-		"MANIFESTS="+rig.Folder(t, "bp.yaml", b.bp(), "tasks.yaml", "{name: tasks, resource: Task, select: [{column: [{name: status, path: status}]}]}"))
+	o := b.withQueues().WithIntake().With(
+		"FHIR_TIMEOUT=1h",
+		"INTERVAL=200ms",
+		"QUEUES_INTAKE=own",
+		"MANIFESTS="+rig.Folder(
+			t,
+			"bp.yaml",
+			b.bp(),
+			"tasks.yaml",
+			"{name: tasks, resource: Task, select: [{column: [{name: status, path: status}]}]}",
+		),
+	)
 	b.standIn.Switch(firearrow.Switches{NoOperations: true}) // Only the test feeds the queue.
 	o.Run(0, "sweep")
 	o.Run(0, "queues", "ensure")
@@ -165,7 +212,11 @@ func TestATypeThatHangsDelaysNoOther(t *testing.T) {
 		return rig.Edit(rig.Event("Created", id, 1), "data.resourceType", "Task")
 	}
 	await := func(id string) {
-		rig.Eventually(t, id+" is stored", func() bool { return b.sql(`SELECT status FROM tasks WHERE resource_id = '`+id+`'`) == "ready" })
+		rig.Eventually(
+			t,
+			id+" is stored",
+			func() bool { return b.sql(`SELECT status FROM tasks WHERE resource_id = '`+id+`'`) == "ready" },
+		)
 	}
 	sweeping := o.Serve()
 	for _, id := range []string{"swept", "again"} {
@@ -186,5 +237,8 @@ func TestATypeThatHangsDelaysNoOther(t *testing.T) {
 	intake.OK("POST", "events", task("hinted"))
 	rig.Must(t, services.Azurite.Enqueue("own", task("queued")))
 	await("queued")
-	b.equal(daemon.Metric(`fhir_operator_hints_total{outcome="PutBack"`), 0.0) // None of those before it has given up yet.
+	b.equal(
+		daemon.Metric(`fhir_operator_hints_total{outcome="PutBack"`),
+		0.0,
+	) // None of those before it has given up yet.
 }

@@ -31,7 +31,9 @@ func (b bed) declaring(criteria string, more ...string) rig.Operator {
 
 func TestNoPassIntroducesAFlaw(t *testing.T) {
 	b := onHAPI(t)
-	flawed := strings.Fields("recipient:missing=false authored=2026-06 medium=|whatsapp status=${STATUS} status=“active” status=active?medium=x")
+	flawed := strings.Fields(
+		"recipient:missing=false authored=2026-06 medium=|whatsapp status=${STATUS} status=“active” status=active?medium=x",
+	)
 	tryEach := func() {
 		for _, parameter := range flawed {
 			o := b.declaring("CommunicationRequest?" + parameter)
@@ -54,9 +56,15 @@ func TestNoPassIntroducesAFlaw(t *testing.T) {
 func TestCriteriaThatOnlyMatchWronglyAreKeptAliveAndReported(t *testing.T) {
 	b := onHAPI(t)
 	const criteria = "CommunicationRequest?authored=2026-06"
-	o, remove := b.declaring(criteria), func() { b.server.OK("DELETE", "Subscription/"+b.managed("r").Get("id").Str, "") }
+	o, remove := b.declaring(
+		criteria,
+	), func() { b.server.OK("DELETE", "Subscription/"+b.managed("r").Get("id").Str, "") }
 	b.server.AwaitActive(b.server.Create(rig.Subscription("r", criteria, "requests")))
-	b.contains(o.Run(1, "validate").Stdout(), "s.yaml:1: r: authored=2026-06", "write authored=ge2026-06-01&authored=lt2026-07-01")
+	b.contains(
+		o.Run(1, "validate").Stdout(),
+		"s.yaml:1: r: authored=2026-06",
+		"write authored=ge2026-06-01&authored=lt2026-07-01",
+	)
 
 	remove() // Only the server's history knows that it was there.
 	b.equal(kinds(o.With("DATABASE_URL="), "reconcile"), `["mismatched"]`)
@@ -85,7 +93,10 @@ func TestAnyonesBadCriteriaAreFoundInTheNextPassAndCanBeStopped(t *testing.T) {
 
 	b.operator.Run(0, "stop", "Subscription/"+created, "--reason", "it breaks every delivery")
 	b.equal(b.server.OK("GET", "Subscription/"+created, "").Get("status").Str, "off")
-	b.equal(b.sql(`SELECT reason, change->>'resource' FROM operator.audit WHERE change->>'action' = 'stop'`), "it breaks every delivery|Subscription/"+created)
+	b.equal(
+		b.sql(`SELECT reason, change->>'resource' FROM operator.audit WHERE change->>'action' = 'stop'`),
+		"it breaks every delivery|Subscription/"+created,
+	)
 	b.server.OK("DELETE", "Subscription/"+changed.Get("id").Str, "")
 	b.awaitProblems(daemon, "[]")
 	b.contains(b.operator.Run(2, "stop", "Subscription/none").Log(), "the server has no Subscription/none")
@@ -95,7 +106,12 @@ func TestWhatExportWritesBringsTheSameSubscriptionsBack(t *testing.T) {
 	b := onHAPI(t)
 	const hapi = "http://hapifhir.io/fhir/StructureDefinition/"
 	retries := []any{map[string]any{"url": hapi + "subscription-delivery-retry-count", "valueInteger": 3}}
-	search := []any{map[string]any{"url": hapi + "subscription-payload-search-criteria", "valueString": "Goal?_id=${matched_resource_id}"}}
+	search := []any{
+		map[string]any{
+			"url":         hapi + "subscription-payload-search-criteria",
+			"valueString": "Goal?_id=${matched_resource_id}",
+		},
+	}
 	for _, body := range []string{
 		rig.Subscription("list", "[Task,CarePlan]", "lists"),
 		rig.Subscription("all", "[*]", "everything"),
@@ -104,7 +120,9 @@ func TestWhatExportWritesBringsTheSameSubscriptionsBack(t *testing.T) {
 	} {
 		b.server.AwaitActive(b.server.Create(body))
 	}
-	b.server.Create(rig.Edit(rig.Subscription("topic", "http://example.org/SubscriptionTopic/1", "topics"), "status", "off"))
+	b.server.Create(
+		rig.Edit(rig.Subscription("topic", "http://example.org/SubscriptionTopic/1", "topics"), "status", "off"),
+	)
 	dir := filepath.Join(t.TempDir(), "exported")
 	export := b.operator.Run(0, "export", "--dir", dir)
 	b.contains(export.Log(), "Left out, since its criteria are a topic URL")
@@ -112,7 +130,18 @@ func TestWhatExportWritesBringsTheSameSubscriptionsBack(t *testing.T) {
 	o.Run(0, "validate")
 	b.contains(o.Run(0, "diff").Stdout(), "4 Subscriptions as declared")
 
-	shown := export.Log() + b.operator.Run(0, "export").Stdout() + o.Run(0, "status", "-o", "json").Stdout() + b.operator.Run(1, "diff").Stdout()
+	shown := export.Log() + b.operator.Run(
+		0,
+		"export",
+	).Stdout() + o.Run(
+		0,
+		"status",
+		"-o",
+		"json",
+	).Stdout() + b.operator.Run(
+		1,
+		"diff",
+	).Stdout()
 	b.standIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: 422, Method: "PUT"})
 	for _, subject := range []string{"hook", "Subscription/" + b.managed("hook").Get("id").Str} {
 		failed := o.Run(2, "stop", subject)
@@ -131,6 +160,8 @@ func TestWhatExportWritesBringsTheSameSubscriptionsBack(t *testing.T) {
 	}
 	b.server.Put(rig.CarePlan("c", "draft"))
 	b.contains(o.Run(1, "missed", "list", "--since", "1h").Stdout(), "CarePlan/c")
-	second := b.operator.With("MANIFESTS=" + rig.Folder(t, "s.yaml", "subscriptions: [{name: t, tag: t, criteria: 'Task?', queue: lists}]"))
+	second := b.operator.With(
+		"MANIFESTS=" + rig.Folder(t, "s.yaml", "subscriptions: [{name: t, tag: t, criteria: 'Task?', queue: lists}]"),
+	)
 	b.equal(kinds(second, "reconcile"), `["conflict"]`)
 }

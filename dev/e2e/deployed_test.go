@@ -22,8 +22,12 @@ func (b bed) production() (o rig.Operator, dir string) {
 	dir = b.declarations("queue: cr-events", "queue: sms-events", "status=completed,revoked", "status=completed")
 	b.writeFile(dir, "bp.yaml", b.bp()+"      - {name: added, path: status}\n")
 	b.writeFile(dir, "tasks.yaml", rig.ProjectFile(b, "manifests/examples/tasks.yaml"))
-	b.writeFile(dir, "hook.yaml", `subscriptions: [{name: hook, tag: hook, criteria: 'Goal?', extension: [{url: 'urn:signing', valueString: '${HOOK_KEY}'}],
-  channel: {type: rest-hook, endpoint: 'http://127.0.0.1:1/hooks/${HOOK_KEY}', header: ['X-Key: literal-s3cret']}}]`)
+	b.writeFile(
+		dir,
+		"hook.yaml",
+		`subscriptions: [{name: hook, tag: hook, criteria: 'Goal?', extension: [{url: 'urn:signing', valueString: '${HOOK_KEY}'}],
+  channel: {type: rest-hook, endpoint: 'http://127.0.0.1:1/hooks/${HOOK_KEY}', header: ['X-Key: literal-s3cret']}}]`,
+	)
 	o = b.operator.With("MANIFESTS="+dir, "RECHECK=100ms", "RENEW_WINDOW=10d", "ACTOR=pod", "CACHE_DIR="+b.TempDir())
 	o.Env = append(o.Env, "HOOK_KEY=s3cret")
 	return o, dir
@@ -39,7 +43,8 @@ func (b bed) deploy(o rig.Operator) *rig.Process {
 	daemon := o.Serve()
 	rig.Eventually(b, "the Deployment has settled", func() bool {
 		s := daemon.Admin().OK("GET", "status", "")
-		return s.Get("healthy").Bool() && s.Get("jobs.#.lastSuccess|#").Int() >= 4 && !s.Get("views.#(loaded==false)").Exists()
+		return s.Get("healthy").Bool() && s.Get("jobs.#.lastSuccess|#").Int() >= 4 &&
+			!s.Get("views.#(loaded==false)").Exists()
 	})
 	return daemon
 }
@@ -47,9 +52,27 @@ func (b bed) deploy(o rig.Operator) *rig.Process {
 // documentedCommands returns each command in the README and the runbook, with the blanks filled in.
 func (b bed) documentedCommands() (commands [][]string) {
 	blanks := strings.NewReplacer(
-		"NAME-poison", "sms-events-poison", "NAME", "cr-events", "CarePlan/id", "CarePlan/c", "WHY", "testing", " [ID...]", "",
-		"TIME", "1h", "Type/id", "Observation/none", "Subscription/ID", "Subscription/none", "--dir declarations", "--dir "+b.TempDir(),
-		" --fhir-url https://fhir.example.org/fhir", "")
+		"NAME-poison",
+		"sms-events-poison",
+		"NAME",
+		"cr-events",
+		"CarePlan/id",
+		"CarePlan/c",
+		"WHY",
+		"testing",
+		" [ID...]",
+		"",
+		"TIME",
+		"1h",
+		"Type/id",
+		"Observation/none",
+		"Subscription/ID",
+		"Subscription/none",
+		"--dir declarations",
+		"--dir "+b.TempDir(),
+		" --fhir-url https://fhir.example.org/fhir",
+		"",
+	)
 	text := rig.ProjectFile(b, "README.md") + rig.ProjectFile(b, "docs/runbook.md")
 	for _, match := range regexp.MustCompile("(?m)(?:^|`|-- )operator\\s([^`#\n]+)").FindAllStringSubmatch(text, -1) {
 		commands = append(commands, strings.Fields(blanks.Replace(match[1])))
@@ -101,7 +124,11 @@ func TestNoDocumentedCommandFromALaptopUndoesWhatIsDeployed(t *testing.T) {
 	b.writeFile(dir, "typo.yaml", "subscriptions: [")
 	b.server.OK("DELETE", "Subscription/"+b.managed("sidecar-cr-events").Get("id").Str, "")
 	restarted := pod.Serve()
-	rig.Eventually(t, "cr-events is back", func() bool { return len(b.server.Search("Subscription?status=active&_tag=sidecar-cr-events")) == 1 })
+	rig.Eventually(
+		t,
+		"cr-events is back",
+		func() bool { return len(b.server.Search("Subscription?status=active&_tag=sidecar-cr-events")) == 1 },
+	)
 	b.awaitProblems(restarted, `["bad-manifest"]`)
 	rig.Must(t, os.Remove(filepath.Join(dir, "typo.yaml")))
 	b.awaitProblems(restarted, "[]")
@@ -121,7 +148,9 @@ func TestNoDocumentedCommandFromALaptopUndoesWhatIsDeployed(t *testing.T) {
 func TestTheDefaultsChangeOnlyWhatTheyMade(t *testing.T) {
 	b := onHAPI(t)
 	b.fill(5, 1)
-	theirs := b.server.AwaitActive(b.server.Create(rig.Subscription("sidecar-cr-events", "CommunicationRequest?status=active", "sms-events")))
+	theirs := b.server.AwaitActive(
+		b.server.Create(rig.Subscription("sidecar-cr-events", "CommunicationRequest?status=active", "sms-events")),
+	)
 	chosen := b.operator.With("MANIFESTS=" + rig.Folder(t, "bp.yaml", b.bp()+"      - {name: added, path: status}\n",
 		"tasks.yaml", rig.ProjectFile(t, "manifests/examples/tasks.yaml")))
 	chosen.Run(0, "sweep")
@@ -132,8 +161,14 @@ func TestTheDefaultsChangeOnlyWhatTheyMade(t *testing.T) {
 	quickStart.Terminate()
 	b.contains(b.operator.Run(1, "reconcile").Stdout(), "operator reconcile cr-events --adopt", "next: operator export")
 	b.equal(kinds(b.operator, "sweep", "--rebuild"), `["unadopted"]`)
-	b.equal([]any{b.managed("sidecar-cr-events").Get("meta.versionId").Str, len(b.server.Search("Subscription?")), b.sql(tables)},
-		[]any{theirs.Get("meta.versionId").Str, 4, before})
+	b.equal(
+		[]any{
+			b.managed("sidecar-cr-events").Get("meta.versionId").Str,
+			len(b.server.Search("Subscription?")),
+			b.sql(tables),
+		},
+		[]any{theirs.Get("meta.versionId").Str, 4, before},
+	)
 
 	dir := filepath.Join(t.TempDir(), "exported")
 	b.operator.Run(0, "export", "--dir", dir)
@@ -153,7 +188,10 @@ func TestTheDefaultsChangeOnlyWhatTheyMade(t *testing.T) {
 
 	b.operator.Run(0, "sweep", "--adopt")
 	b.viewEqualsServer()
-	b.equal(b.sql(`SELECT count(*) FROM information_schema.columns WHERE table_name = 'bp' AND column_name = 'added'`), "0")
+	b.equal(
+		b.sql(`SELECT count(*) FROM information_schema.columns WHERE table_name = 'bp' AND column_name = 'added'`),
+		"0",
+	)
 }
 
 func TestACommandWithOtherManifestsDoesNotChangeWhatTheDeploymentReports(t *testing.T) {
@@ -172,7 +210,11 @@ func TestACommandWithOtherManifestsDoesNotChangeWhatTheDeploymentReports(t *test
 	deployed := b.managed("sidecar-cr-events").Get("channel.endpoint").Str
 	for range 5 {
 		other.Start("reconcile", "cr-events").Wait()
-		rig.Eventually(t, "the Deployment has put it back", func() bool { return b.managed("sidecar-cr-events").Get("channel.endpoint").Str == deployed })
+		rig.Eventually(
+			t,
+			"the Deployment has put it back",
+			func() bool { return b.managed("sidecar-cr-events").Get("channel.endpoint").Str == deployed },
+		)
 	}
 	daemon.Terminate()
 	daemon = b.deploy(pod) // Its first sweep sees the table that the command added.
@@ -192,11 +234,18 @@ func TestAPauseAGapAndAStopBelongToTheTag(t *testing.T) {
 	b.server.Put(rig.Edit(b.managed("sidecar-cr-events").Text, "criteria", "CommunicationRequest?status=draft"))
 	b.server.Put(rig.WhatsApp("lost", "completed"))
 
-	renamed := b.operator.With("RECHECK=100ms", "MANIFESTS="+b.declarations("name: cr-events", "name: whatsapp", "name: cr-status-events", "name: statuses"))
+	renamed := b.operator.With(
+		"RECHECK=100ms",
+		"MANIFESTS="+b.declarations("name: cr-events", "name: whatsapp", "name: cr-status-events", "name: statuses"),
+	)
 	b.writes()
 	b.equal(kinds(renamed, "reconcile"), `["paused","off"]`)
 	daemon = renamed.Serve()
-	rig.Eventually(t, "the pause has the new name", func() bool { return daemon.Admin().OK("GET", "status", "").Get("pauses.0.name").Str == "whatsapp" })
+	rig.Eventually(
+		t,
+		"the pause has the new name",
+		func() bool { return daemon.Admin().OK("GET", "status", "").Get("pauses.0.name").Str == "whatsapp" },
+	)
 	b.awaitProblems(daemon, `["off","drifted","paused"]`)
 	b.equal(b.writes(), []string{})
 	b.contains(b.operator.Run(1, "missed", "statuses").Stdout(), "CommunicationRequest/lost")
@@ -222,7 +271,11 @@ func TestWhatNothingDeclaresIsListedAndWhatWasManagedIsReported(t *testing.T) {
 	daemon := b.deploy(pod)
 	export := pod.Run(0, "export")
 	for _, shown := range []string{pod.Run(0, "diff").Stdout(), pod.Run(0, "doctor").Stdout(), export.Log()} {
-		b.contains(shown, "Subscription/"+foreign+" (active): Goal?subject -> goals", "2 Subscriptions of single CarePlans")
+		b.contains(
+			shown,
+			"Subscription/"+foreign+" (active): Goal?subject -> goals",
+			"2 Subscriptions of single CarePlans",
+		)
 	}
 
 	declare(kept)
@@ -238,19 +291,29 @@ func TestWhatNothingDeclaresIsListedAndWhatWasManagedIsReported(t *testing.T) {
 	b.operator.Run(0, "pause", "kept", "--reason", "so that both edits are seen at once")
 	b.awaitProblems(daemon, `["paused"]`)
 	b.server.Put(rig.Edit(lost.Text, "channel.endpoint", "channel:fire-arrow-azure-queue:elsewhere"))
-	b.server.OK("POST", "Subscription/"+id+"/$meta-delete", `{"resourceType":"Parameters","parameter":[{"name":"meta","valueMeta":{"tag":[{"code":"kept"}]}}]}`)
+	b.server.OK(
+		"POST",
+		"Subscription/"+id+"/$meta-delete",
+		`{"resourceType":"Parameters","parameter":[{"name":"meta","valueMeta":{"tag":[{"code":"kept"}]}}]}`,
+	)
 	b.operator.Run(0, "resume", "kept")
 	b.awaitProblems(daemon, `["abandoned"]`)
 	b.operator.Run(0, "release", "Subscription/"+id, "--reason", "it is an experiment")
 	b.awaitProblems(daemon, "[]")
 	pod.With("DATABASE_URL=").Run(0, "diff")
-	b.equal(b.sql(`SELECT reason FROM operator.audit WHERE change->>'action' = 'release' ORDER BY id`), "it is theirs again it is an experiment")
+	b.equal(
+		b.sql(`SELECT reason FROM operator.audit WHERE change->>'action' = 'release' ORDER BY id`),
+		"it is theirs again it is an experiment",
+	)
 }
 
 func TestARunFromALaptopGivesWayToTheDeployment(t *testing.T) {
 	b := onHAPI(t)
 	pod := func(replacements ...string) rig.Operator {
-		return b.operator.With("MANIFESTS="+b.declarations(append(replacements, "queue: fhir-events", "absent: true")...), "RECHECK=100ms")
+		return b.operator.With(
+			"MANIFESTS="+b.declarations(append(replacements, "queue: fhir-events", "absent: true")...),
+			"RECHECK=100ms",
+		)
 	}
 	b.deploy(pod()).Terminate()
 	b.writes()
@@ -260,7 +323,11 @@ func TestARunFromALaptopGivesWayToTheDeployment(t *testing.T) {
 	b.equal(b.writes(), []string{})
 
 	laptop := b.operator.With("ACTOR=laptop").Serve()
-	rig.Eventually(t, "the laptop has the jobs", func() bool { return b.sql(`SELECT bool_and(holder LIKE 'laptop/%') FROM operator.leases`) == "t" })
+	rig.Eventually(
+		t,
+		"the laptop has the jobs",
+		func() bool { return b.sql(`SELECT bool_and(holder LIKE 'laptop/%') FROM operator.leases`) == "t" },
+	)
 	b.deploy(pod("medium=whatsapp", "medium=sms").With("RENEW_WINDOW=10d"))
 	rig.Eventually(t, "the rollout has happened", func() bool {
 		return strings.Contains(b.managed("sidecar-cr-events").Get("criteria").Str, "medium=sms")

@@ -110,7 +110,11 @@ func TestAThousandPlansAfterThreeDaysDown(t *testing.T) {
 	var resources []string
 	for i := range 1000 {
 		id := "plan" + strconv.Itoa(i)
-		resources = append(resources, rig.CarePlan(id, "active"), rig.Edit(rig.DueEvents(id, time.Now().Add(27*day)), "status", "active"))
+		resources = append(
+			resources,
+			rig.CarePlan(id, "active"),
+			rig.Edit(rig.DueEvents(id, time.Now().Add(27*day)), "status", "active"),
+		)
 	}
 	// Inside one transaction HAPI matches each plan against every Subscription so far, so the plans go first.
 	slices.Sort(resources)

@@ -19,9 +19,13 @@ func TestImportsPointTheWayTheDocsSay(t *testing.T) {
 		order = append(order, row[1])
 	}
 	confined := map[string]string{
-		"golang.org/x/sync/errgroup": "internal/parallel",
-		"github.com/spf13/viper":     "config", "github.com/robfig/cron": "sweeper", "github.com/jackc/pgx": "internal/postgres",
-		"github.com/Azure/azure-sdk-for-go/sdk/storage": "internal/queues", module + "internal/postgres": "cmd/operator", module + "config": "cmd/operator",
+		"golang.org/x/sync/errgroup":                    "internal/parallel",
+		"github.com/spf13/viper":                        "config",
+		"github.com/robfig/cron":                        "sweeper",
+		"github.com/jackc/pgx":                          "internal/postgres",
+		"github.com/Azure/azure-sdk-for-go/sdk/storage": "internal/queues",
+		module + "internal/postgres":                    "cmd/operator",
+		module + "config":                               "cmd/operator",
 	}
 	listing, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...").Output()
 	rig.Must(t, err)
@@ -35,7 +39,11 @@ func TestImportsPointTheWayTheDocsSay(t *testing.T) {
 			t.Errorf("docs/architecture.md does not list %s", from)
 		}
 		for _, imported := range imports[1:] {
-			if to, ours := strings.CutPrefix(imported, module); ours && slices.Index(order, to) <= slices.Index(order, from) {
+			if to, ours := strings.CutPrefix(
+				imported,
+				module,
+			); ours &&
+				slices.Index(order, to) <= slices.Index(order, from) {
 				t.Errorf("%s imports %s, which is not below it", from, to)
 			}
 			for prefix, only := range confined {

@@ -34,7 +34,9 @@ func (b bed) hintsOnly(o rig.Operator) rig.Operator {
 }
 
 func (b bed) stored(id string) string {
-	return b.sql(`SELECT version, deleted, retracted, systolic, diastolic FROM bp_projection WHERE resource_id = '` + id + `'`)
+	return b.sql(
+		`SELECT version, deleted, retracted, systolic, diastolic FROM bp_projection WHERE resource_id = '` + id + `'`,
+	)
 }
 
 func TestTheReplayTable(t *testing.T) {
@@ -68,16 +70,46 @@ func TestTheReplayTable(t *testing.T) {
 	b.server.OK("DELETE", "Observation/c", "")
 	deliver("Created", "c", 1, "SkippedGone", "")
 	deliver("Deleted", "c", 2, "Tombstoned", "2|t|f||")
-	mixed := intake.OK("POST", "events", "["+rig.Edit(rig.Event("Created", "p1", 1), "data.resourceType", "Patient")+`,{"id":"bad"},`+rig.Event("Updated", "b", 2)+"]")
+	mixed := intake.OK(
+		"POST",
+		"events",
+		"["+rig.Edit(
+			rig.Event("Created", "p1", 1),
+			"data.resourceType",
+			"Patient",
+		)+`,{"id":"bad"},`+rig.Event(
+			"Updated",
+			"b",
+			2,
+		)+"]",
+	)
 	b.equal(fmt.Sprint(mixed.Get("results.#.outcome"), mixed.Get("rejected.#")), `["Ignored","SkippedNotNewer"] 1`)
 	put("d", "final", 110, 70)
-	intake.OK("POST", "events", `{"specversion":"1.0","id":"e","type":"Microsoft.HealthcareApis.FhirResourceCreated","data":{"resourceType":"Observation","resourceFhirId":"d","resourceVersionId":"1"}}`)
+	intake.OK(
+		"POST",
+		"events",
+		`{"specversion":"1.0","id":"e","type":"Microsoft.HealthcareApis.FhirResourceCreated","data":{"resourceType":"Observation","resourceFhirId":"d","resourceVersionId":"1"}}`,
+	)
 	b.equal(b.stored("d"), "1|f|f|110|70")
 	put("d", "final", 111, 70)
-	b.equal([]any{intake.Do("POST", "events", rig.Event("Updated", "d", 2), "Authorization", "").Status, b.stored("d")}, []any{401, "1|f|f|110|70"})
+	b.equal(
+		[]any{intake.Do("POST", "events", rig.Event("Updated", "d", 2), "Authorization", "").Status, b.stored("d")},
+		[]any{401, "1|f|f|110|70"},
+	)
 
 	// Beyond the table: the fast path, false events, an expunge, and an outage.
-	b.equal(intake.OK("POST", "dispatch", `{"resourceType":"Observation","id":"d"}`, "X-Sidecar-Dispatch-Secret", "fast").Get("outcome").Str, "Applied")
+	b.equal(
+		intake.OK(
+			"POST",
+			"dispatch",
+			`{"resourceType":"Observation","id":"d"}`,
+			"X-Sidecar-Dispatch-Secret",
+			"fast",
+		).Get(
+			"outcome",
+		).Str,
+		"Applied",
+	)
 	deliver("Updated", "d", 2, "SkippedNotNewer", "2|f|f|111|70")
 	deliver("Updated", "d", 999_999, "SkippedNotNewer", "2|f|f|111|70")
 	deliver("Deleted", "d", 999_999, "SkippedNotNewer", "2|f|f|111|70")
@@ -88,7 +120,10 @@ func TestTheReplayTable(t *testing.T) {
 	b.equal(intake.Do("GET", "projection/bp/never", "").Status, 404)
 	for _, status := range []int{401, 403, 500, 503} {
 		b.standIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: status, Contains: "Observation"})
-		b.equal([]any{intake.Do("POST", "events", rig.Event("Deleted", "d", 4)).Status, b.stored("d")}, []any{503, "3|f|f|112|70"})
+		b.equal(
+			[]any{intake.Do("POST", "events", rig.Event("Deleted", "d", 4)).Status, b.stored("d")},
+			[]any{503, "3|f|f|112|70"},
+		)
 	}
 	b.standIn.Inject()
 	b.server.Expunge("Observation/d")
@@ -107,12 +142,21 @@ func TestAHundredAndTwentyDeliveriesAtOnce(t *testing.T) {
 		var mu sync.Mutex
 		outcomes, order := map[string]int{}, rand.Perm(120)
 		rig.Parallel(120, 120, func(i int) {
-			outcome := listeners[i%processes].Do("POST", "events", rig.Event("Updated", id, 1+order[i]%6)).Get("results.0.outcome").Str
+			outcome := listeners[i%processes].Do(
+				"POST",
+				"events",
+				rig.Event("Updated", id, 1+order[i]%6),
+			).Get(
+				"results.0.outcome",
+			).Str
 			mu.Lock()
 			defer mu.Unlock()
 			outcomes[outcome]++
 		})
-		b.equal([]any{outcomes, b.stored(id)}, []any{map[string]int{"Applied": 1, "SkippedNotNewer": 119}, "6|f|f|126|80"})
+		b.equal(
+			[]any{outcomes, b.stored(id)},
+			[]any{map[string]int{"Applied": 1, "SkippedNotNewer": 119}, "6|f|f|126|80"},
+		)
 	}
 }
 
@@ -121,11 +165,29 @@ func TestRestHooksAndQueuesEndInTheSameRows(t *testing.T) {
 	hooked := newBed(t, b.server, b.standIn, services.URL)
 	listener := hooked.hintsOnly(hooked.operator).Serve().Intake()
 	b.hintsOnly(b.withQueues()).With("QUEUES_INTAKE=operator-hints").Serve()
-	rig.Eventually(t, "the operator feeds its own queue", func() bool { return len(b.server.Search("Subscription?status=active&criteria=Observation")) == 1 })
-	b.server.AwaitActive(b.server.Create(rig.Edit(rig.Subscription("", "Observation?", ""), "channel.type", "rest-hook", "channel.endpoint", listener.URL+"/hook",
-		"channel.header", []string{"x-functions-key: " + rig.IntakeKey}, "channel.extension", b.managed("operator-operator-hints-observation").Get("channel.extension").Value())))
+	rig.Eventually(
+		t,
+		"the operator feeds its own queue",
+		func() bool { return len(b.server.Search("Subscription?status=active&criteria=Observation")) == 1 },
+	)
+	b.server.AwaitActive(
+		b.server.Create(rig.Edit(
+			rig.Subscription("", "Observation?", ""),
+			"channel.type",
+			"rest-hook",
+			"channel.endpoint",
+			listener.URL+"/hook",
+			"channel.header",
+			[]string{"x-functions-key: " + rig.IntakeKey},
+			"channel.extension",
+			b.managed("operator-operator-hints-observation").Get("channel.extension").Value(),
+		)),
+	)
 	n := 0
-	b.awaitMatching(func() { n++; b.server.Put(rig.BP("probe", "p1", "final", n, 80)) }, func() bool { return b.stored("probe") != "" && hooked.stored("probe") != "" })
+	b.awaitMatching(
+		func() { n++; b.server.Put(rig.BP("probe", "p1", "final", n, 80)) },
+		func() bool { return b.stored("probe") != "" && hooked.stored("probe") != "" },
+	)
 	await := func(id, row string) {
 		t.Helper()
 		rig.Eventually(t, id+" is "+row, func() bool { return b.stored(id) == row && hooked.stored(id) == row })
@@ -165,11 +227,25 @@ func (b bed) consume(queue string, count func(outcome string)) (stop func()) {
 	db, err := postgres.Open(input.NewSecret(b.database), "public", 4)
 	rig.Must(b, err)
 	bp, _ := view.Compile("bp", []byte(b.bp()))
-	client := fhir.New(fhir.Options{URL: services.URL, HTTP: fhir.NewHTTP(nil), Credential: fhir.StaticToken(input.NewSecret(b.standIn.Token)), Concurrency: 4, Timeout: time.Minute})
+	client := fhir.New(
+		fhir.Options{
+			URL:         services.URL,
+			HTTP:        fhir.NewHTTP(nil),
+			Credential:  fhir.StaticToken(input.NewSecret(b.standIn.Token)),
+			Concurrency: 4,
+			Timeout:     time.Minute,
+		},
+	)
 	consumer := &intake.Consumer{
-		Queue: own, Hide: 2 * time.Second, FirstDelay: time.Millisecond, LongestDelay: 100 * time.Millisecond, Count: func(_, outcome string) { count(outcome) }, Log: zap.NewNop(),
+		Queue:        own,
+		Hide:         2 * time.Second,
+		FirstDelay:   time.Millisecond,
+		LongestDelay: 100 * time.Millisecond,
+		Count:        func(_, outcome string) { count(outcome) },
+		Log:          zap.NewNop(),
 		Batcher: &intake.Batcher{
-			Workers: 4, Handler: &projection.Handler{FHIR: client.Once(), Store: postgres.Projection{DB: db, Server: services.URL}},
+			Workers: 4,
+			Handler: &projection.Handler{FHIR: client.Once(), Store: postgres.Projection{DB: db, Server: services.URL}},
 			Targets: func(context.Context, string) ([]projection.Target, error) {
 				return []projection.Target{{ID: 1, View: bp}}, nil
 			},
@@ -225,7 +301,10 @@ func TestPoisonIsSetAsideByteForByteAndRedriven(t *testing.T) {
 	o.Run(0, "queues", "ensure")
 	b.server.Put(rig.BP("forbidden", "p1", "final", 120, 80))
 	b.standIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: 403, Contains: "forbidden"})
-	messages := []string{"not <JSON> &amp; é\t ", base64.StdEncoding.EncodeToString([]byte(rig.Event("Created", "forbidden", 1)))}
+	messages := []string{
+		"not <JSON> &amp; é\t ",
+		base64.StdEncoding.EncodeToString([]byte(rig.Event("Created", "forbidden", 1))),
+	}
 	for _, text := range messages {
 		rig.Must(t, services.Azurite.Enqueue("own", text))
 	}
@@ -238,7 +317,10 @@ func TestPoisonIsSetAsideByteForByteAndRedriven(t *testing.T) {
 	rig.Eventually(t, "both are set aside", func() bool { return rig.Depth(t, services.Azurite, "own") == 0 })
 	stop()
 	poison := rig.Peek(services.Azurite, "own-poison")
-	b.equal([]any{*poison[0].MessageText, *poison[1].MessageText, poison[1].ExpirationTime.Year(), failures.Load()}, []any{messages[0], messages[1], 9999, int64(4)})
+	b.equal(
+		[]any{*poison[0].MessageText, *poison[1].MessageText, poison[1].ExpirationTime.Year(), failures.Load()},
+		[]any{messages[0], messages[1], 9999, int64(4)},
+	)
 
 	b.contains(o.Run(1, "queues").Stdout(), "own-poison (poison)")
 	b.contains(o.Run(0, "queues", "redrive", "own").Stdout(), "Observation/forbidden", "Would move 2")

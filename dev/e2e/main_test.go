@@ -71,7 +71,15 @@ func needServices(t *testing.T) {
 
 func newBed(t *testing.T, server rig.FHIR, standIn *firearrow.Server, url string) bed {
 	b := bed{T: t, server: server, standIn: standIn, database: rig.NewDatabase(t, services.Postgres)}
-	b.operator = rig.Operator{T: t, Binary: binary}.With("FHIR_URL="+url, "FHIR_TOKEN="+standIn.Token, "DATABASE_URL="+b.database, "CACHE_DIR="+t.TempDir())
+	b.operator = rig.Operator{
+		T:      t,
+		Binary: binary,
+	}.With(
+		"FHIR_URL="+url,
+		"FHIR_TOKEN="+standIn.Token,
+		"DATABASE_URL="+b.database,
+		"CACHE_DIR="+t.TempDir(),
+	)
 	return b
 }
 
@@ -92,14 +100,26 @@ func inMemory(t *testing.T) (bed, *rig.InMemory) {
 func (b bed) empty() {
 	b.standIn.Reset(firearrow.Switches{})
 	// Deleting takes them out of HAPI's matcher, which an expunge does not.
-	rig.Eventually(b, "none is activating", func() bool { return len(b.server.Search("Subscription?status=requested&type=message,rest-hook")) == 0 })
+	rig.Eventually(
+		b,
+		"none is activating",
+		func() bool { return len(b.server.Search("Subscription?status=requested&type=message,rest-hook")) == 0 },
+	)
 	rig.Eventually(b, "no Subscription is left", func() bool {
 		subscriptions := b.server.Search("Subscription?")
-		rig.Parallel(4, len(subscriptions), func(i int) { b.server.Do("DELETE", "Subscription/"+subscriptions[i].Get("id").Str, "") })
+		rig.Parallel(
+			4,
+			len(subscriptions),
+			func(i int) { b.server.Do("DELETE", "Subscription/"+subscriptions[i].Get("id").Str, "") },
+		)
 		return len(subscriptions) == 0
 	})
 	b.awaitOutbox()
-	b.server.OK("POST", "$expunge", `{"resourceType":"Parameters","parameter":[{"name":"expungeEverything","valueBoolean":true}]}`)
+	b.server.OK(
+		"POST",
+		"$expunge",
+		`{"resourceType":"Parameters","parameter":[{"name":"expungeEverything","valueBoolean":true}]}`,
+	)
 	queues, err := services.Azurite.Client.NewListQueuesPager(nil).NextPage(context.Background())
 	rig.Must(b, err)
 	for _, queue := range queues.Queues {
@@ -119,7 +139,10 @@ func (b bed) awaitOutbox() {
 // drain takes the messages that are on a queue now, as its application would.
 func (b bed) drain(name string) (texts []string) {
 	queue := services.Azurite.Client.NewQueueClient(name)
-	reply, _ := queue.DequeueMessages(b.Context(), &azqueue.DequeueMessagesOptions{NumberOfMessages: new(int32(32))}) // It may not exist yet.
+	reply, _ := queue.DequeueMessages(
+		b.Context(),
+		&azqueue.DequeueMessagesOptions{NumberOfMessages: new(int32(32))},
+	) // It may not exist yet.
 	for _, m := range reply.Messages {
 		_, err := queue.DeleteMessage(b.Context(), *m.MessageID, *m.PopReceipt, nil)
 		rig.Must(b, err)
@@ -162,7 +185,8 @@ func (b bed) awaitViewEqualsServer() {
 	b.Helper()
 	want := b.server.BPRows()
 	rig.Eventually(b, "the view equals the server", func() bool {
-		return b.sql(`SELECT to_regclass('bp_projection') IS NOT NULL`) == "t" && cmp.Equal(rig.SQL(b, b.database, rig.BPQuery), want)
+		return b.sql(`SELECT to_regclass('bp_projection') IS NOT NULL`) == "t" &&
+			cmp.Equal(rig.SQL(b, b.database, rig.BPQuery), want)
 	})
 }
 
@@ -185,7 +209,16 @@ func (b bed) managed(tag string) rig.Reply {
 
 // declarations is a manifest folder with the shipped Subscriptions, after some replacements, and the view bp.
 func (b bed) declarations(replacements ...string) string {
-	return rig.Folder(b, "subscriptions.yaml", strings.NewReplacer(replacements...).Replace(rig.ProjectFile(b, "manifests/base/declarations/subscriptions.yaml")), "bp.yaml", b.bp())
+	return rig.Folder(
+		b,
+		"subscriptions.yaml",
+		strings.NewReplacer(
+			replacements...).Replace(
+			rig.ProjectFile(b, "manifests/base/declarations/subscriptions.yaml"),
+		),
+		"bp.yaml",
+		b.bp(),
+	)
 }
 
 func (b bed) bp() string { return rig.ProjectFile(b, "manifests/base/declarations/bp.yaml") }

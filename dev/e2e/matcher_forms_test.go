@@ -43,10 +43,19 @@ func allForms() []string {
 		value-quantity=gt4|http://unitsofmeasure.org|mg date=ge2026-06-15&date=lt2026-06-16`)...)
 	for _, result := range strings.Fields(`_format=json _pretty=true _count=1 _offset=0 _sort=date _total=accurate _summary=true
 		_elements=id _include=Observation:subject _revinclude=Provenance:target _count=0 _count=2 _summary=count`) {
-		forms = append(forms, "Observation?status=amended&"+result, "Observation?status=amended&_lastUpdated=gt2020&"+result)
+		forms = append(
+			forms,
+			"Observation?status=amended&"+result,
+			"Observation?status=amended&_lastUpdated=gt2020&"+result,
+		)
 	}
 	for _, prefix := range []string{"", "eq", "ne", "gt", "lt", "ge", "le", "sa", "eb", "ap"} {
-		forms = append(forms, "Observation?value-quantity="+prefix+"5", "RiskAssessment?probability="+prefix+"0.5", "CarePlan?date="+prefix+"2026-06-15")
+		forms = append(
+			forms,
+			"Observation?value-quantity="+prefix+"5",
+			"RiskAssessment?probability="+prefix+"0.5",
+			"CarePlan?date="+prefix+"2026-06-15",
+		)
 		for _, date := range strings.Fields(`2026 2026-06 2026-06-15 2026-06-15T10:30Z 2026-06-15T10:30:20 2026-06-15T10:30:20Z
 			2026-06-15T10:30:20.500Z 2026-06-15T12:30:20%2B02:00`) {
 			forms = append(forms, "Observation?date="+prefix+date)
@@ -59,9 +68,17 @@ func allForms() []string {
 			forms = append(forms, parameter+":missing="+answer)
 		}
 	}
-	forms = append(forms, on("CarePlan", `date=2026-06 instantiates-uri=http://x.example/a instantiates-uri:below=http://x.example/a
+	forms = append(
+		forms,
+		on("CarePlan", `date=2026-06 instantiates-uri=http://x.example/a instantiates-uri:below=http://x.example/a
 		instantiates-uri:above=http://x.example/a/b instantiates-canonical=http://x.example/a instantiates-canonical=http://x.example/a|1`)...)
-	return append(forms, "Observation?subject.family:missing=true", "Location?near=52.5|13.4|10|km", "Location?near:missing=false", "[*]")
+	return append(
+		forms,
+		"Observation?subject.family:missing=true",
+		"Location?near=52.5|13.4|10|km",
+		"Location?near:missing=false",
+		"[*]",
+	)
 }
 
 func on(resourceType, queries string) (criteria []string) {
@@ -84,8 +101,11 @@ func probes() []string {
 		coded(id, `{"system":"urn:s","code":"other"}`, `"status":"final",`+fields)
 	}
 	const a, b = `{"system":"urn:s","code":"a"}`, `{"system":"urn:s","code":"b"}`
-	coded("t1", `{"system":"urn:s","code":"a","display":"Blood pressure"}`,
-		`"status":"final","identifier":[{"system":"urn:i","value":"v1"}],"category":[{"coding":[`+a+`]},{"coding":[`+b+`]}]`)
+	coded(
+		"t1",
+		`{"system":"urn:s","code":"a","display":"Blood pressure"}`,
+		`"status":"final","identifier":[{"system":"urn:i","value":"v1"}],"category":[{"coding":[`+a+`]},{"coding":[`+b+`]}]`,
+	)
 	coded("t2", `{"code":"a"}`, `"status":"amended","category":[{"coding":[`+a+`]}]`)
 	coded("t3", `{"system":"urn:z","code":"a"}`, `"status":"final"`)
 	coded("t4", `{"system":"urn:s","code":"A"}`, `"status":"final"`)
@@ -94,12 +114,22 @@ func probes() []string {
 		observation(fmt.Sprint("s", i), fmt.Sprintf(`"valueString":%q`, text))
 	}
 	for i, quantity := range [][2]string{{"5", "mg"}, {"5.0", "mg"}, {"5.04", "mg"}, {"5", "g"}, {"3", "mg"}, {"7", "mg"}, {"120", "mg"}} {
-		observation(fmt.Sprint("q", i), fmt.Sprintf(`"valueQuantity":{"value":%s,"system":"http://unitsofmeasure.org","code":%q}`, quantity[0], quantity[1]))
+		observation(
+			fmt.Sprint("q", i),
+			fmt.Sprintf(
+				`"valueQuantity":{"value":%s,"system":"http://unitsofmeasure.org","code":%q}`,
+				quantity[0],
+				quantity[1],
+			),
+		)
 	}
 	for i, reference := range []string{"Patient/p1", "Patient/p1/_history/1", "Patient/p10", "Group/g1"} {
 		observation(fmt.Sprint("r", i), fmt.Sprintf(`"subject":{"reference":%q}`, reference))
 	}
-	observation("m1", `"meta":{"tag":[`+a+`],"security":[`+a+`],"profile":["http://x.example/p/a"],"source":"http://x.example/s/a"}`)
+	observation(
+		"m1",
+		`"meta":{"tag":[`+a+`],"security":[`+a+`],"profile":["http://x.example/p/a"],"source":"http://x.example/s/a"}`,
+	)
 	observation("m2", `"meta":{"tag":[{"code":"a"},`+b+`],"security":[{"system":"urn:z","code":"a"}],`+
 		`"profile":["http://x.example/p/a/b"],"source":"http://x.example/s/a/b"}`)
 	for i, instant := range strings.Fields(`2026-06-15T10:30:00Z 2026-06-15T10:30:20Z 2026-06-15T10:30:20.500Z 2026-06-15T00:00:00Z
@@ -108,13 +138,33 @@ func probes() []string {
 		observation(fmt.Sprint("d", i), fmt.Sprintf(`"effectiveDateTime":%q`, instant))
 	}
 	for i, probability := range []string{"0.5", "0.504", "0.7", "0.3"} {
-		add("RiskAssessment", fmt.Sprint("n", i), `"status":"final","prediction":[{"probabilityDecimal":`+probability+`}]`)
+		add(
+			"RiskAssessment",
+			fmt.Sprint("n", i),
+			`"status":"final","prediction":[{"probabilityDecimal":`+probability+`}]`,
+		)
 	}
 	add("RiskAssessment", "n-none", `"status":"final"`)
-	add("CarePlan", "u0", `"status":"draft","instantiatesUri":["http://x.example/a"],"instantiatesCanonical":["http://x.example/a|1"]`)
-	add("CarePlan", "u1", `"status":"draft","instantiatesUri":["http://x.example/a/b"],"instantiatesCanonical":["http://x.example/a/b"]`)
+	add(
+		"CarePlan",
+		"u0",
+		`"status":"draft","instantiatesUri":["http://x.example/a"],"instantiatesCanonical":["http://x.example/a|1"]`,
+	)
+	add(
+		"CarePlan",
+		"u1",
+		`"status":"draft","instantiatesUri":["http://x.example/a/b"],"instantiatesCanonical":["http://x.example/a/b"]`,
+	)
 	for i, days := range [][2]int{{10, 20}, {2, 5}, {25, 28}, {15, 15}} {
-		add("CarePlan", fmt.Sprint("c", i), fmt.Sprintf(`"status":"draft","period":{"start":"2026-06-%02dT08:00:00Z","end":"2026-06-%02dT09:00:00Z"}`, days[0], days[1]))
+		add(
+			"CarePlan",
+			fmt.Sprint("c", i),
+			fmt.Sprintf(
+				`"status":"draft","period":{"start":"2026-06-%02dT08:00:00Z","end":"2026-06-%02dT09:00:00Z"}`,
+				days[0],
+				days[1],
+			),
+		)
 	}
 	add("Location", "l0", `"position":{"latitude":52.5,"longitude":13.4}`)
 	add("Location", "l1", `"position":{"latitude":10,"longitude":10}`)
@@ -124,5 +174,9 @@ func probes() []string {
 // referred are what the probes refer to.
 func referred() []string {
 	patient := `{"resourceType":"Patient","id":"p1","name":[{"family":"Smith"}],"identifier":[{"system":"urn:i","value":"v1"}]}`
-	return []string{patient, rig.Edit(`{"resourceType":"Patient"}`, "id", "p10"), `{"resourceType":"Group","id":"g1","type":"person","actual":true}`}
+	return []string{
+		patient,
+		rig.Edit(`{"resourceType":"Patient"}`, "id", "p10"),
+		`{"resourceType":"Group","id":"g1","type":"person","actual":true}`,
+	}
 }

@@ -79,7 +79,17 @@ func newMatcherBed(t *testing.T) *matcherBed {
 }
 
 func (m *matcherBed) subscribe(id, criteria string) (accepted bool) {
-	body := rig.Edit(rig.Subscription("", criteria, ""), "id", id, "status", "active", "channel.type", "rest-hook", "channel.endpoint", m.url+"/"+id)
+	body := rig.Edit(
+		rig.Subscription("", criteria, ""),
+		"id",
+		id,
+		"status",
+		"active",
+		"channel.type",
+		"rest-hook",
+		"channel.endpoint",
+		m.url+"/"+id,
+	)
 	return m.server.Do("PUT", "Subscription/"+id, body).Status < 300
 }
 
@@ -156,7 +166,11 @@ func (m *matcherBed) compareWithSearch(forms []string) {
 		if len(subscriptions.Flaws(form)) > 0 {
 			continue
 		}
-		rig.Eventually(m, fmt.Sprint(form, " gets ", found[id]), func() bool { return len(m.arrived(id)) >= len(found[id]) })
+		rig.Eventually(
+			m,
+			fmt.Sprint(form, " gets ", found[id]),
+			func() bool { return len(m.arrived(id)) >= len(found[id]) },
+		)
 		works++
 		if !slices.Equal(m.arrived(id), found[id]) {
 			m.Errorf("%s is not in the table: it gets %v, and the search finds %v", form, m.arrived(id), found[id])

@@ -18,13 +18,28 @@ var screenshots = flag.String("screenshots", "", "a folder for screenshots of th
 
 // render returns the page's DOM as Chromium has built it.
 func (b bed) render(url, name string) string {
-	args := []string{"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
-		"--disable-sync", "--hide-scrollbars", "--user-data-dir=" + b.TempDir(), "--window-size=1160,1080"}
+	args := []string{
+		"--headless",
+		"--disable-gpu",
+		"--disable-quic",
+		"--no-first-run",
+		"--disable-background-networking",
+		"--disable-component-update",
+		"--disable-sync",
+		"--hide-scrollbars",
+		"--user-data-dir=" + b.TempDir(),
+		"--window-size=1160,1080",
+	}
 	if os.Geteuid() == 0 {
 		args = append(args, "--no-sandbox")
 	}
 	if *screenshots != "" {
-		rig.Must(b, exec.Command("chromium", append(args, "--screenshot="+filepath.Join(*screenshots, name+".png"), url)...).Run())
+		rig.Must(
+			b,
+			exec.Command(
+				"chromium",
+				append(args, "--screenshot="+filepath.Join(*screenshots, name+".png"), url)...).Run(),
+		)
 	}
 	dom, err := exec.Command("chromium", append(args, "--dump-dom", url)...).Output()
 	rig.Must(b, err)
@@ -39,7 +54,11 @@ func TestThePageAndTheMetrics(t *testing.T) {
 	daemon := o.WithIntake().With("INTERVAL=100ms", "ACTOR=replica-1").Serve()
 	await := func(path, want string) {
 		t.Helper()
-		rig.Eventually(t, path+" is "+want, func() bool { return daemon.Admin().OK("GET", "status", "").Get(path).Raw == want })
+		rig.Eventually(
+			t,
+			path+" is "+want,
+			func() bool { return daemon.Admin().OK("GET", "status", "").Get(path).Raw == want },
+		)
 	}
 	await(`[healthy,queues.#,subscriptions.#(delivering==true)#|#,history.#(job=="sweep")#|#]`, "[true,14,4,60]")
 	daemon.Intake().OK("POST", "events", rig.Event("Created", "a", 1))
@@ -47,16 +66,43 @@ func TestThePageAndTheMetrics(t *testing.T) {
 	b.contains(healthy, "✓ No problems found", "✓ cr-events", "medium=whatsapp", "1 covered", "<rect")
 	b.equal(regexp.MustCompile(`(src|href)="(http|//)|<script`).FindString(healthy), "")
 
-	metrics, monitoring := daemon.Admin().OK("GET", "metrics", "").Text, filepath.Join("..", "..", "manifests", "monitoring")
+	metrics, monitoring := daemon.Admin().OK(
+		"GET",
+		"metrics",
+		"",
+	).Text, filepath.Join(
+		"..",
+		"..",
+		"manifests",
+		"monitoring",
+	)
 	o.Run(0, "stop", "cr-events", "--reason", "<script>patients get each message twice")
 	rig.Must(t, services.Azurite.Enqueue("fhir-events-poison", "x"))
 	await(`problems.#.kind`, `["off","poison"]`)
 	broken := b.render(daemon.Admin().URL, "broken")
-	b.contains(broken, "✗ 2 problems", "✗ cr-events", "✓ cr-events", "operator reconcile cr-events --reactivate", "&lt;script&gt;patients")
+	b.contains(
+		broken,
+		"✗ 2 problems",
+		"✗ cr-events",
+		"✓ cr-events",
+		"operator reconcile cr-events --reactivate",
+		"&lt;script&gt;patients",
+	)
 
 	// Every series that an alert or a panel names must exist, and every alert must have its entry in the runbook.
-	queries, runbook := rig.ProjectFile(t, "manifests/monitoring/alerts.yaml")+rig.ProjectFile(t, "manifests/monitoring/dashboard.json"), rig.ProjectFile(t, "docs/runbook.md")
-	b.contains(metrics+daemon.Admin().OK("GET", "metrics", "").Text, regexp.MustCompile(`fhir_operator_\w+`).FindAllString(queries, -1)...)
+	queries, runbook := rig.ProjectFile(
+		t,
+		"manifests/monitoring/alerts.yaml",
+	)+rig.ProjectFile(
+		t,
+		"manifests/monitoring/dashboard.json",
+	), rig.ProjectFile(
+		t,
+		"docs/runbook.md",
+	)
+	b.contains(
+		metrics+daemon.Admin().OK("GET", "metrics", "").Text,
+		regexp.MustCompile(`fhir_operator_\w+`).FindAllString(queries, -1)...)
 	for _, anchor := range regexp.MustCompile(`runbook\.md#(\S+)`).FindAllStringSubmatch(queries, -1) {
 		b.contains(strings.ReplaceAll(strings.ToLower(runbook), " ", "-"), "##-"+anchor[1]+"\n")
 	}
@@ -77,15 +123,37 @@ func TestNoMarkerLeaks(t *testing.T) {
 	b, m := inMemory(t)
 	const marker = "MARKER"
 	m.StandIn.Token = "token" + marker
-	o := b.operator.WithIntake().With("FHIR_TOKEN=token"+marker, "INTAKE_DISPATCH_SECRET=dispatch"+marker, "LOG_LEVEL=debug", "INTERVAL=50ms", "FHIR_TIMEOUT=10s",
+	o := b.operator.WithIntake().With(
+		"FHIR_TOKEN=token"+marker,
+		"INTAKE_DISPATCH_SECRET=dispatch"+marker,
+		"LOG_LEVEL=debug",
+		"INTERVAL=50ms",
+		"FHIR_TIMEOUT=10s",
 		"DATABASE_URL="+strings.Replace(b.database, "postgres@", "postgres:password"+marker+"@", 1),
-		"QUEUES_CONNECTION_STRING=QueueEndpoint="+strings.TrimSuffix(m.URL, "/fhir")+";SharedAccessSignature=sig="+marker,
-		"MANIFESTS="+rig.Folder(t,
-			"v.yaml", `{name: v, resource: Observation, select: [{column: [{name: n, path: note.text, tag: [{name: ansi/type, value: INT}]}, {name: d, path: issued}]}]}`,
-			"q.yaml", "queues: [theirs]",
-			"s.yaml", `subscriptions: [{name: h, tag: h, criteria: 'Task?', channel: {type: rest-hook, endpoint: 'http://127.0.0.1:1/${HOOK}?code=${HOOK}', header: ['K: ${HOOK}']}}]`))
+		"QUEUES_CONNECTION_STRING=QueueEndpoint="+strings.TrimSuffix(
+			m.URL,
+			"/fhir",
+		)+";SharedAccessSignature=sig="+marker,
+		"MANIFESTS="+rig.Folder(
+			t,
+			"v.yaml",
+			`{name: v, resource: Observation, select: [{column: [{name: n, path: note.text, tag: [{name: ansi/type, value: INT}]}, {name: d, path: issued}]}]}`,
+			"q.yaml",
+			"queues: [theirs]",
+			"s.yaml",
+			`subscriptions: [{name: h, tag: h, criteria: 'Task?', channel: {type: rest-hook, endpoint: 'http://127.0.0.1:1/${HOOK}?code=${HOOK}', header: ['K: ${HOOK}']}}]`,
+		),
+	)
 	o.Env = append(o.Env, "HOOK=hook"+marker)
-	b.server.Create(rig.Edit(rig.Subscription("h", "Task?", ""), "channel.endpoint", "http://u:old"+marker+"@127.0.0.1:1/old"+marker, "channel.header", []string{"K: old" + marker}))
+	b.server.Create(
+		rig.Edit(
+			rig.Subscription("h", "Task?", ""),
+			"channel.endpoint",
+			"http://u:old"+marker+"@127.0.0.1:1/old"+marker,
+			"channel.header",
+			[]string{"K: old" + marker},
+		),
+	)
 	b.server.Create(rig.Subscription("", "Goal?subject.nme="+marker, "theirs"))
 	b.server.Put(rig.Edit(rig.BP("a", "p1", "final", 120, 80), "note.0.text", marker))
 	b.server.Put(rig.Edit(rig.BP("b", "p1", "final", 120, 80), "issued", marker))
@@ -94,7 +162,18 @@ func TestNoMarkerLeaks(t *testing.T) {
 
 	var seen strings.Builder
 	everything := func() {
-		commands := [][]string{{"diff"}, {"diff", "-o", "markdown"}, {"reconcile", "-o", "json"}, {"renew"}, {"sweep"}, {"verify"}, {"status"}, {"status", "CarePlan/c"}, {"doctor"}, {"queues"}}
+		commands := [][]string{
+			{"diff"},
+			{"diff", "-o", "markdown"},
+			{"reconcile", "-o", "json"},
+			{"renew"},
+			{"sweep"},
+			{"verify"},
+			{"status"},
+			{"status", "CarePlan/c"},
+			{"doctor"},
+			{"queues"},
+		}
 		var processes []*rig.Process
 		for _, command := range commands {
 			processes = append(processes, o.Start(command...))
@@ -128,9 +207,23 @@ func TestNoMarkerLeaks(t *testing.T) {
 		seen.WriteString(daemon.Admin().OK("GET", path, "").Text)
 	}
 	bad := o.With("DATABASE_URL=postgres://u:password"+marker+"@host:port/x").Run(2, "sweep")
-	seen.WriteString(daemon.Log() + bad.Log() + b.sql(`SELECT a::text FROM operator.audit a UNION ALL SELECT j::text FROM operator.jobs j`))
+	seen.WriteString(
+		daemon.Log() + bad.Log() + b.sql(
+			`SELECT a::text FROM operator.audit a UNION ALL SELECT j::text FROM operator.jobs j`,
+		),
+	)
 
-	b.contains(seen.String(), "400 Bad Request", "401 Unauthorized", "403 Forbidden", "not whole JSON", "does not fit its column", "not a valid instant", "bad-criteria", "K: ***")
+	b.contains(
+		seen.String(),
+		"400 Bad Request",
+		"401 Unauthorized",
+		"403 Forbidden",
+		"not whole JSON",
+		"does not fit its column",
+		"not a valid instant",
+		"bad-criteria",
+		"K: ***",
+	)
 	if leak := regexp.MustCompile(`.{0,200}` + marker).FindString(seen.String()); leak != "" {
 		t.Errorf("a marker leaked: %s", leak)
 	}

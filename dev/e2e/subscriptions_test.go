@@ -28,13 +28,33 @@ func TestEightProcessesLeaveFourSubscriptions(t *testing.T) {
 
 	b.operator.Run(0, "sweep")
 	b.standIn.TakeRequests()
-	rig.Operator{T: t, Binary: binary}.With("FHIR_TOKEN="+b.standIn.Token).Run(0, "reconcile", "--fhir-url", services.URL+"/")
+	rig.Operator{
+		T:      t,
+		Binary: binary,
+	}.With(
+		"FHIR_TOKEN="+b.standIn.Token,
+	).Run(
+		0,
+		"reconcile",
+		"--fhir-url",
+		services.URL+"/",
+	)
 	b.operator.Run(0, "sweep")
 	var idle []string
 	for _, r := range b.standIn.TakeRequests() {
 		idle = append(idle, r.Method+" "+r.Path)
 	}
-	b.equal(idle, []string{"GET Subscription", "GET Subscription", "GET Observation", "GET Observation/_history", "GET Observation", "GET Observation"})
+	b.equal(
+		idle,
+		[]string{
+			"GET Subscription",
+			"GET Subscription",
+			"GET Observation",
+			"GET Observation/_history",
+			"GET Observation",
+			"GET Observation",
+		},
+	)
 }
 
 func TestARepairNeverTakesASubscriptionOutOfActive(t *testing.T) {
@@ -48,7 +68,12 @@ func TestARepairNeverTakesASubscriptionOutOfActive(t *testing.T) {
 	history := b.server.OK("GET", "Subscription/"+before.Get("id").Str+"/_history", "")
 	b.equal(history.Get("entry.#.resource.status|@ugly").Raw, `["active","active","active","requested"]`)
 	b.equal([]any{b.server.AsDeclared(), b.managed("sidecar-cr-events").Get("reason").Str}, []any{true, "theirs"})
-	b.contains(b.sql(`SELECT reason, change FROM operator.audit WHERE change->>'action' = 'update'`), "operator reconcile", "status=draft", "status=active,revoked")
+	b.contains(
+		b.sql(`SELECT reason, change FROM operator.audit WHERE change->>'action' = 'update'`),
+		"operator reconcile",
+		"status=draft",
+		"status=active,revoked",
+	)
 }
 
 func TestBadCriteriaAreNeverWrittenAndAreFoundIfLive(t *testing.T) {
@@ -112,10 +137,21 @@ func TestTheCountSettlesBesideProjosOwnSweeper(t *testing.T) {
 func TestTakingOverALiveSystem(t *testing.T) {
 	b := onHAPI(t)
 	d := rig.Defaults()
-	b.server.AwaitActive(b.server.Create(rig.Subscription("urn:projo|"+d[0][0], "CommunicationRequest?status=active&medium=sms", d[0][2])))
+	b.server.AwaitActive(
+		b.server.Create(
+			rig.Subscription("urn:projo|"+d[0][0], "CommunicationRequest?status=active&medium=sms", d[0][2]),
+		),
+	)
 	twin := b.server.AwaitActive(b.server.Create(rig.Subscription("", d[1][1], d[1][2]))).Get("id").Str
-	b.server.AwaitActive(b.server.Create(rig.Edit(rig.Subscription("audit", "Goal?", ""), "channel.type", "rest-hook",
-		"channel.endpoint", "http://127.0.0.1:1/hook?code=SECRET", "channel.header", []string{"Authorization: Bearer SECRET"})))
+	b.server.AwaitActive(b.server.Create(rig.Edit(
+		rig.Subscription("audit", "Goal?", ""),
+		"channel.type",
+		"rest-hook",
+		"channel.endpoint",
+		"http://127.0.0.1:1/hook?code=SECRET",
+		"channel.header",
+		[]string{"Authorization: Bearer SECRET"},
+	)))
 	b.server.Put(rig.CarePlan("c", "active"))
 	b.server.Put(rig.DueEvents("c", time.Now().Add(time.Hour)))
 	b.server.AwaitActive("due-c")
@@ -136,9 +172,22 @@ func TestTakingOverALiveSystem(t *testing.T) {
 
 	b.equal(b.operator.JSON(1, "reconcile", "--owner", "projo").Get("problems.#.kind|@ugly").Raw, `["conflict"]`)
 	b.operator.Run(0, "reconcile", "--owner", "projo", "--adopt")
-	b.equal([]string{b.managed(d[1][0]).Get("id").Str, b.managed(d[0][0]).Get("meta.versionId").Str}, []string{twin, "2"})
+	b.equal(
+		[]string{b.managed(d[1][0]).Get("id").Str, b.managed(d[0][0]).Get("meta.versionId").Str},
+		[]string{twin, "2"},
+	)
 
-	b.operator.Run(0, "reconcile", "--manifests", b.declarations("queue: cr-events", "absent: true", "queue: fhir-events", "queue: fhir-events\n    lifetime: 10d"))
+	b.operator.Run(
+		0,
+		"reconcile",
+		"--manifests",
+		b.declarations(
+			"queue: cr-events",
+			"absent: true",
+			"queue: fhir-events",
+			"queue: fhir-events\n    lifetime: 10d",
+		),
+	)
 	b.equal(len(b.server.Search("Subscription?_tag="+d[0][0])), 0)
 	b.equal(time.Until(b.managed(d[3][0]).Get("end").Time()).Round(time.Hour), 240*time.Hour)
 	b.equal(b.server.OK("GET", "Subscription/due-c", "").Get("meta.versionId").Str, "2")
@@ -147,13 +196,20 @@ func TestTakingOverALiveSystem(t *testing.T) {
 func TestARestHookOnStockHAPI(t *testing.T) {
 	b := onHAPI(t)
 	var key atomic.Value
-	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { key.Store(r.Header.Get("X-Key")) }))
+	receiver := httptest.NewServer(
+		http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { key.Store(r.Header.Get("X-Key")) }),
+	)
 	defer receiver.Close()
 	o := b.operator.With("FHIR_URL="+services.HAPIURL, "MANIFESTS="+rig.Folder(t, "hook.yaml", fmt.Sprintf(
 		"subscriptions: [{name: h, tag: h, criteria: 'Observation?', channel: {type: rest-hook, endpoint: %q, header: ['X-Key: ${file:%s}']}}]",
-		receiver.URL, filepath.Join(rig.Folder(t, "key", "s3cret\n"), "key"))))
+		receiver.URL,
+		filepath.Join(rig.Folder(t, "key", "s3cret\n"), "key"),
+	)))
 	o.Run(0, "reconcile")
-	b.awaitMatching(func() { b.server.Create(rig.BP("", "p", "final", 120, 80)) }, func() bool { return key.Load() == "s3cret" })
+	b.awaitMatching(
+		func() { b.server.Create(rig.BP("", "p", "final", 120, 80)) },
+		func() bool { return key.Load() == "s3cret" },
+	)
 	b.contains(o.Run(2, "renew").Log(), "the server lacks $subscribe-due-events")
 }
 
@@ -167,14 +223,24 @@ func TestWhatWasMissedIsListedAndResentOnlyOnRequest(t *testing.T) {
 		b.server.Put(rig.WhatsApp(id, "active"))
 	}
 	b.server.Put(rig.WhatsApp("since-sent", "completed"))
-	rig.Eventually(t, "HAPI has matched them all", func() bool { return len(rig.Peek(services.Azurite, "cr-status-events")) > 0 })
+	rig.Eventually(
+		t,
+		"HAPI has matched them all",
+		func() bool { return len(rig.Peek(services.Azurite, "cr-status-events")) > 0 },
+	)
 	b.operator.Run(0, "reconcile")
 	b.server.Put(rig.WhatsApp("after", "draft"))
 	b.drain("cr-events")
 	b.writes()
 
-	b.equal(b.operator.JSON(1, "missed", "cr-events").Get("resources|@ugly").Raw, `["CommunicationRequest/lost","CommunicationRequest/chosen"]`)
-	b.equal(b.operator.With("DATABASE_URL=").JSON(1, "missed", "cr-events", "--since", "1h").Get("resources.#").Int(), int64(3))
+	b.equal(
+		b.operator.JSON(1, "missed", "cr-events").Get("resources|@ugly").Raw,
+		`["CommunicationRequest/lost","CommunicationRequest/chosen"]`,
+	)
+	b.equal(
+		b.operator.With("DATABASE_URL=").JSON(1, "missed", "cr-events", "--since", "1h").Get("resources.#").Int(),
+		int64(3),
+	)
 	b.contains(b.operator.Run(1, "missed", "cr-events", "--resend").Stdout(), "may already have arrived")
 	b.equal(b.writes(), []string{})
 

@@ -18,8 +18,16 @@ import (
 // pressures makes n small blood pressures, which HAPI indexes quickly.
 func pressures(n, systolic int) (resources []string) {
 	for i := range n {
-		resources = append(resources, fmt.Sprintf(`{"resourceType":"Observation","id":"o%03d","subject":{"reference":"Patient/p%d"},"component":[`+
-			`{"code":{"coding":[{"code":"8480-6"}]},"valueQuantity":{"value":%d}},{"code":{"coding":[{"code":"8462-4"}]},"valueQuantity":{"value":80}}]}`, i, i%10, systolic))
+		resources = append(
+			resources,
+			fmt.Sprintf(
+				`{"resourceType":"Observation","id":"o%03d","subject":{"reference":"Patient/p%d"},"component":[`+
+					`{"code":{"coding":[{"code":"8480-6"}]},"valueQuantity":{"value":%d}},{"code":{"coding":[{"code":"8462-4"}]},"valueQuantity":{"value":80}}]}`,
+				i,
+				i%10,
+				systolic,
+			),
+		)
 	}
 	return resources
 }
@@ -97,7 +105,15 @@ func TestLateCommits(t *testing.T) {
 
 func TestVerifyFindsWhatNoVersionShows(t *testing.T) {
 	b := onHAPI(t)
-	o := b.operator.With("MANIFESTS=" + rig.Folder(t, "bp.yaml", b.bp(), "tags.yaml", "{name: tags, resource: Observation, select: [{forEach: meta.tag, column: [{name: code, path: code}]}]}"))
+	o := b.operator.With(
+		"MANIFESTS=" + rig.Folder(
+			t,
+			"bp.yaml",
+			b.bp(),
+			"tags.yaml",
+			"{name: tags, resource: Observation, select: [{forEach: meta.tag, column: [{name: code, path: code}]}]}",
+		),
+	)
 	b.server.Transact(pressures(20, 120))
 	b.server.Transact(pressures(20, 121))
 	o.Run(0, "sweep")
@@ -113,7 +129,9 @@ func TestVerifyFindsWhatNoVersionShows(t *testing.T) {
 
 	b.server.AddTag("Observation/o002", "reviewed")
 	b.server.Expunge("Observation/o003")
-	b.sql(`UPDATE bp SET systolic = 1 WHERE resource_id = 'o004'; DELETE FROM bp WHERE resource_id = 'o005'; INSERT INTO bp (resource_id) VALUES ('stray')`)
+	b.sql(
+		`UPDATE bp SET systolic = 1 WHERE resource_id = 'o004'; DELETE FROM bp WHERE resource_id = 'o005'; INSERT INTO bp (resource_id) VALUES ('stray')`,
+	)
 	b.equal(o.JSON(1, "verify", "--dry-run").Get("views.#.repaired|@ugly").Raw, "[4,2]")
 	b.equal(o.JSON(0, "verify").Get("views.#.repaired|@ugly").Raw, "[4,2]")
 	b.viewEqualsServer()
@@ -125,7 +143,9 @@ func TestHAPIRestoredToAnEarlierDump(t *testing.T) {
 	b := onHAPI(t)
 	dump := filepath.Join(t.TempDir(), "hapi.dump")
 	run := func(program string, args ...string) {
-		if output, err := exec.Command(stack.Program(program), append(args, "-d", services.HAPIPostgres.URL("hapi"))...).CombinedOutput(); err != nil {
+		if output, err := exec.Command(
+			stack.Program(program),
+			append(args, "-d", services.HAPIPostgres.URL("hapi"))...).CombinedOutput(); err != nil {
 			t.Fatalf("%s: %v: %s", program, err, output)
 		}
 	}
@@ -153,7 +173,12 @@ func TestHAPIRestoredToAnEarlierDump(t *testing.T) {
 func spread(m *rig.InMemory, n int) {
 	for i := range n {
 		id := "o" + strconv.Itoa(i)
-		m.Server.Load("Observation", id, rig.BP(id, "p"+strconv.Itoa(i%10), "final", 120, 80), time.Now().Add(-day-time.Duration(n-i)*time.Minute))
+		m.Server.Load(
+			"Observation",
+			id,
+			rig.BP(id, "p"+strconv.Itoa(i%10), "final", 120, 80),
+			time.Now().Add(-day-time.Duration(n-i)*time.Minute),
+		)
 	}
 }
 
@@ -161,10 +186,17 @@ func TestALongLoadResumesAndHoldsUpNoRepair(t *testing.T) {
 	b, m := inMemory(t)
 	spread(m, 10_000)
 	stalled := m.FHIR.OK("GET", "Observation/o8000", "").Get("meta.lastUpdated").Str
-	b.standIn.Inject(firearrow.Fault{Kind: firearrow.Delay, Delay: time.Hour, Contains: "ge" + strings.ReplaceAll(stalled, ":", "%3A")})
+	b.standIn.Inject(
+		firearrow.Fault{
+			Kind:     firearrow.Delay,
+			Delay:    time.Hour,
+			Contains: "ge" + strings.ReplaceAll(stalled, ":", "%3A"),
+		},
+	)
 	daemon := b.operator.With("RECHECK=100ms").Serve()
 	rig.Eventually(t, "the windows before it are stored", func() bool {
-		return b.sql(`SELECT to_regclass('bp')`) != "" && b.sql(`SELECT loaded_until = '`+stalled+`' FROM operator.views`) == "t"
+		return b.sql(`SELECT to_regclass('bp')`) != "" &&
+			b.sql(`SELECT loaded_until = '`+stalled+`' FROM operator.views`) == "t"
 	})
 	rig.Eventually(t, "the Subscriptions exist", b.server.AsDeclared)
 	b.server.OK("DELETE", "Subscription/"+b.managed("sidecar-cr-events").Get("id").Str, "")
@@ -211,7 +243,9 @@ func TestDeletesAreFoundWhenHistoryComesBack(t *testing.T) {
 	o.Run(0, "sweep")
 	b.viewEqualsServer()
 
-	b.sql(`UPDATE operator.views SET checkpoint = now() + interval '1 year'`) // As after the server's clock was put back.
+	b.sql(
+		`UPDATE operator.views SET checkpoint = now() + interval '1 year'`,
+	) // As after the server's clock was put back.
 	b.server.OK("DELETE", "Observation/o2", "")
 	o.Run(0, "sweep")
 	b.viewEqualsServer()
@@ -234,7 +268,9 @@ func TestALoadFindsTheDeleteOfWhatAHintStoredBeforeIt(t *testing.T) {
 func TestPagesShrinkForLargeResources(t *testing.T) {
 	b, _ := inMemory(t)
 	for i := range 40 {
-		b.server.Put(rig.Edit(rig.BP("o"+strconv.Itoa(i), "p1", "final", 120, 80), "note.0.text", strings.Repeat("x", 1<<20)))
+		b.server.Put(
+			rig.Edit(rig.BP("o"+strconv.Itoa(i), "p1", "final", 120, 80), "note.0.text", strings.Repeat("x", 1<<20)),
+		)
 	}
 	b.operator.Run(0, "sweep")
 	b.viewEqualsServer()

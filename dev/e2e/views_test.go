@@ -35,7 +35,9 @@ func canonical(t *testing.T, rows string) (texts []string) {
 
 // TestSQLOnFHIRSuite runs the specification's own cases, which are not part of this repository.
 func TestSQLOnFHIRSuite(t *testing.T) {
-	files, _ := filepath.Glob(filepath.Join(cmp.Or(os.Getenv("SQL_ON_FHIR_TESTS"), "../../../shared/sql-on-fhir"), "*.json"))
+	files, _ := filepath.Glob(
+		filepath.Join(cmp.Or(os.Getenv("SQL_ON_FHIR_TESTS"), "../../../shared/sql-on-fhir"), "*.json"),
+	)
 	if len(files) == 0 {
 		t.Skip("the cases are absent: set SQL_ON_FHIR_TESTS to the tests folder of FHIR/sql-on-fhir-v2")
 	}
@@ -59,19 +61,39 @@ func TestSQLOnFHIRSuite(t *testing.T) {
 				if columns := c.Get("expectColumns|@ugly"); columns.IsArray() {
 					b.equal(gjson.Get(p.Stdout(), "0|@keys").Raw, columns.Raw)
 				}
-				views = append(views, fmt.Sprintf("v%d.json", i), rig.Edit(c.Get("view").Raw, "name", fmt.Sprintf("v%d", i)))
+				views = append(
+					views,
+					fmt.Sprintf("v%d.json", i),
+					rig.Edit(c.Get("view").Raw, "name", fmt.Sprintf("v%d", i)),
+				)
 			}
 			if testing.Short() || len(views) == 0 {
 				return
 			}
 			b, m := inMemory(t)
 			for i, resource := range suite.Get("resources").Array() {
-				m.Server.Load(resource.Get("resourceType").Str, cmp.Or(resource.Get("id").Str, strconv.Itoa(i)), resource.Raw, time.Now().Add(-day))
+				m.Server.Load(
+					resource.Get("resourceType").Str,
+					cmp.Or(resource.Get("id").Str, strconv.Itoa(i)),
+					resource.Raw,
+					time.Now().Add(-day),
+				)
 			}
 			b.operator.Run(0, "sweep", "--manifests", rig.Folder(t, views...))
 			for i, c := range cases {
 				if !c.Get("expectError").Bool() {
-					b.equal(canonical(t, b.sql(fmt.Sprintf(`SELECT coalesce(jsonb_agg(to_jsonb(t) - 'resource_id'), '[]') FROM v%d t`, i))), canonical(t, c.Get("expect").Raw))
+					b.equal(
+						canonical(
+							t,
+							b.sql(
+								fmt.Sprintf(
+									`SELECT coalesce(jsonb_agg(to_jsonb(t) - 'resource_id'), '[]') FROM v%d t`,
+									i,
+								),
+							),
+						),
+						canonical(t, c.Get("expect").Raw),
+					)
 				}
 			}
 		})
@@ -80,17 +102,30 @@ func TestSQLOnFHIRSuite(t *testing.T) {
 
 func TestABadResourceBlocksNothing(t *testing.T) {
 	b, _ := inMemory(t)
-	o := b.operator.With("MANIFESTS=" + rig.Folder(t, "v.yaml", `{name: Order, resource: Patient, select: [{column: [{name: select, path: name.family},
-		{name: born, path: birthDate, tag: [{name: ansi/type, value: DATE}]}, {name: weight, path: "extension('w').valueDecimal"}, {name: given, path: name.given, collection: true}]}]}`))
+	o := b.operator.With(
+		"MANIFESTS=" + rig.Folder(
+			t,
+			"v.yaml",
+			`{name: Order, resource: Patient, select: [{column: [{name: select, path: name.family},
+		{name: born, path: birthDate, tag: [{name: ansi/type, value: DATE}]}, {name: weight, path: "extension('w').valueDecimal"}, {name: given, path: name.given, collection: true}]}]}`,
+		),
+	)
 	patient := func(id, fields string) { b.server.Put(`{"resourceType":"Patient","id":"` + id + `",` + fields + `}`) }
 	patient("twice", `"name":[{"family":"Once"}]`)
 	o.Run(0, "sweep")
-	patient("good", `"name":[{"family":"O'Neil\"); --","given":["a,b","{}"]}],"birthDate":"1970-01-02","extension":[{"url":"w","valueDecimal":70.50}]`)
+	patient(
+		"good",
+		`"name":[{"family":"O'Neil\"); --","given":["a,b","{}"]}],"birthDate":"1970-01-02","extension":[{"url":"w","valueDecimal":70.50}]`,
+	)
 	patient("twice", `"name":[{"family":"A"},{"family":"B"}]`)
 	patient("impossible", `"birthDate":"1970-02-30"`)
 	patient("partial", `"birthDate":"1970"`)
 	patient("nul", `"name":[{"family":"A\u0000"}]`)
-	b.contains(o.Run(1, "sweep").Stdout(), "no rows for 4 resources", "Patient/impossible: column born: the value is not a valid date")
+	b.contains(
+		o.Run(1, "sweep").Stdout(),
+		"no rows for 4 resources",
+		"Patient/impossible: column born: the value is not a valid date",
+	)
 	b.equal(b.sql(`SELECT * FROM "Order"`), `good|O'Neil"); --|1970-01-02|70.50|{"a,b","{}"}`)
 	b.equal(o.JSON(1, "verify").Get("views.0.repaired").Int(), int64(0))
 	for _, id := range []string{"twice", "impossible", "partial", "nul"} {
@@ -102,8 +137,16 @@ func TestABadResourceBlocksNothing(t *testing.T) {
 func TestViewsOfOneTypeShareADownload(t *testing.T) {
 	b, m := inMemory(t)
 	spread(m, 1000)
-	b.operator.Run(0, "sweep", "--manifests", rig.Folder(t, "a.yaml", b.bp(), "b.yaml", strings.Replace(b.bp(), "name: bp", "name: again", 1)))
-	pages := slices.DeleteFunc(b.standIn.TakeRequests(), func(r firearrow.Request) bool { return !strings.Contains(r.Query, "%2C_id") })
+	b.operator.Run(
+		0,
+		"sweep",
+		"--manifests",
+		rig.Folder(t, "a.yaml", b.bp(), "b.yaml", strings.Replace(b.bp(), "name: bp", "name: again", 1)),
+	)
+	pages := slices.DeleteFunc(
+		b.standIn.TakeRequests(),
+		func(r firearrow.Request) bool { return !strings.Contains(r.Query, "%2C_id") },
+	)
 	if len(pages) > 7 || b.sql("SELECT count(*) FROM bp JOIN again USING (resource_id)") != "1000" {
 		t.Errorf("%d requests for five pages", len(pages))
 	}
@@ -111,7 +154,15 @@ func TestViewsOfOneTypeShareADownload(t *testing.T) {
 	b.sql(`DROP VIEW again_projection; DROP TABLE again; CREATE TABLE theirs ()`)
 	b.operator.Run(0, "sweep")
 	b.server.OK("DELETE", "Observation/o1", "")
-	b.contains(b.operator.Run(2, "sweep", "--manifests", rig.Folder(t, "a.yaml", b.bp(), "b.yaml", strings.Replace(b.bp(), "name: bp", "name: theirs", 1))).Log(), "the operator did not make it")
+	b.contains(
+		b.operator.Run(
+			2,
+			"sweep",
+			"--manifests",
+			rig.Folder(t, "a.yaml", b.bp(), "b.yaml", strings.Replace(b.bp(), "name: bp", "name: theirs", 1)),
+		).Log(),
+		"the operator did not make it",
+	)
 	b.viewEqualsServer()
 }
 
@@ -130,7 +181,12 @@ func TestStatusShowsADamagedViewUntilASweepMendsIt(t *testing.T) {
 func TestErasureTakesNoMoreAndNoLessThanItSays(t *testing.T) {
 	b, _ := inMemory(t)
 	b.server.Put(rig.BP("misfiled", "p1", "final", 120, 80))
-	b.operator.Run(0, "sweep", "--manifests", rig.Folder(t, "old.yaml", strings.Replace(b.bp(), "name: bp", "name: old", 1)))
+	b.operator.Run(
+		0,
+		"sweep",
+		"--manifests",
+		rig.Folder(t, "old.yaml", strings.Replace(b.bp(), "name: bp", "name: old", 1)),
+	)
 	b.server.Put(rig.BP("misfiled", "p2", "final", 120, 80))
 	b.operator.Run(0, "sweep")
 	b.operator.Run(0, "erase", "Patient/p1", "--yes")
@@ -178,7 +234,10 @@ func TestAChangedViewIsSwappedInWhole(t *testing.T) {
 	old.Intake().OK("POST", "events", rig.Event("Updated", "o1", 2))
 	b.sql(`DROP VIEW theirs; DROP INDEX their_index`)
 	b.contains(changed.Run(0, "sweep").Stdout(), "swap bp")
-	b.equal(b.sql(`SET ROLE analyst; SELECT count(status), (SELECT max(systolic) FROM bp_projection) FROM bp`), "3000|199")
+	b.equal(
+		b.sql(`SET ROLE analyst; SELECT count(status), (SELECT max(systolic) FROM bp_projection) FROM bp`),
+		"3000|199",
+	)
 
 	b.server.Put(rig.BP("o2", "p1", "amended", 200, 85))
 	b.equal(old.Intake().Do("POST", "events", rig.Event("Updated", "o2", 2)).Status, 503)
@@ -201,7 +260,11 @@ func TestErasureOutlastsEverything(t *testing.T) {
 	b.server.Transact(pressures(30, 120))
 	b.operator.Run(0, "sweep") // bp is then left out of the manifests, and must be cleared all the same.
 	daemon := o.WithIntake().With("INTERVAL=50ms").Serve()
-	rig.Eventually(t, "bare is loaded", func() bool { return b.sql(`SELECT count(*) FROM operator.views WHERE loaded`) == "2" })
+	rig.Eventually(
+		t,
+		"bare is loaded",
+		func() bool { return b.sql(`SELECT count(*) FROM operator.views WHERE loaded`) == "2" },
+	)
 	b.server.Expunge("Observation/o001")
 
 	var writers sync.WaitGroup

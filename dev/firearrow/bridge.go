@@ -24,8 +24,13 @@ func (s *Server) Deliver(subscriptionID, endpoint string, envelope []byte) error
 	case "event":
 		resourceType, id, _ := strings.Cut(payload.Get("payloadId").Str, "/")
 		kind := map[string]string{"CREATE": "Created", "UPDATE": "Updated", "DELETE": "Deleted"}[payload.Get("operationType").Str]
-		text = fmt.Sprintf(`{"id":"e","eventType":"Microsoft.HealthcareApis.FhirResource%s","data":{"resourceType":%q,"resourceFhirId":%q,"resourceVersionId":%d}}`,
-			kind, resourceType, id, payload.Get("payloadVersion").Int())
+		text = fmt.Sprintf(
+			`{"id":"e","eventType":"Microsoft.HealthcareApis.FhirResource%s","data":{"resourceType":%q,"resourceFhirId":%q,"resourceVersionId":%d}}`,
+			kind,
+			resourceType,
+			id,
+			payload.Get("payloadVersion").Int(),
+		)
 	}
 	if switches.Base64 {
 		text = base64.StdEncoding.EncodeToString([]byte(text))

@@ -21,7 +21,10 @@ const (
 
 func (s *Server) metadata(switches Switches) reply {
 	rep := s.upstream(http.MethodGet, "metadata", "", nil)
-	i := slices.IndexFunc(gjson.Get(rep.body, "rest.0.resource.#.type").Array(), func(t gjson.Result) bool { return t.Str == "CarePlan" })
+	i := slices.IndexFunc(
+		gjson.Get(rep.body, "rest.0.resource.#.type").Array(),
+		func(t gjson.Result) bool { return t.Str == "CarePlan" },
+	)
 	for _, name := range []string{subscribe, renew} {
 		operation := map[string]string{"name": name}
 		if !switches.NoDefinitions {
@@ -70,7 +73,12 @@ func (s *Server) dueEvents(plan, operation, body string, switches Switches) repl
 	for _, subscription := range existing {
 		if operation == "$"+renew && !end.IsZero() {
 			subscription, _ = sjson.Set(subscription, "end", end.UTC().Format(time.RFC3339))
-			if rep := s.upstream(http.MethodPut, "Subscription/"+gjson.Get(subscription, "id").Str, subscription, nil); rep.status != http.StatusOK {
+			if rep := s.upstream(
+				http.MethodPut,
+				"Subscription/"+gjson.Get(subscription, "id").Str,
+				subscription,
+				nil,
+			); rep.status != http.StatusOK {
 				return rep
 			}
 		}
@@ -111,12 +119,20 @@ func (s *Server) subscribe(plan, criteria, endpoint string, end time.Time) reply
 	}
 	rep := s.upstream(http.MethodPost, "Subscription", fmt.Sprintf(
 		`{"resourceType":"Subscription","status":"requested","reason":"Due events","criteria":%q,"end":%q,"channel":{"type":"message","endpoint":%q,"payload":"application/fhir+json"}}`,
-		criteria, cmp.Or(end, s.Now().Add(time.Hour)).UTC().Format(time.RFC3339), cmp.Or(endpoint, "channel:default")), nil)
+		criteria,
+		cmp.Or(end, s.Now().Add(time.Hour)).UTC().Format(time.RFC3339),
+		cmp.Or(endpoint, "channel:default"),
+	), nil)
 	if rep.status != http.StatusCreated {
 		return rep
 	}
 	s.Remember(plan, gjson.Get(rep.body, "id").Str)
-	if rep = s.upstream(http.MethodPost, "CarePlan/"+plan+"/$meta-add", schedulingTag, nil); rep.status != http.StatusOK {
+	if rep = s.upstream(
+		http.MethodPost,
+		"CarePlan/"+plan+"/$meta-add",
+		schedulingTag,
+		nil,
+	); rep.status != http.StatusOK {
 		return rep
 	}
 	return answer(http.StatusOK, done)
@@ -126,7 +142,15 @@ func (s *Server) subscribe(plan, criteria, endpoint string, end time.Time) reply
 func (s *Server) Expire() {
 	var expired []string
 	for offset, more := 0, true; more; offset += 200 {
-		page := gjson.Get(s.upstream(http.MethodGet, fmt.Sprintf("Subscription?status=active&_count=200&_sort=_id&_offset=%d", offset), "", nil).body, "entry.#.resource").Array()
+		page := gjson.Get(
+			s.upstream(
+				http.MethodGet,
+				fmt.Sprintf("Subscription?status=active&_count=200&_sort=_id&_offset=%d", offset),
+				"",
+				nil,
+			).body,
+			"entry.#.resource",
+		).Array()
 		for _, resource := range page {
 			if end := resource.Get("end"); end.Exists() && !end.Time().After(s.Now()) {
 				expired = append(expired, resource.Raw)

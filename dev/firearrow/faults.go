@@ -64,7 +64,8 @@ func (s *Server) takeFault(req Request) Fault {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i, fault := range s.faults {
-		if (fault.Method == "" || fault.Method == req.Method) && strings.Contains(req.Path+"?"+req.Query, fault.Contains) {
+		if (fault.Method == "" || fault.Method == req.Method) &&
+			strings.Contains(req.Path+"?"+req.Query, fault.Contains) {
 			if fault.Times--; fault.Times == 0 {
 				s.faults = slices.Delete(s.faults, i, i+1)
 			}
@@ -94,7 +95,11 @@ func (f Fault) before(r *http.Request, req Request) (reply, bool) {
 	case Outcome:
 		return refuse(http.StatusOK, echo), true
 	case HTML:
-		return reply{http.StatusOK, http.Header{"Content-Type": {"text/html"}}, "<html>Sign in " + echo + "</html>"}, true
+		return reply{
+			http.StatusOK,
+			http.Header{"Content-Type": {"text/html"}},
+			"<html>Sign in " + echo + "</html>",
+		}, true
 	case Endless:
 		return endlessPage(r), true
 	case Delay:

@@ -115,7 +115,11 @@ func answer(status int, body string) reply {
 }
 
 func refuse(status int, diagnostics string) reply {
-	body, _ := sjson.Set(`{"resourceType":"OperationOutcome","issue":[{"severity":"error","code":"processing"}]}`, "issue.0.diagnostics", diagnostics)
+	body, _ := sjson.Set(
+		`{"resourceType":"OperationOutcome","issue":[{"severity":"error","code":"processing"}]}`,
+		"issue.0.diagnostics",
+		diagnostics,
+	)
 	return answer(status, body)
 }
 
@@ -210,10 +214,17 @@ func (s *Server) upstream(method, target, body string, header http.Header) reply
 // subscriptions passes on a request that may write or return Subscriptions.
 func (s *Server) subscriptions(r *http.Request, req Request, switches Switches) reply {
 	body, writes := req.Body, gjson.Get(req.Body, "resourceType").Str == "Subscription"
-	if limit := s.Now().Add(switches.ManagedEnd); writes && switches.ManagedEnd > 0 && (!gjson.Get(body, "end").Exists() || gjson.Get(body, "end").Time().After(limit)) {
+	if limit := s.Now().Add(
+		switches.ManagedEnd,
+	); writes && switches.ManagedEnd > 0 &&
+		(!gjson.Get(body, "end").Exists() || gjson.Get(body, "end").Time().After(limit)) {
 		body, _ = sjson.Set(body, "end", limit.UTC().Format(time.RFC3339))
 	}
-	if tag := gjson.Get(body, "meta.tag.0"); req.Method == http.MethodPost && switches.TagSystem != "" && tag.Exists() && !tag.Get("system").Exists() {
+	if tag := gjson.Get(
+		body,
+		"meta.tag.0",
+	); req.Method == http.MethodPost && switches.TagSystem != "" && tag.Exists() &&
+		!tag.Get("system").Exists() {
 		body, _ = sjson.Set(body, "meta.tag.0.system", switches.TagSystem)
 	}
 	header := r.Header.Clone()
@@ -221,11 +232,17 @@ func (s *Server) subscriptions(r *http.Request, req Request, switches Switches) 
 	rep := s.upstream(req.Method, req.Path+"?"+req.Query, body, header)
 	if switches.HideDueEvents && r.URL.Query().Get("_count") == "0" { // A narrow role's counts are narrowed too.
 		hidden := s.upstream(req.Method, req.Path+"?"+req.Query+"&criteria=Task%3F", body, header)
-		rep.body, _ = sjson.Set(rep.body, "total", gjson.Get(rep.body, "total").Int()-gjson.Get(hidden.body, "total").Int())
+		rep.body, _ = sjson.Set(
+			rep.body,
+			"total",
+			gjson.Get(rep.body, "total").Int()-gjson.Get(hidden.body, "total").Int(),
+		)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if wrote := rep.status == http.StatusCreated || req.Method == http.MethodPut && rep.status == http.StatusOK; wrote && switches.Handshake > 0 && gjson.Get(body, "status").Str == "requested" {
+	if wrote := rep.status == http.StatusCreated ||
+		req.Method == http.MethodPut && rep.status == http.StatusOK; wrote && switches.Handshake > 0 &&
+		gjson.Get(body, "status").Str == "requested" {
 		s.handshakes[gjson.Get(rep.body, "id").Str] = time.Now().Add(switches.Handshake)
 	}
 	if len(s.handshakes) == 0 && !switches.HideDueEvents || req.Method != http.MethodGet {

@@ -35,14 +35,65 @@ type kubectl func(stdin string, args ...string) (string, error)
 
 func startAPIServer(t *testing.T) kubectl {
 	key, _ := rsa.GenerateKey(rand.Reader, 2048)
-	dir := rig.Folder(t, "tokens.csv", "token,admin,admin,system:masters\n", "key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})))
+	dir := rig.Folder(
+		t,
+		"tokens.csv",
+		"token,admin,admin,system:masters\n",
+		"key.pem",
+		string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})),
+	)
 	etcd, port := fmt.Sprint("http://127.0.0.1:", stack.FreePort()), strconv.Itoa(stack.FreePort())
-	background(t, "etcd", "--data-dir", dir+"/etcd", "--listen-client-urls", etcd, "--advertise-client-urls", etcd, "--listen-peer-urls", fmt.Sprint("http://127.0.0.1:", stack.FreePort()))
-	background(t, "kube-apiserver", "--etcd-servers", etcd, "--bind-address", "127.0.0.1", "--advertise-address", "127.0.0.1", "--endpoint-reconciler-type", "none", "--secure-port", port,
-		"--cert-dir", dir, "--token-auth-file", dir+"/tokens.csv", "--service-account-issuer", "https://127.0.0.1", "--service-account-key-file", dir+"/key.pem",
-		"--service-account-signing-key-file", dir+"/key.pem", "--service-cluster-ip-range", "10.0.0.0/24")
+	background(
+		t,
+		"etcd",
+		"--data-dir",
+		dir+"/etcd",
+		"--listen-client-urls",
+		etcd,
+		"--advertise-client-urls",
+		etcd,
+		"--listen-peer-urls",
+		fmt.Sprint("http://127.0.0.1:", stack.FreePort()),
+	)
+	background(
+		t,
+		"kube-apiserver",
+		"--etcd-servers",
+		etcd,
+		"--bind-address",
+		"127.0.0.1",
+		"--advertise-address",
+		"127.0.0.1",
+		"--endpoint-reconciler-type",
+		"none",
+		"--secure-port",
+		port,
+		"--cert-dir",
+		dir,
+		"--token-auth-file",
+		dir+"/tokens.csv",
+		"--service-account-issuer",
+		"https://127.0.0.1",
+		"--service-account-key-file",
+		dir+"/key.pem",
+		"--service-account-signing-key-file",
+		dir+"/key.pem",
+		"--service-cluster-ip-range",
+		"10.0.0.0/24",
+	)
 	run := func(stdin string, args ...string) (string, error) {
-		cmd := exec.Command("kubectl", append(args, "--server", "https://127.0.0.1:"+port, "--token", "token", "--certificate-authority", dir+"/apiserver.crt", "--warnings-as-errors")...)
+		cmd := exec.Command(
+			"kubectl",
+			append(
+				args,
+				"--server",
+				"https://127.0.0.1:"+port,
+				"--token",
+				"token",
+				"--certificate-authority",
+				dir+"/apiserver.crt",
+				"--warnings-as-errors",
+			)...)
 		cmd.Stdin, cmd.Env = strings.NewReader(stdin), []string{"HOME=" + dir}
 		output, err := cmd.CombinedOutput()
 		if err != nil {
@@ -70,19 +121,45 @@ func TestTheObjectsApplyAndTheBinaryRunsAsDeployed(t *testing.T) {
 	for _, folder := range []string{"base", "overlays/azure"} {
 		namespace := filepath.Base(folder)
 		must("", "create", "namespace", namespace)
-		must("", "label", "namespace", namespace, "pod-security.kubernetes.io/enforce=restricted", "pod-security.kubernetes.io/warn=restricted")
+		must(
+			"",
+			"label",
+			"namespace",
+			namespace,
+			"pod-security.kubernetes.io/enforce=restricted",
+			"pod-security.kubernetes.io/warn=restricted",
+		)
 		must("", "apply", "-n", namespace, "-k", "../../manifests/"+folder)
 		// The level is enforced on Pods, and no controller runs here to make one.
-		template := gjson.Get(must("", "get", "-n", namespace, "deployment/fhir-operator", "-o", "json"), "spec.template").Raw
+		template := gjson.Get(
+			must("", "get", "-n", namespace, "deployment/fhir-operator", "-o", "json"),
+			"spec.template",
+		).Raw
 		pod := rig.Edit(template, "apiVersion", "v1", "kind", "Pod", "metadata.name", "one")
 		must(pod, "create", "-n", namespace, "-f", "-")
-		if _, err := run(rig.Edit(pod, "metadata.name", "two", "spec.securityContext.runAsNonRoot", false), "create", "-n", namespace, "-f", "-"); err == nil {
+		if _, err := run(
+			rig.Edit(pod, "metadata.name", "two", "spec.securityContext.runAsNonRoot", false),
+			"create",
+			"-n",
+			namespace,
+			"-f",
+			"-",
+		); err == nil {
 			t.Fatal("the restricted level is not enforced")
 		}
 
 		// Its mounts are laid out under a folder, and its paths moved there.
 		root := t.TempDir()
-		move := strings.NewReplacer("/etc/operator", root+"/etc/operator", "/var/cache", root+"/var/cache", `":9090"`, "127.0.0.1:0", `":8080"`, "127.0.0.1:0").Replace
+		move := strings.NewReplacer(
+			"/etc/operator",
+			root+"/etc/operator",
+			"/var/cache",
+			root+"/var/cache",
+			`":9090"`,
+			"127.0.0.1:0",
+			`":8080"`,
+			"127.0.0.1:0",
+		).Replace
 		container, o := gjson.Get(pod, "spec.containers.0"), rig.Built(t)
 		o.Env = nil
 		for _, variable := range container.Get("env").Array() {
@@ -91,14 +168,26 @@ func TestTheObjectsApplyAndTheBinaryRunsAsDeployed(t *testing.T) {
 		m := rig.NewInMemory(t).Listen()
 		files := secrets(t)
 		for _, mount := range container.Get("volumeMounts").Array() {
-			dir, volume := move(mount.Get("mountPath").Str), gjson.Get(pod, `spec.volumes.#(name=="`+mount.Get("name").Str+`")`)
+			dir, volume := move(
+				mount.Get("mountPath").Str,
+			), gjson.Get(
+				pod,
+				`spec.volumes.#(name=="`+mount.Get("name").Str+`")`,
+			)
 			rig.Must(t, os.MkdirAll(dir, 0o700))
 			data := gjson.Parse(map[bool]string{true: files}[volume.Get("secret").Exists()])
 			if name := volume.Get("configMap.name"); name.Exists() {
 				data = gjson.Get(must("", "get", "-n", namespace, "configmap/"+name.Str, "-o", "json"), "data")
 			}
 			for name, text := range data.Map() {
-				rig.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(strings.Replace(move(text.Str), "http://fire-arrow:8080/fhir", m.URL, 1)), 0o400))
+				rig.Must(
+					t,
+					os.WriteFile(
+						filepath.Join(dir, name),
+						[]byte(strings.Replace(move(text.Str), "http://fire-arrow:8080/fhir", m.URL, 1)),
+						0o400,
+					),
+				)
 			}
 		}
 		if o.Run(0, "validate"); namespace == "azure" {
@@ -110,7 +199,13 @@ func TestTheObjectsApplyAndTheBinaryRunsAsDeployed(t *testing.T) {
 			p.Admin().OK("GET", container.Get(probe + ".httpGet.path").Str[1:], "")
 		}
 		rig.Eventually(t, "every job has run", func() bool {
-			return p.Admin().OK("GET", "status", "").Get("[healthy,queues.#,subscriptions.#,views.0.loaded]").Raw == "[true,14,4,true]"
+			return p.Admin().OK(
+				"GET",
+				"status",
+				"",
+			).Get(
+				"[healthy,queues.#,subscriptions.#,views.0.loaded]",
+			).Raw == "[true,14,4,true]"
 		})
 		p.Intake().OK("POST", "events", rig.Event("Created", "a", 1))
 		o.Run(0, "status")
@@ -126,5 +221,15 @@ func secrets(t *testing.T) string {
 	azurite, err := stack.StartAzurite()
 	rig.Must(t, err)
 	t.Cleanup(azurite.Close)
-	return rig.Edit("{}", "fhir-token", "token\n", "database-url", cluster.URL("postgres"), "queues-connection-string", azurite.ConnectionString, "intake-key", rig.IntakeKey)
+	return rig.Edit(
+		"{}",
+		"fhir-token",
+		"token\n",
+		"database-url",
+		cluster.URL("postgres"),
+		"queues-connection-string",
+		azurite.ConnectionString,
+		"intake-key",
+		rig.IntakeKey,
+	)
 }

@@ -18,9 +18,18 @@ const maxPage = 200
 
 // paths says where each search parameter looks.
 var paths = map[string]string{
-	"_id": "id", "_tag": "meta.tag", "status": "status", "criteria": "criteria", "url": "channel.endpoint", "code": "code.coding",
-	"medium": "medium.#.coding|@flatten", "category": "category.#.coding|@flatten", "priority": "priority",
-	"subject": "subject.reference", "based-on": "basedOn.#.reference", "focus": "focus.reference",
+	"_id":      "id",
+	"_tag":     "meta.tag",
+	"status":   "status",
+	"criteria": "criteria",
+	"url":      "channel.endpoint",
+	"code":     "code.coding",
+	"medium":   "medium.#.coding|@flatten",
+	"category": "category.#.coding|@flatten",
+	"priority": "priority",
+	"subject":  "subject.reference",
+	"based-on": "basedOn.#.reference",
+	"focus":    "focus.reference",
 }
 
 var controls = strings.Fields("_count _offset _sort _elements _summary _lastUpdated ct")
@@ -28,7 +37,11 @@ var controls = strings.Fields("_count _offset _sort _elements _summary _lastUpda
 // unknownParameter names a parameter that a search would refuse. One that starts with _ is dropped without a word.
 func unknownParameter(params url.Values) string {
 	for key := range params {
-		if name, _, _ := strings.Cut(key, ":"); paths[name] == "" && !slices.Contains(controls, name) && !strings.HasPrefix(name, "_") {
+		if name, _, _ := strings.Cut(
+			key,
+			":",
+		); paths[name] == "" && !slices.Contains(controls, name) &&
+			!strings.HasPrefix(name, "_") {
 			return key
 		}
 	}
@@ -44,7 +57,10 @@ func matches(resource string, params url.Values) bool {
 			}
 			wanted := strings.Split(strings.ReplaceAll(value, `\,`, "\x00"), ",")
 			found := slices.ContainsFunc(gjson.Get(resource, paths[name]).Array(), func(has gjson.Result) bool {
-				return slices.ContainsFunc(wanted, func(want string) bool { return matchesOne(name, has, strings.ReplaceAll(want, "\x00", ",")) })
+				return slices.ContainsFunc(
+					wanted,
+					func(want string) bool { return matchesOne(name, has, strings.ReplaceAll(want, "\x00", ",")) },
+				)
 			})
 			if found == (modifier == "not") {
 				return false
@@ -123,8 +139,17 @@ func number(params url.Values, name string, fallback int) int {
 
 func (s *Server) search(r request, resourceType string) reply {
 	params := r.URL.Query()
-	if unknown := unknownParameter(params); unknown != "" || s.Microsoft && (params.Has("_offset") || strings.Contains(params.Get("_sort"), ",")) {
-		return outcome(http.StatusBadRequest, "processing", "HAPI-0524: Unknown search parameter %q in %s", unknown, r.URL.RawQuery)
+	if unknown := unknownParameter(
+		params,
+	); unknown != "" ||
+		s.Microsoft && (params.Has("_offset") || strings.Contains(params.Get("_sort"), ",")) {
+		return outcome(
+			http.StatusBadRequest,
+			"processing",
+			"HAPI-0524: Unknown search parameter %q in %s",
+			unknown,
+			r.URL.RawQuery,
+		)
 	}
 	count := min(number(params, "_count", 20), maxPage)
 	if params.Has("_offset") {
@@ -133,7 +158,10 @@ func (s *Server) search(r request, resourceType string) reply {
 		return s.offsetPage(r, searchset, resourceType, found[min(offset, len(found)):], count)
 	}
 	key := resourceType + "?" + r.URL.RawQuery
-	i := slices.IndexFunc(s.searches, func(old *savedSearch) bool { return old.key == key && s.clock().Sub(old.at) < time.Minute })
+	i := slices.IndexFunc(
+		s.searches,
+		func(old *savedSearch) bool { return old.key == key && s.clock().Sub(old.at) < time.Minute },
+	)
 	if i < 0 || strings.Contains(r.Header.Get("Cache-Control"), "no-cache") {
 		s.lastID++
 		fresh := &savedSearch{strconv.Itoa(s.lastID), key, resourceType, s.clock(), s.find(resourceType, params, -1)}

@@ -62,7 +62,13 @@ type table struct {
 // New returns an empty server on the real clock.
 func New() *Server {
 	after := func(d time.Duration, f func()) { time.AfterFunc(d, f) }
-	return &Server{Now: time.Now, Activation: 20 * time.Millisecond, After: after, types: map[string]*table{}, lastID: 1000}
+	return &Server{
+		Now:        time.Now,
+		Activation: 20 * time.Millisecond,
+		After:      after,
+		types:      map[string]*table{},
+		lastID:     1000,
+	}
 }
 
 func (s *Server) table(resourceType string) *table {
@@ -94,7 +100,13 @@ func (s *Server) store(resourceType, id, resource string, updated time.Time) *ve
 	}
 	if resource != "" {
 		// HAPI writes resourceType, id and meta first.
-		v.json = fmt.Sprintf(`{"resourceType":%q,"id":%q,"meta":{"versionId":"%d","lastUpdated":%q}`, resourceType, id, v.number, instant(updated))
+		v.json = fmt.Sprintf(
+			`{"resourceType":%q,"id":%q,"meta":{"versionId":"%d","lastUpdated":%q}`,
+			resourceType,
+			id,
+			v.number,
+			instant(updated),
+		)
 		for key, value := range gjson.Parse(resource).ForEach {
 			if key.Str != "resourceType" && key.Str != "id" && key.Str != "meta" {
 				v.json += "," + key.Raw + ":" + value.Raw
@@ -128,7 +140,15 @@ type reply struct {
 func outcome(status int, code, format string, args ...any) reply {
 	diagnostics, _ := json.Marshal(fmt.Sprintf(format, args...))
 	severity := map[bool]string{true: "error", false: "information"}[status >= 400]
-	return reply{status: status, body: fmt.Sprintf(`{"resourceType":"OperationOutcome","issue":[{"severity":%q,"code":%q,"diagnostics":%s}]}`, severity, code, diagnostics)}
+	return reply{
+		status: status,
+		body: fmt.Sprintf(
+			`{"resourceType":"OperationOutcome","issue":[{"severity":%q,"code":%q,"diagnostics":%s}]}`,
+			severity,
+			code,
+			diagnostics,
+		),
+	}
 }
 
 type request struct {
@@ -141,7 +161,12 @@ type request struct {
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
-	req := request{r, string(body), s.clock(), append(strings.Split(strings.Trim(strings.TrimPrefix(r.URL.Path, "/fhir"), "/"), "/"), "", "", "")}
+	req := request{
+		r,
+		string(body),
+		s.clock(),
+		append(strings.Split(strings.Trim(strings.TrimPrefix(r.URL.Path, "/fhir"), "/"), "/"), "", "", ""),
+	}
 	if ms, err := strconv.Atoi(r.Header.Get("X-Hold-Commit-Ms")); err == nil {
 		time.Sleep(time.Duration(ms) * time.Millisecond)
 	}
@@ -165,7 +190,10 @@ func (s *Server) route(r request) reply {
 		return reply{status: http.StatusBadRequest, body: "<html>Request header is too large</html>"}
 	case resourceType == "metadata":
 		software := map[bool]string{true: "Microsoft FHIR Server", false: "memfhir"}[s.Microsoft]
-		return reply{status: http.StatusOK, body: `{"resourceType":"CapabilityStatement","fhirVersion":"4.0.1","software":{"name":"` + software + `"},"rest":[{"resource":[{"type":"CarePlan"}]}]}`}
+		return reply{
+			status: http.StatusOK,
+			body:   `{"resourceType":"CapabilityStatement","fhirVersion":"4.0.1","software":{"name":"` + software + `"},"rest":[{"resource":[{"type":"CarePlan"}]}]}`,
+		}
 	case strings.HasPrefix(rest, "$") || strings.HasPrefix(resourceType, "$"):
 		return s.operation(r, resourceType, id, rest)
 	case get && resourceType == "":
@@ -196,7 +224,9 @@ func (s *Server) read(r request, resourceType, id string) reply {
 		return reply{status: http.StatusOK, body: v.json}
 	default:
 		gone := outcome(http.StatusGone, "processing", "it was deleted")
-		if gone.header = map[string]string{"Location": fmt.Sprintf("http://memfhir/fhir/%s/%s/_history/%d", resourceType, id, v.number)}; s.Microsoft {
+		if gone.header = map[string]string{
+			"Location": fmt.Sprintf("http://memfhir/fhir/%s/%s/_history/%d", resourceType, id, v.number),
+		}; s.Microsoft {
 			gone.header = map[string]string{"ETag": fmt.Sprintf(`W/"%d"`, v.number)}
 		}
 		return gone
@@ -217,7 +247,10 @@ func (s *Server) create(r request, resourceType string) reply {
 
 func (s *Server) update(r request, resourceType, id string) reply {
 	previous, status := s.table(resourceType).current[id], http.StatusOK
-	if match := r.Header.Get("If-Match"); match != "" && (previous == nil || match != fmt.Sprintf(`W/"%d"`, previous.number)) {
+	if match := r.Header.Get(
+		"If-Match",
+	); match != "" &&
+		(previous == nil || match != fmt.Sprintf(`W/"%d"`, previous.number)) {
 		return outcome(http.StatusConflict, "conflict", "that is not the current version")
 	}
 	if previous == nil {

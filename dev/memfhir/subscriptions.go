@@ -53,11 +53,15 @@ func (s *Server) notify(subscription *version, operation, resourceType string, v
 	wanted, params := criteriaOf(subscription.json)
 	channel := gjson.Get(subscription.json, "channel")
 	if s.Deliver == nil || wanted != resourceType || gjson.Get(subscription.json, "status").Str != "active" || channel.Get("type").Str != "message" ||
-		!matches(v.json, params) || operation == "DELETE" && !channel.Get("extension.0.valueBoolean").Bool() {
+		!matches(v.json, params) ||
+		operation == "DELETE" && !channel.Get("extension.0.valueBoolean").Bool() {
 		return
 	}
 	envelope, _ := json.Marshal(map[string]any{"headers": map[string]any{}, "payload": map[string]string{
-		"operationType": operation, "payloadId": resourceType + "/" + v.id, "payloadVersion": strconv.Itoa(v.number), "payload": v.json,
+		"operationType":  operation,
+		"payloadId":      resourceType + "/" + v.id,
+		"payloadVersion": strconv.Itoa(v.number),
+		"payload":        v.json,
 	}})
 	go s.Deliver(subscription.id, channel.Get("endpoint").Str, envelope)
 }

@@ -99,7 +99,11 @@ func (b *Bed) NewRole(suffix, options string) (name, url string) {
 // NewService makes a role with no more rights than the manual asks for.
 func (b *Bed) NewService(options string) (name, url string) {
 	name, url = b.NewRole("service", options)
-	b.SQL(`GRANT CREATE ON DATABASE ` + b.SQL(`SELECT current_database()`) + ` TO ` + name + `; GRANT CREATE ON SCHEMA public TO ` + name)
+	b.SQL(
+		`GRANT CREATE ON DATABASE ` + b.SQL(
+			`SELECT current_database()`,
+		) + ` TO ` + name + `; GRANT CREATE ON SCHEMA public TO ` + name,
+	)
 	return name, url
 }
 
@@ -129,7 +133,12 @@ func (b *Bed) Fill(n int) {
 	start := time.Now().Add(-24*time.Hour - time.Duration(n)*time.Minute)
 	for i := range n {
 		id := "o" + strconv.Itoa(i)
-		b.Server.Load("Observation", id, rig.BP(id, "p"+strconv.Itoa(i%10), "final", 120, 80), start.Add(time.Duration(i)*time.Minute))
+		b.Server.Load(
+			"Observation",
+			id,
+			rig.BP(id, "p"+strconv.Itoa(i%10), "final", 120, 80),
+			start.Add(time.Duration(i)*time.Minute),
+		)
 	}
 }
 

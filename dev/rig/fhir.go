@@ -95,13 +95,21 @@ func (f FHIR) Transact(resources []string) {
 func (f FHIR) Expunge(ref string) {
 	f.T.Helper()
 	f.OK("DELETE", ref, "")
-	f.OK("POST", ref+"/$expunge", `{"resourceType":"Parameters","parameter":[{"name":"expungeDeletedResources","valueBoolean":true},{"name":"expungePreviousVersions","valueBoolean":true}]}`)
+	f.OK(
+		"POST",
+		ref+"/$expunge",
+		`{"resourceType":"Parameters","parameter":[{"name":"expungeDeletedResources","valueBoolean":true},{"name":"expungePreviousVersions","valueBoolean":true}]}`,
+	)
 }
 
 // AddTag changes a resource with no new version, time or notification.
 func (f FHIR) AddTag(ref, code string) {
 	f.T.Helper()
-	f.OK("POST", ref+"/$meta-add", `{"resourceType":"Parameters","parameter":[{"name":"meta","valueMeta":{"tag":[{"system":"urn:test","code":"`+code+`"}]}}]}`)
+	f.OK(
+		"POST",
+		ref+"/$meta-add",
+		`{"resourceType":"Parameters","parameter":[{"name":"meta","valueMeta":{"tag":[{"system":"urn:test","code":"`+code+`"}]}}]}`,
+	)
 }
 
 // Next returns the path of a Bundle's next page, or "".

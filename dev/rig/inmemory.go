@@ -47,7 +47,9 @@ func (m *InMemory) Listen() *InMemory {
 
 // Client is the operator's own client, with waits cut short.
 func (m *InMemory) Client() *fhir.Client {
-	return fhir.New(fhir.Options{URL: m.URL, HTTP: m.HTTP, Concurrency: 4, Timeout: time.Minute, Backoff: time.Millisecond})
+	return fhir.New(
+		fhir.Options{URL: m.URL, HTTP: m.HTTP, Concurrency: 4, Timeout: time.Minute, Backoff: time.Millisecond},
+	)
 }
 
 // direct is a transport that calls a handler.

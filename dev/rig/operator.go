@@ -70,7 +70,9 @@ func (o *output) String() string {
 func (o Operator) Start(args ...string) *Process {
 	o.T.Helper()
 	p := &Process{t: o.T, cmd: exec.Command(o.Binary, args...), exited: make(chan struct{})}
-	p.cmd.Env = append([]string{"GORACE=atexit_sleep_ms=0"}, o.Env...) // Under the race detector, each exit would take a second.
+	p.cmd.Env = append(
+		[]string{"GORACE=atexit_sleep_ms=0"},
+		o.Env...) // Under the race detector, each exit would take a second.
 	p.cmd.Dir, p.cmd.SysProcAttr = os.TempDir(), stack.Tethered(syscall.SIGKILL)
 	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
 	Must(o.T, p.cmd.Start())

@@ -17,11 +17,17 @@ func BP(id, patient, status string, systolic, diastolic int) string {
 		return fmt.Sprintf(`{"code":{"coding":[{"system":"http://loinc.org","code":%q,"display":%q}]},`+
 			`"valueQuantity":{"value":%d,"unit":"mmHg","system":"http://unitsofmeasure.org","code":"mm[Hg]"}}`, code, display, value)
 	}
-	return fmt.Sprintf(`{"resourceType":"Observation","id":%q,"status":%q,`+
-		`"category":[{"coding":[{"system":"http://terminology.hl7.org/CodeSystem/observation-category","code":"vital-signs"}]}],`+
-		`"code":{"coding":[{"system":"http://loinc.org","code":"85354-9","display":"Blood pressure panel"}]},`+
-		`"subject":{"reference":"Patient/%s"},"effectiveDateTime":"2026-11-12T08:30:00Z","component":[%s,%s]}`,
-		id, status, patient, component("8480-6", "Systolic blood pressure", systolic), component("8462-4", "Diastolic blood pressure", diastolic))
+	return fmt.Sprintf(
+		`{"resourceType":"Observation","id":%q,"status":%q,`+
+			`"category":[{"coding":[{"system":"http://terminology.hl7.org/CodeSystem/observation-category","code":"vital-signs"}]}],`+
+			`"code":{"coding":[{"system":"http://loinc.org","code":"85354-9","display":"Blood pressure panel"}]},`+
+			`"subject":{"reference":"Patient/%s"},"effectiveDateTime":"2026-11-12T08:30:00Z","component":[%s,%s]}`,
+		id,
+		status,
+		patient,
+		component("8480-6", "Systolic blood pressure", systolic),
+		component("8462-4", "Diastolic blood pressure", diastolic),
+	)
 }
 
 // BPQuery lists the table bp in the form of BPRows.
@@ -31,11 +37,23 @@ const BPQuery = `SELECT resource_id, version, patient_id, systolic, diastolic FR
 func (f FHIR) BPRows() (rows []string) {
 	f.T.Helper()
 	observations := f.Search("Observation?")
-	slices.SortFunc(observations, func(a, b gjson.Result) int { return strings.Compare(a.Get("id").Str, b.Get("id").Str) })
+	slices.SortFunc(
+		observations,
+		func(a, b gjson.Result) int { return strings.Compare(a.Get("id").Str, b.Get("id").Str) },
+	)
 	for _, o := range observations {
 		if o.Get("status").Str != "entered-in-error" {
-			rows = append(rows, fmt.Sprintf("%s|%s|%s|%s|%s", o.Get("id"), o.Get("meta.versionId"), strings.TrimPrefix(o.Get("subject.reference").Str, "Patient/"),
-				o.Get("component.0.valueQuantity.value"), o.Get("component.1.valueQuantity.value")))
+			rows = append(
+				rows,
+				fmt.Sprintf(
+					"%s|%s|%s|%s|%s",
+					o.Get("id"),
+					o.Get("meta.versionId"),
+					strings.TrimPrefix(o.Get("subject.reference").Str, "Patient/"),
+					o.Get("component.0.valueQuantity.value"),
+					o.Get("component.1.valueQuantity.value"),
+				),
+			)
 		}
 	}
 	return rows
@@ -43,13 +61,21 @@ func (f FHIR) BPRows() (rows []string) {
 
 // WhatsApp is a request that the Subscription cr-events matches while it is active.
 func WhatsApp(id, status string) string {
-	return fmt.Sprintf(`{"resourceType":"CommunicationRequest","id":%q,"status":%q,"medium":[{"coding":[{"code":"whatsapp"}]}],`+
-		`"subject":{"reference":"Patient/p1"},"payload":[{"contentString":"Time to measure your blood pressure."}]}`, id, status)
+	return fmt.Sprintf(
+		`{"resourceType":"CommunicationRequest","id":%q,"status":%q,"medium":[{"coding":[{"code":"whatsapp"}]}],`+
+			`"subject":{"reference":"Patient/p1"},"payload":[{"contentString":"Time to measure your blood pressure."}]}`,
+		id,
+		status,
+	)
 }
 
 // CarePlan is a plan with no scheduling tag.
 func CarePlan(id, status string) string {
-	return fmt.Sprintf(`{"resourceType":"CarePlan","id":%q,"status":%q,"intent":"plan","subject":{"reference":"Patient/p1"}}`, id, status)
+	return fmt.Sprintf(
+		`{"resourceType":"CarePlan","id":%q,"status":%q,"intent":"plan","subject":{"reference":"Patient/p1"}}`,
+		id,
+		status,
+	)
 }
 
 // Subscription is one that delivers to a queue. An empty tag is none.
@@ -66,7 +92,13 @@ func Subscription(tag, criteria, queue string) string {
 
 // DueEvents is a plan's Subscription as Fire Arrow is assumed to make it, under the id due-<plan>.
 func DueEvents(plan string, end time.Time) string {
-	return Edit(Subscription("", "Task?status=ready&based-on=CarePlan/"+plan, "fhir-events"), "id", "due-"+plan, "end", end.UTC().Format(time.RFC3339))
+	return Edit(
+		Subscription("", "Task?status=ready&based-on=CarePlan/"+plan, "fhir-events"),
+		"id",
+		"due-"+plan,
+		"end",
+		end.UTC().Format(time.RFC3339),
+	)
 }
 
 // Edit sets values in JSON, given as path and value in turn.
@@ -79,17 +111,38 @@ func Edit(resource string, pathsAndValues ...any) string {
 
 // Event is an Event Grid event about an Observation. Its kind is Created, Updated or Deleted.
 func Event(kind, id string, version int) string {
-	return fmt.Sprintf(`{"id":"%s-%s-%d","eventType":"Microsoft.HealthcareApis.FhirResource%[1]s","subject":"fhir.invalid/Observation/%[2]s",`+
-		`"data":{"resourceType":"Observation","resourceFhirId":%[2]q,"resourceVersionId":%[3]d},"dataVersion":"1","eventTime":"2026-11-12T08:30:00Z"}`, kind, id, version)
+	return fmt.Sprintf(
+		`{"id":"%s-%s-%d","eventType":"Microsoft.HealthcareApis.FhirResource%[1]s","subject":"fhir.invalid/Observation/%[2]s",`+
+			`"data":{"resourceType":"Observation","resourceFhirId":%[2]q,"resourceVersionId":%[3]d},"dataVersion":"1","eventTime":"2026-11-12T08:30:00Z"}`,
+		kind,
+		id,
+		version,
+	)
 }
 
 // Defaults are the shipped Subscriptions, as tag, criteria and queue.
 func Defaults() [][3]string {
 	return [][3]string{
-		{"sidecar-cr-events", "CommunicationRequest?status=active,revoked&medium=whatsapp&category:not=identity-resolution", "cr-events"},
-		{"projo-cr-status-events", "CommunicationRequest?status=completed,revoked&category:not=identity-resolution", "cr-status-events"},
-		{"projo-identity-resolution-events", "CommunicationRequest?status=active&category=identity-resolution-required", "identity-resolution-events"},
-		{"projo-careplan-bootstrap", "CarePlan?status=active&_tag:not=https://firearrow.io/fhir/careplan-scheduling|scheduled", "fhir-events"},
+		{
+			"sidecar-cr-events",
+			"CommunicationRequest?status=active,revoked&medium=whatsapp&category:not=identity-resolution",
+			"cr-events",
+		},
+		{
+			"projo-cr-status-events",
+			"CommunicationRequest?status=completed,revoked&category:not=identity-resolution",
+			"cr-status-events",
+		},
+		{
+			"projo-identity-resolution-events",
+			"CommunicationRequest?status=active&category=identity-resolution-required",
+			"identity-resolution-events",
+		},
+		{
+			"projo-careplan-bootstrap",
+			"CarePlan?status=active&_tag:not=https://firearrow.io/fhir/careplan-scheduling|scheduled",
+			"fhir-events",
+		},
 	}
 }
 

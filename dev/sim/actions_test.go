@@ -30,7 +30,14 @@ func (w *world) act() {
 		w.rivalSweeper()
 	case n < 55:
 		patient := "p" + strconv.Itoa(w.IntN(4))
-		_, err := postgres.Projection{DB: w.db}.Erase(w.Context(), []projection.Ref{{Type: "Patient", ID: patient}}, "sim", true)
+		_, err := postgres.Projection{
+			DB: w.db,
+		}.Erase(
+			w.Context(),
+			[]projection.Ref{{Type: "Patient", ID: patient}},
+			"sim",
+			true,
+		)
 		rig.Must(w, err)
 		w.erased = append(w.erased, patient)
 	case n < 60:
@@ -50,7 +57,13 @@ func patientOf(n int) string { return "p" + strconv.Itoa(n%4) }
 const observations = 8
 
 func (w *world) observation(n int) string {
-	return rig.BP("o"+strconv.Itoa(n), patientOf(n), pick(w, "final", "final", "amended", "entered-in-error"), 90+w.IntN(90), 80)
+	return rig.BP(
+		"o"+strconv.Itoa(n),
+		patientOf(n),
+		pick(w, "final", "final", "amended", "entered-in-error"),
+		90+w.IntN(90),
+		80,
+	)
 }
 
 // accident is one of the server's that no notification tells of.

@@ -41,12 +41,30 @@ type operator struct {
 func (w *world) newOperator() *operator {
 	o := &operator{w: w, views: pick(w, w.definitions...)}
 	o.ctx, o.crash = context.WithCancel(w.Context())
-	client := fhir.New(fhir.Options{URL: w.URL, HTTP: &http.Client{Transport: o}, Concurrency: 2, Timeout: time.Hour, Backoff: time.Microsecond})
+	client := fhir.New(
+		fhir.Options{
+			URL:         w.URL,
+			HTTP:        &http.Client{Transport: o},
+			Concurrency: 2,
+			Timeout:     time.Hour,
+			Backoff:     time.Microsecond,
+		},
+	)
 	o.reconciler = &reconcile.Reconciler{FHIR: client, Deadline: time.Minute}
 	o.renewer = &duevents.Renewer{
-		FHIR: client, Claims: claims{postgres.Claims{DB: w.db}, o}, Now: w.clock, Window: 30 * 24 * time.Hour, Queue: "fhir-events", Deadline: time.Minute,
+		FHIR:     client,
+		Claims:   claims{postgres.Claims{DB: w.db}, o},
+		Now:      w.clock,
+		Window:   30 * 24 * time.Hour,
+		Queue:    "fhir-events",
+		Deadline: time.Minute,
 		LastTick: func(t time.Time) time.Time { return t.Truncate(24 * time.Hour) },
-		Names:    duevents.ParameterNames{ChannelType: "channelType", Endpoint: "endpoint", Payload: "payload", End: "end"},
+		Names: duevents.ParameterNames{
+			ChannelType: "channelType",
+			Endpoint:    "endpoint",
+			Payload:     "payload",
+			End:         "end",
+		},
 	}
 	o.mirror = &mirror.Mirror{
 		Registry: &mirror.Registry{Catalog: postgres.Catalog{DB: w.db}},
@@ -59,7 +77,10 @@ func (w *world) newOperator() *operator {
 
 func (o *operator) reconcile() report.Run {
 	return drive(o, func() report.Run {
-		return o.reconciler.RunOnce(o.ctx, reconcile.Request{Declared: o.w.set.Subscriptions, All: o.w.set.Subscriptions})
+		return o.reconciler.RunOnce(
+			o.ctx,
+			reconcile.Request{Declared: o.w.set.Subscriptions, All: o.w.set.Subscriptions},
+		)
 	})
 }
 
@@ -119,14 +140,32 @@ func (w *world) spoil(r *http.Request) {
 	case w.calm:
 	case w.chance(6):
 		w.StandIn.Inject(firearrow.Fault{
-			Times: 1, Status: pick(w, 429, 500, 503), Link: pick(w, "", "http://127.0.0.1:1"+r.URL.RequestURI()),
-			Kind: pick(w, firearrow.Status, firearrow.Delay, firearrow.SlowReply, firearrow.LostReply, firearrow.CutBody, firearrow.HTML, firearrow.Outcome, firearrow.NextLink),
+			Times:  1,
+			Status: pick(w, 429, 500, 503),
+			Link:   pick(w, "", "http://127.0.0.1:1"+r.URL.RequestURI()),
+			Kind: pick(
+				w,
+				firearrow.Status,
+				firearrow.Delay,
+				firearrow.SlowReply,
+				firearrow.LostReply,
+				firearrow.CutBody,
+				firearrow.HTML,
+				firearrow.Outcome,
+				firearrow.NextLink,
+			),
 		})
 	case !isPage || !w.chance(10):
 	case strings.HasSuffix(r.URL.Path, "_history"):
 		w.StandIn.Inject(firearrow.Fault{Times: 1, Kind: pick(w, firearrow.Endless, firearrow.StopsEarly)})
 	default:
-		w.StandIn.Inject(firearrow.Fault{Times: 1, Kind: pick(w, firearrow.Torn, firearrow.StopsEarly), Resource: w.observation(w.IntN(observations))})
+		w.StandIn.Inject(
+			firearrow.Fault{
+				Times:    1,
+				Kind:     pick(w, firearrow.Torn, firearrow.StopsEarly),
+				Resource: w.observation(w.IntN(observations)),
+			},
+		)
 	}
 }
 
@@ -147,7 +186,14 @@ func (o *operator) watch(r *http.Request) func(status int) {
 	before := w.FHIR.Do("GET", strings.TrimPrefix(r.URL.Path, "/fhir/"), "").Get("status").Str
 	tagged := "Subscription?_tag=" + gjson.GetBytes(body, "meta.tag.0.code").Str
 	return func(status int) {
-		if after := w.FHIR.Do("GET", strings.TrimPrefix(r.URL.Path, "/fhir/"), "").Get("status").Str; before == "active" && after == "requested" {
+		if after := w.FHIR.Do(
+			"GET",
+			strings.TrimPrefix(r.URL.Path, "/fhir/"),
+			"",
+		).Get(
+			"status",
+		).Str; before == "active" &&
+			after == "requested" {
 			w.Errorf("%s was written back from active to requested", r.URL.Path)
 		}
 		if status == http.StatusCreated && len(w.FHIR.Search(tagged)) > 1 {

@@ -65,7 +65,12 @@ func TestSchedules(t *testing.T) {
 			})
 		}
 	})
-	t.Logf("%d choices between goroutines, %d swaps, %d schedules without a verify", seen.parallel.Load(), seen.swaps.Load(), seen.sweepAlone.Load())
+	t.Logf(
+		"%d choices between goroutines, %d swaps, %d schedules without a verify",
+		seen.parallel.Load(),
+		seen.swaps.Load(),
+		seen.sweepAlone.Load(),
+	)
 	if *schedules >= 20 && min(seen.parallel.Load(), seen.swaps.Load(), seen.sweepAlone.Load()) == 0 {
 		t.Error("the schedules leave out part of what they are for")
 	}
@@ -127,7 +132,10 @@ func (w *world) declare() {
 	rig.Must(w, err)
 	w.set, err = folder.Parse(manifests.NoSecrets)
 	rig.Must(w, err)
-	changed, err := view.Compile("bp", []byte(rig.ProjectFile(w, "manifests/base/declarations/bp.yaml")+"      - {name: status, path: status}\n"))
+	changed, err := view.Compile(
+		"bp",
+		[]byte(rig.ProjectFile(w, "manifests/base/declarations/bp.yaml")+"      - {name: status, path: status}\n"),
+	)
 	rig.Must(w, err)
 	w.definitions = [][]*view.View{w.set.Views, {changed}}
 }
@@ -142,7 +150,10 @@ func (w *world) connect(url string) {
 	w.conn, err = pgx.Connect(w.Context(), url+"&default_query_exec_mode=exec")
 	rig.Must(w, err)
 	w.Cleanup(func() { _ = w.conn.Close(w.Context()) })
-	_, err = (&mirror.Registry{Catalog: postgres.Catalog{DB: w.db}}).Sync(w.Context(), mirror.Declared{Views: w.set.Views})
+	_, err = (&mirror.Registry{Catalog: postgres.Catalog{DB: w.db}}).Sync(
+		w.Context(),
+		mirror.Declared{Views: w.set.Views},
+	)
 	rig.Must(w, err)
 }
 
@@ -222,7 +233,10 @@ func (w *world) checkPlans(run report.Run) {
 	counts := w.FHIR.DueEventCounts()
 	for _, plan := range w.FHIR.Search("CarePlan?status=active") {
 		id := plan.Get("id").Str
-		reported := slices.ContainsFunc(run.Problems, func(p report.Problem) bool { return p.Subject.Name == "CarePlan/"+id })
+		reported := slices.ContainsFunc(
+			run.Problems,
+			func(p report.Problem) bool { return p.Subject.Name == "CarePlan/"+id },
+		)
 		if counts[id] > 1 || counts[id] == 0 && !reported {
 			w.Errorf("CarePlan/%s has %d Subscriptions: %+v", id, counts[id], run)
 		}
@@ -231,9 +245,14 @@ func (w *world) checkPlans(run report.Run) {
 
 func (w *world) checkView() {
 	want := slices.DeleteFunc(w.FHIR.BPRows(), func(row string) bool {
-		return slices.ContainsFunc(append(w.erased, "withheld"), func(patient string) bool { return strings.Contains(row, "|"+patient+"|") })
+		return slices.ContainsFunc(
+			append(w.erased, "withheld"),
+			func(patient string) bool { return strings.Contains(row, "|"+patient+"|") },
+		)
 	})
-	got := w.rows(`SELECT concat_ws('|', resource_id, version, patient_id, systolic, diastolic) FROM (` + rig.BPQuery + `) bp`)
+	got := w.rows(
+		`SELECT concat_ws('|', resource_id, version, patient_id, systolic, diastolic) FROM (` + rig.BPQuery + `) bp`,
+	)
 	if diff := cmp.Diff(fmt.Sprint(want), fmt.Sprint(got)); diff != "" {
 		w.Errorf("the view differs from the server (-server +view):\n%s", diff)
 	}

@@ -28,15 +28,35 @@ func StartAzurite() (*Azurite, error) {
 	}
 	s, err := newService("azurite", false)
 	key := base64.StdEncoding.EncodeToString([]byte(rand.Text()))
-	a := &Azurite{Service: s, ConnectionString: fmt.Sprintf("DefaultEndpointsProtocol=http;AccountName=projo;AccountKey=%s;QueueEndpoint=http://%s/projo", key, address(s.Port))}
+	a := &Azurite{
+		Service: s,
+		ConnectionString: fmt.Sprintf(
+			"DefaultEndpointsProtocol=http;AccountName=projo;AccountKey=%s;QueueEndpoint=http://%s/projo",
+			key,
+			address(s.Port),
+		),
+	}
 	if err == nil {
 		a.Client, err = azqueue.NewServiceClientFromConnectionString(a.ConnectionString, nil)
 	}
 	if err != nil {
 		return a, err
 	}
-	s.command = []string{"env", "AZURITE_ACCOUNTS=projo:" + key, "node", filepath.Join(root, ".dev/azurite/node_modules/azurite/dist/src/queue/main.js"),
-		"--queueHost", "127.0.0.1", "--queuePort", strconv.Itoa(s.Port), "--skipApiVersionCheck", "--disableTelemetry", "--location", s.dir, "--silent"}
+	s.command = []string{
+		"env",
+		"AZURITE_ACCOUNTS=projo:" + key,
+		"node",
+		filepath.Join(root, ".dev/azurite/node_modules/azurite/dist/src/queue/main.js"),
+		"--queueHost",
+		"127.0.0.1",
+		"--queuePort",
+		strconv.Itoa(s.Port),
+		"--skipApiVersionCheck",
+		"--disableTelemetry",
+		"--location",
+		s.dir,
+		"--silent",
+	}
 	return a, s.Start()
 }
 

@@ -34,12 +34,41 @@ func StartPostgres(durable bool) (*Postgres, error) {
 	if err != nil {
 		return p, err
 	}
-	if output, err := s.prepare(Program("initdb"), "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync").CombinedOutput(); err != nil {
+	if output, err := s.prepare(
+		Program("initdb"),
+		"-D",
+		"data",
+		"-U",
+		"postgres",
+		"-A",
+		"trust",
+		"-E",
+		"UTF8",
+		"--locale=C",
+		"--no-sync",
+	).CombinedOutput(); err != nil {
 		return p, fmt.Errorf("initdb: %w: %s", err, output)
 	}
 	s.signal = syscall.SIGQUIT
-	s.command = []string{Program("postgres"), "-D", "data", "-p", strconv.Itoa(s.Port), "-h", "127.0.0.1", "-k", "", "-N", "300",
-		"-c", "shared_buffers=512MB", "-c", "max_wal_size=4GB", "-c", "fsync=" + strconv.FormatBool(durable)}
+	s.command = []string{
+		Program("postgres"),
+		"-D",
+		"data",
+		"-p",
+		strconv.Itoa(s.Port),
+		"-h",
+		"127.0.0.1",
+		"-k",
+		"",
+		"-N",
+		"300",
+		"-c",
+		"shared_buffers=512MB",
+		"-c",
+		"max_wal_size=4GB",
+		"-c",
+		"fsync=" + strconv.FormatBool(durable),
+	}
 	s.ready = func() error { return p.Exec("postgres", "SELECT") }
 	return p, s.Start()
 }
@@ -89,9 +118,13 @@ func (p *Postgres) StartPgBouncer(database string) (*Service, string, error) {
 		program = "/usr/sbin/pgbouncer"
 	}
 	s.command = []string{program, "pgbouncer.ini"}
-	err = os.WriteFile(filepath.Join(s.dir, "pgbouncer.ini"), fmt.Appendf(nil,
+	err = os.WriteFile(filepath.Join(s.dir, "pgbouncer.ini"), fmt.Appendf(
+		nil,
 		"[databases]\n* = host=127.0.0.1 port=%d user=postgres\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = %d\nunix_socket_dir =\n"+
-			"auth_type = any\npool_mode = transaction\ndefault_pool_size = 5\nserver_round_robin = 1\nserver_login_retry = 1\n", p.Port, s.Port), 0o644)
+			"auth_type = any\npool_mode = transaction\ndefault_pool_size = 5\nserver_round_robin = 1\nserver_login_retry = 1\n",
+		p.Port,
+		s.Port,
+	), 0o644)
 	if err == nil {
 		err = s.Start()
 	}

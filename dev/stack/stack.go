@@ -50,9 +50,18 @@ func Start() (*Stack, error) {
 		s.Close()
 		return nil, errors.Join(err, listener.Close())
 	}
-	s.StandIn = &firearrow.Server{Upstream: s.HAPIURL, Transport: &http.Transport{MaxIdleConnsPerHost: 64}, Token: "fa_" + rand.Text(), Enqueue: s.Azurite.Enqueue, Now: time.Now}
+	s.StandIn = &firearrow.Server{
+		Upstream:  s.HAPIURL,
+		Transport: &http.Transport{MaxIdleConnsPerHost: 64},
+		Token:     "fa_" + rand.Text(),
+		Enqueue:   s.Azurite.Enqueue,
+		Now:       time.Now,
+	}
 	s.StandIn.Reset(firearrow.Switches{})
-	s.URL, s.proxy = "http://"+listener.Addr().String()+"/fhir", &http.Server{Handler: s.StandIn, ReadHeaderTimeout: time.Minute}
+	s.URL, s.proxy = "http://"+listener.Addr().String()+"/fhir", &http.Server{
+		Handler:           s.StandIn,
+		ReadHeaderTimeout: time.Minute,
+	}
 	go func() { _ = s.proxy.Serve(listener) }()
 	return s, nil
 }
@@ -69,8 +78,18 @@ func (s *Stack) startHAPI(root, receiver string) (err error) {
 	}
 	target := filepath.Join(root, "dev", "hapi", "target")
 	s.HAPIURL = "http://" + address(s.HAPI.Port) + "/fhir"
-	s.HAPI.command = []string{"java", "-Xmx2g", "-XX:+UseParallelGC", "-cp", target + "/classes:" + target + "/lib/*", "devstack.Hapi", "--server.port=" + strconv.Itoa(s.HAPI.Port),
-		"--outbox-poll-ms=200", "--jdbc-url=jdbc:postgresql://" + address(s.HAPIPostgres.Port) + "/hapi?user=postgres", "--message-receiver=" + receiver}
+	s.HAPI.command = []string{
+		"java",
+		"-Xmx2g",
+		"-XX:+UseParallelGC",
+		"-cp",
+		target + "/classes:" + target + "/lib/*",
+		"devstack.Hapi",
+		"--server.port=" + strconv.Itoa(s.HAPI.Port),
+		"--outbox-poll-ms=200",
+		"--jdbc-url=jdbc:postgresql://" + address(s.HAPIPostgres.Port) + "/hapi?user=postgres",
+		"--message-receiver=" + receiver,
+	}
 	s.HAPI.ready = func() error {
 		resp, err := http.Get(s.HAPIURL + "/metadata")
 		if err == nil && resp.Body.Close() == nil && resp.StatusCode != http.StatusOK {
@@ -84,8 +103,12 @@ func (s *Stack) startHAPI(root, receiver string) (err error) {
 // Env returns the operator's settings for the stack and one of its databases.
 func (s *Stack) Env(database string) []string {
 	return []string{
-		"OPERATOR_FHIR_URL=" + s.URL, "OPERATOR_FHIR_TOKEN=" + s.StandIn.Token,
-		"OPERATOR_DATABASE_URL=" + s.Postgres.URL(database), "OPERATOR_QUEUES_CONNECTION_STRING=" + s.Azurite.ConnectionString,
+		"OPERATOR_FHIR_URL=" + s.URL,
+		"OPERATOR_FHIR_TOKEN=" + s.StandIn.Token,
+		"OPERATOR_DATABASE_URL=" + s.Postgres.URL(
+			database,
+		),
+		"OPERATOR_QUEUES_CONNECTION_STRING=" + s.Azurite.ConnectionString,
 	}
 }
 

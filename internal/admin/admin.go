@@ -53,7 +53,10 @@ func Handler(read func(context.Context) status.Status, ready func() bool, metric
 	page := parsePage()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'")
+		w.Header().Set(
+			"Content-Security-Policy",
+			"default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'",
+		)
 		_ = page.Execute(w, current()) // It fails only when the viewer has gone.
 	})
 	return mux

@@ -39,7 +39,8 @@ func findQueue(s status.Status, name string) *report.Queue {
 // otherQueues names the main queues that no Subscription delivers to.
 func otherQueues(s status.Status) (names []string) {
 	for _, q := range s.Queues {
-		if !q.Poison && !slices.ContainsFunc(s.Subscriptions, func(sub report.Subscription) bool { return sub.Queue == q.Name }) {
+		if !q.Poison &&
+			!slices.ContainsFunc(s.Subscriptions, func(sub report.Subscription) bool { return sub.Queue == q.Name }) {
 			names = append(names, q.Name)
 		}
 	}
@@ -63,7 +64,10 @@ type bar struct {
 func charts(s status.Status) []chart {
 	draw := func(title, job string, value func(report.Point) float64) chart {
 		i := slices.IndexFunc(s.Jobs, func(j status.Job) bool { return j.Name == job })
-		points := slices.DeleteFunc(slices.Clone(s.History), func(p report.Point) bool { return i < 0 || p.Job != s.Jobs[i].Key })
+		points := slices.DeleteFunc(
+			slices.Clone(s.History),
+			func(p report.Point) bool { return i < 0 || p.Job != s.Jobs[i].Key },
+		)
 		peak := 0.001
 		for _, p := range points {
 			peak = max(peak, value(p))
@@ -72,7 +76,16 @@ func charts(s status.Status) []chart {
 		c := chart{Title: title, Peak: rounded(peak).String()}
 		for i, p := range points {
 			height := max(1, value(p)/peak*chartHeight)
-			c.Bars = append(c.Bars, bar{float64(i * barPitch), chartHeight - height, height, fmt.Sprintf("%s: %s", report.Time(p.Started), rounded(value(p))), p})
+			c.Bars = append(
+				c.Bars,
+				bar{
+					float64(i * barPitch),
+					chartHeight - height,
+					height,
+					fmt.Sprintf("%s: %s", report.Time(p.Started), rounded(value(p))),
+					p,
+				},
+			)
 		}
 		return c
 	}

@@ -60,7 +60,13 @@ func (t *Trail) Record(reason string, change report.Change, err error) {
 	if err != nil {
 		record.Error = err.Error()
 	}
-	t.log.Info("audit", zap.String("actor", t.actor), zap.String("reason", reason), zap.Any("change", change), zap.Error(err))
+	t.log.Info(
+		"audit",
+		zap.String("actor", t.actor),
+		zap.String("reason", reason),
+		zap.Any("change", change),
+		zap.Error(err),
+	)
 	if t.store != nil {
 		t.mu.Lock()
 		defer t.mu.Unlock()

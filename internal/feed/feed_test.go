@@ -138,7 +138,9 @@ func TestATornPageSkipsNothing(t *testing.T) {
 			t.Run(fmt.Sprintf("tie %d place %d", tie, place), func(t *testing.T) {
 				r := newReader(t, feed.HAPI{})
 				r.fill(30, tie)
-				r.StandIn.Inject(firearrow.Fault{Kind: firearrow.Torn, Contains: "%2C_id", Times: 1, Resource: observation(place)})
+				r.StandIn.Inject(
+					firearrow.Fault{Kind: firearrow.Torn, Contains: "%2C_id", Times: 1, Resource: observation(place)},
+				)
 				r.readsAll(r.current, 30)
 				if r.entries[id(place)].Version != "2" {
 					t.Error("the page was not torn")

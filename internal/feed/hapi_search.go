@@ -37,7 +37,10 @@ func (HAPI) Search(ctx context.Context, s Source, w Window, sink Sink) error {
 			return err
 		}
 		// HAPI sorts ids and then loads them, so one that was updated in between has its new time in its old place.
-		placed := slices.DeleteFunc(slices.Clone(page.Entries), func(e fhir.Entry) bool { return !c.left.Contains(e.Updated) })
+		placed := slices.DeleteFunc(
+			slices.Clone(page.Entries),
+			func(e fhir.Entry) bool { return !c.left.Contains(e.Updated) },
+		)
 		if !slices.IsSortedFunc(placed, func(a, b fhir.Entry) int { return a.Updated.Compare(b.Updated) }) {
 			unsorted++
 			if unsorted == maxUnsorted {
@@ -65,7 +68,10 @@ func (HAPI) Search(ctx context.Context, s Source, w Window, sink Sink) error {
 		}
 		c.advance(placed, len(page.Damaged))
 	}
-	return fmt.Errorf("GET %s: the server ignores _offset or _lastUpdated: if it is Microsoft's, set fhir.dialect", s.Type)
+	return fmt.Errorf(
+		"GET %s: the server ignores _offset or _lastUpdated: if it is Microsoft's, set fhir.dialect",
+		s.Type,
+	)
 }
 
 // cursor is a position in a window.

@@ -62,7 +62,12 @@ func bundleEntry(item gjson.Result, q Query, clock time.Time) (Entry, error) {
 	if q.History && req.Get("method").Str == "DELETE" {
 		target := req.Get("url").Str
 		path, _, _ := strings.Cut(target, "/_history/")
-		entry := Entry{ID: path[strings.LastIndexByte(path, '/')+1:], State: Deleted, Version: versionOf(response.Get("etag").Str, target), Updated: clock}
+		entry := Entry{
+			ID:      path[strings.LastIndexByte(path, '/')+1:],
+			State:   Deleted,
+			Version: versionOf(response.Get("etag").Str, target),
+			Updated: clock,
+		}
 		if entry.Version == "" { // Microsoft's server puts it in a stub of the resource.
 			entry.Version = resource.Get("meta.versionId").Str
 		}
@@ -73,7 +78,13 @@ func bundleEntry(item gjson.Result, q Query, clock time.Time) (Entry, error) {
 	}
 	entry, err := resourceEntry(resource, q.Type)
 	if err != nil && resource.Get("resourceType").Str == "OperationOutcome" {
-		if issues, _ := renderOutcome(resource.Raw, false, ""); resource.Get(`issue.#(severity!="information")`).Exists() {
+		if issues, _ := renderOutcome(
+			resource.Raw,
+			false,
+			"",
+		); resource.Get(
+			`issue.#(severity!="information")`,
+		).Exists() {
 			return Entry{}, fmt.Errorf("the server warns that the result may not be whole%s", issues)
 		}
 		return Entry{}, nil

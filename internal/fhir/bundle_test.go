@@ -6,7 +6,9 @@ import (
 )
 
 func FuzzBundle(f *testing.F) {
-	f.Add(`{"type":"history","entry":[{"request":{"method":"DELETE","url":"Task/1/_history/2"}},{"resource":{"resourceType":"Task","id":"2","meta":{"versionId":"1"}}}]}`)
+	f.Add(
+		`{"type":"history","entry":[{"request":{"method":"DELETE","url":"Task/1/_history/2"}},{"resource":{"resourceType":"Task","id":"2","meta":{"versionId":"1"}}}]}`,
+	)
 	f.Fuzz(func(t *testing.T, body string) {
 		page, _ := parseBundle(reply{body: body}, Query{Type: "Task", History: true})
 		for _, entry := range page.Entries {

@@ -43,7 +43,10 @@ func (c *Client) Capabilities(ctx context.Context) (Capabilities, error) {
 	if fresh {
 		return value, nil
 	}
-	rep, err := c.do(ctx, request{method: http.MethodGet, path: "metadata", expect: "CapabilityStatement", diagnostics: QuoteDiagnostics})
+	rep, err := c.do(
+		ctx,
+		request{method: http.MethodGet, path: "metadata", expect: "CapabilityStatement", diagnostics: QuoteDiagnostics},
+	)
 	if Rejected(err) {
 		return Capabilities{}, nil
 	}
@@ -52,13 +55,17 @@ func (c *Client) Capabilities(ctx context.Context) (Capabilities, error) {
 	}
 	statement := gjson.Parse(rep.body)
 	value = Capabilities{
-		Software:    strings.TrimSpace(statement.Get("software.name").Str + " " + statement.Get("software.version").Str),
+		Software: strings.TrimSpace(
+			statement.Get("software.name").Str + " " + statement.Get("software.version").Str,
+		),
 		FHIRVersion: strings.Clone(statement.Get("fhirVersion").Str),
 		Operations:  map[string]string{},
 	}
 	for _, list := range []string{"rest.0.operation", `rest.0.resource.#(type=="CarePlan").operation`} {
 		for _, operation := range statement.Get(list).Array() {
-			value.Operations[strings.Clone(strings.TrimPrefix(operation.Get("name").Str, "$"))] = strings.Clone(operation.Get("definition").Str)
+			value.Operations[strings.Clone(strings.TrimPrefix(operation.Get("name").Str, "$"))] = strings.Clone(
+				operation.Get("definition").Str,
+			)
 		}
 	}
 	cache.mu.Lock()
@@ -75,7 +82,15 @@ func (c *Client) OperationInputs(ctx context.Context, operation string) (map[str
 	if err != nil || !ValidID(id) {
 		return nil, err
 	}
-	rep, err := c.do(ctx, request{method: http.MethodGet, path: "OperationDefinition/" + id, expect: "OperationDefinition", diagnostics: QuoteDiagnostics})
+	rep, err := c.do(
+		ctx,
+		request{
+			method:      http.MethodGet,
+			path:        "OperationDefinition/" + id,
+			expect:      "OperationDefinition",
+			diagnostics: QuoteDiagnostics,
+		},
+	)
 	if Rejected(err) {
 		return nil, nil
 	}

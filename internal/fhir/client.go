@@ -67,7 +67,10 @@ type shared struct {
 
 // New makes a client. It sends nothing.
 func New(options Options) *Client {
-	return &Client{shared: &shared{Options: options, limiter: newLimiter(options.Concurrency)}, attempts: defaultAttempts}
+	return &Client{
+		shared:   &shared{Options: options, limiter: newLimiter(options.Concurrency)},
+		attempts: defaultAttempts,
+	}
 }
 
 // NewHTTP makes an HTTP client that asks for gzip and follows no redirect. Nil roots are the system's.
@@ -128,7 +131,12 @@ func (c *Client) do(ctx context.Context, req request) (reply, error) {
 	if err := c.permit(req); err != nil {
 		return reply{}, err
 	}
-	waits := backoff.ExponentialBackOff{InitialInterval: c.Backoff, RandomizationFactor: 0.5, Multiplier: 2, MaxInterval: 10 * time.Second}
+	waits := backoff.ExponentialBackOff{
+		InitialInterval:     c.Backoff,
+		RandomizationFactor: 0.5,
+		Multiplier:          2,
+		MaxInterval:         10 * time.Second,
+	}
 	waits.Reset()
 	started, refreshed := time.Now(), false
 	for attempt := 1; ; attempt++ {

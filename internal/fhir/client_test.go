@@ -27,7 +27,13 @@ import (
 const emptyBundle = `{"resourceType":"Bundle","type":"searchset"}`
 
 func list(t *testing.T, c *fhir.Client) ([]string, error) {
-	listing, err := fhir.List(t.Context(), c, fhir.Query{Type: "Task", Params: url.Values{}}, func(e fhir.Entry) (string, error) { return e.ID, nil }, nil)
+	listing, err := fhir.List(
+		t.Context(),
+		c,
+		fhir.Query{Type: "Task", Params: url.Values{}},
+		func(e fhir.Entry) (string, error) { return e.ID, nil },
+		nil,
+	)
 	return listing.Items, cmp.Or(err, listing.Doubt())
 }
 
@@ -36,7 +42,15 @@ func serving(t *testing.T, handler http.HandlerFunc) *fhir.Client {
 	t.Cleanup(server.Close)
 	roots := x509.NewCertPool()
 	roots.AddCert(server.Certificate())
-	return fhir.New(fhir.Options{URL: server.URL, HTTP: fhir.NewHTTP(roots), Concurrency: 4, Timeout: time.Minute, Backoff: time.Millisecond})
+	return fhir.New(
+		fhir.Options{
+			URL:         server.URL,
+			HTTP:        fhir.NewHTTP(roots),
+			Concurrency: 4,
+			Timeout:     time.Minute,
+			Backoff:     time.Millisecond,
+		},
+	)
 }
 
 func TestAnOddReplyIsNeverNoHits(t *testing.T) {
@@ -55,26 +69,46 @@ func TestAnOddReplyIsNeverNoHits(t *testing.T) {
 		`{"resourceType":"Bundle","type":"searchset","entry":[{"resource":{"resourceType":"Patient","id":"1"}}]}`,
 		`{"resourceType":"Bundle","type":"searchset","entry":[{"resource":{"resourceType":"OperationOutcome","issue":[{"severity":"warning","code":"incomplete"}]}}]}`,
 	} {
-		if ids, err := list(t, serving(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, body) })); err == nil {
+		if ids, err := list(
+			t,
+			serving(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, body) }),
+		); err == nil {
 			t.Errorf("%s read as %v", body, ids)
 		}
 	}
 }
 
 func TestNextLinksAndRedirectsNeverLeaveTheServer(t *testing.T) {
-	elsewhere := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a request went elsewhere") }))
+	elsewhere := httptest.NewServer(
+		http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a request went elsewhere") }),
+	)
 	defer elsewhere.Close()
 	ids, err := list(t, serving(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Query().Get("page") == "2" {
-			fmt.Fprint(w, `{"resourceType":"Bundle","type":"searchset","entry":[{"resource":{"resourceType":"Task","id":"second"}}]}`)
+			fmt.Fprint(
+				w,
+				`{"resourceType":"Bundle","type":"searchset","entry":[{"resource":{"resourceType":"Task","id":"second"}}]}`,
+			)
 			return
 		}
-		fmt.Fprintf(w, `{"resourceType":"Bundle","type":"searchset","link":[{"relation":"next","url":"%s/r4/Task?page=2"}]}`, elsewhere.URL)
+		fmt.Fprintf(
+			w,
+			`{"resourceType":"Bundle","type":"searchset","link":[{"relation":"next","url":"%s/r4/Task?page=2"}]}`,
+			elsewhere.URL,
+		)
 	}))
 	if err != nil || len(ids) != 1 {
 		t.Errorf("got %v, %v", ids, err)
 	}
-	if _, err := list(t, serving(t, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, elsewhere.URL, http.StatusFound) })); fhir.Status(err) != http.StatusFound {
+	if _, err := list(
+		t,
+		serving(
+			t,
+			func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, elsewhere.URL, http.StatusFound) },
+		),
+	); fhir.Status(
+		err,
+	) != http.StatusFound {
 		t.Errorf("got %v", err)
 	}
 }
@@ -149,10 +183,15 @@ func TestDiagnosticsAreShownOnlyForPlainRequests(t *testing.T) {
 	c := m.Client()
 	c.Credential = fhir.StaticToken(input.NewSecret("SECRET"))
 	_, plain := c.First(t.Context(), fhir.Query{Type: "Subscription", Diagnostics: fhir.QuoteDiagnostics})
-	if got := plain.Error(); !strings.Contains(got, "words") || strings.Contains(got, "SECRET") || strings.Contains(got, "\x1b") {
+	if got := plain.Error(); !strings.Contains(got, "words") || strings.Contains(got, "SECRET") ||
+		strings.Contains(got, "\x1b") {
 		t.Errorf("%q", got)
 	}
-	if _, err := c.Read(t.Context(), "Patient", "1"); err.Error() != "GET Patient/1: 400 Bad Request: [processing] HAPI-0524" {
+	if _, err := c.Read(
+		t.Context(),
+		"Patient",
+		"1",
+	); err.Error() != "GET Patient/1: 400 Bad Request: [processing] HAPI-0524" {
 		t.Error(err)
 	}
 }

@@ -49,7 +49,11 @@ func ClientCredentials(client *http.Client, tokenURL, id string, secret *input.S
 		grant := clientcredentials.Config{ClientID: id, ClientSecret: value, TokenURL: tokenURL, Scopes: scopes}
 		token, err := grant.Token(context.WithValue(ctx, oauth2.HTTPClient, client))
 		if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok { // Its own text quotes the reply.
-			err = fmt.Errorf("fhir.token_url answered %d %s", refusal.Response.StatusCode, errorCode.FindString(refusal.ErrorCode))
+			err = fmt.Errorf(
+				"fhir.token_url answered %d %s",
+				refusal.Response.StatusCode,
+				errorCode.FindString(refusal.ErrorCode),
+			)
 		}
 		if err != nil {
 			return "", time.Time{}, err

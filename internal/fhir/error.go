@@ -94,7 +94,8 @@ func Damaged(err error) string { return asError(err).damaged }
 func UnknownOperation(err error) bool { return asError(err).unknownOperation }
 
 func overloadStatus(status int) bool {
-	return status == http.StatusTooManyRequests || status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout
+	return status == http.StatusTooManyRequests ||
+		status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout
 }
 
 // judge reports whether an exchange succeeded, and otherwise fills in why not.
@@ -112,22 +113,41 @@ func (e *Error) judge(req request, rep reply, err error, token string) bool {
 	var issues string
 	var failed bool
 	if valid && resourceType == "OperationOutcome" {
-		issues, failed = renderOutcome(rep.body, req.diagnostics == QuoteDiagnostics && rep.status != http.StatusUnauthorized, token)
+		issues, failed = renderOutcome(
+			rep.body,
+			req.diagnostics == QuoteDiagnostics && rep.status != http.StatusUnauthorized,
+			token,
+		)
 	}
 	switch {
 	case !succeeded:
 		e.status = rep.status
-		e.transient = overloadStatus(rep.status) || rep.status == http.StatusInternalServerError || rep.status == http.StatusRequestTimeout
+		e.transient = overloadStatus(rep.status) || rep.status == http.StatusInternalServerError ||
+			rep.status == http.StatusRequestTimeout
 		if req.method == http.MethodGet && rep.status == http.StatusInternalServerError {
 			e.damaged = blamed(rep.body, req.resourceType())
 			e.transient = e.damaged == ""
 		}
 		e.unknownOperation = strings.Contains(req.path, "$") && strings.Contains(issues, "not-supported")
-		e.cause = errors.New(strings.TrimSpace(fmt.Sprintf("%d %s", rep.status, http.StatusText(rep.status))) + cmp.Or(issues, advice(rep)))
+		e.cause = errors.New(
+			strings.TrimSpace(
+				fmt.Sprintf("%d %s", rep.status, http.StatusText(rep.status)),
+			) + cmp.Or(
+				issues,
+				advice(rep),
+			),
+		)
 	case !valid && (rep.body != "" || req.expect != ""):
-		e.cause, e.transient = errors.New("the reply is not whole JSON: check that fhir.url is the FHIR base, and any proxy on the way"), true
+		e.cause, e.transient = errors.New(
+			"the reply is not whole JSON: check that fhir.url is the FHIR base, and any proxy on the way",
+		), true
 	case failed || req.expect != "" && resourceType != req.expect:
-		e.cause, e.transient = fmt.Errorf("the server answered %d, but not with a %s%s", rep.status, cmp.Or(req.expect, "success"), issues), true
+		e.cause, e.transient = fmt.Errorf(
+			"the server answered %d, but not with a %s%s",
+			rep.status,
+			cmp.Or(req.expect, "success"),
+			issues,
+		), true
 	default:
 		return true
 	}
@@ -176,7 +196,9 @@ func renderOutcome(outcome string, quote bool, token string) (text string, faile
 		if !quote {
 			words = hapiCode.FindString(words)
 		}
-		text += ": " + strings.TrimSpace(fmt.Sprintf("[%s] %.*s", issueCode.FindString(issue.Get("code").Str), width, report.Line(words)))
+		text += ": " + strings.TrimSpace(
+			fmt.Sprintf("[%s] %.*s", issueCode.FindString(issue.Get("code").Str), width, report.Line(words)),
+		)
 	}
 	return text, failed
 }

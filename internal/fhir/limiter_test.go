@@ -70,7 +70,14 @@ func TestTheLimitFallsUnderStrainAndComesBack(t *testing.T) {
 				}
 				return l.current()
 			}
-			if got := []int{after(10, healthy), after(3, strain), after(10, healthy)}; !slices.Equal(got, []int{8, 1, 8}) {
+			if got := []int{
+				after(10, healthy),
+				after(3, strain),
+				after(10, healthy),
+			}; !slices.Equal(
+				got,
+				[]int{8, 1, 8},
+			) {
 				t.Errorf("%s: %v", name, got)
 			}
 		})

@@ -45,7 +45,13 @@ func (l Listing[T]) places() int { return len(l.Items) + len(l.Damaged) }
 // List reads a search to its end, and checks it against a separate count, since HAPI can stop early with a total that
 // agrees. If it falls short, or fails on something damaged, it is read again by offset. An error means that nothing could
 // be listed. progress, if not nil, is told how many entries have come.
-func List[T any](ctx context.Context, c *Client, q Query, convert func(Entry) (T, error), progress func(int)) (Listing[T], error) {
+func List[T any](
+	ctx context.Context,
+	c *Client,
+	q Query,
+	convert func(Entry) (T, error),
+	progress func(int),
+) (Listing[T], error) {
 	var best *Listing[T]
 	var err error
 	earlier, byOffset := -1, false

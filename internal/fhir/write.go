@@ -63,8 +63,21 @@ func (c *Client) write(ctx context.Context, req request, intent Intent) (reply, 
 }
 
 // CreateSubscription creates a Subscription unless one matches the condition, and says whether this call did.
-func (c *Client) CreateSubscription(ctx context.Context, body, condition string, intent Intent) (created bool, err error) {
-	rep, err := c.write(ctx, request{method: http.MethodPost, path: "Subscription", body: body, header: http.Header{"If-None-Exist": {condition}}}, intent)
+func (c *Client) CreateSubscription(
+	ctx context.Context,
+	body, condition string,
+	intent Intent,
+) (created bool, err error) {
+	rep, err := c.write(
+		ctx,
+		request{
+			method: http.MethodPost,
+			path:   "Subscription",
+			body:   body,
+			header: http.Header{"If-None-Exist": {condition}},
+		},
+		intent,
+	)
 	return rep.status == http.StatusCreated, err
 }
 
@@ -72,21 +85,47 @@ func ifMatch(version string) http.Header { return http.Header{"If-Match": {`W/"`
 
 // UpdateSubscription replaces one version of a Subscription.
 func (c *Client) UpdateSubscription(ctx context.Context, id, version, body string, intent Intent) error {
-	_, err := c.write(ctx, request{method: http.MethodPut, path: "Subscription/" + id, body: body, header: ifMatch(version)}, intent)
+	_, err := c.write(
+		ctx,
+		request{method: http.MethodPut, path: "Subscription/" + id, body: body, header: ifMatch(version)},
+		intent,
+	)
 	return err
 }
 
 // DeleteSubscription deletes one version of a Subscription. HAPI ignores If-Match here, but heeds the URL.
 func (c *Client) DeleteSubscription(ctx context.Context, id, version string, intent Intent) error {
-	_, err := c.write(ctx, request{method: http.MethodDelete, path: "Subscription/" + id + "/_history/" + version, header: ifMatch(version)}, intent)
+	_, err := c.write(
+		ctx,
+		request{
+			method: http.MethodDelete,
+			path:   "Subscription/" + id + "/_history/" + version,
+			header: ifMatch(version),
+		},
+		intent,
+	)
 	return err
 }
 
 // Call invokes an operation on a Type/id. Only a renewal, which names a fixed end, is safe to repeat.
-func (c *Client) Call(ctx context.Context, target, operation string, parameters []models.ParametersParameter, intent Intent) error {
+func (c *Client) Call(
+	ctx context.Context,
+	target, operation string,
+	parameters []models.ParametersParameter,
+	intent Intent,
+) error {
 	body, err := json.Marshal(models.Parameters{Parameter: parameters})
 	if err == nil {
-		_, err = c.write(ctx, request{method: http.MethodPost, path: target + "/$" + operation, body: string(body), unrepeatable: operation != OpRenew}, intent)
+		_, err = c.write(
+			ctx,
+			request{
+				method:       http.MethodPost,
+				path:         target + "/$" + operation,
+				body:         string(body),
+				unrepeatable: operation != OpRenew,
+			},
+			intent,
+		)
 	}
 	return err
 }

@@ -39,7 +39,11 @@ var functions = map[string]function{
 		return summary(in, integerType, func(items []Value) Value { return integer(len(items)) })
 	}},
 	"hasValue": {0, 0, false, func(in Expression, _ []Expression) Expression {
-		return summary(in, booleanType, func(items []Value) Value { return boolean(len(items) == 1 && items[0].hasText()) })
+		return summary(
+			in,
+			booleanType,
+			func(items []Value) Value { return boolean(len(items) == 1 && items[0].hasText()) },
+		)
 	}},
 	"not": {0, 0, false, func(in Expression, _ []Expression) Expression {
 		return Expression{Type: booleanType, eval: func(env *Env, focus []Value) []Value {
@@ -119,7 +123,10 @@ func (env *Env) argument(args []Expression, focus []Value) (text []byte, ok bool
 func extension(in Expression, args []Expression) Expression {
 	return subset(child(in, "extension"), TypeNamed("Extension"), func(env *Env, focus, items []Value) []Value {
 		url, ok := env.argument(args, focus)
-		return env.filter(items, func(item []Value) bool { return ok && bytes.Equal(item[0].node.GetStringBytes("url"), url) })
+		return env.filter(
+			items,
+			func(item []Value) bool { return ok && bytes.Equal(item[0].node.GetStringBytes("url"), url) },
+		)
 	})
 }
 

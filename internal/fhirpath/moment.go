@@ -106,7 +106,10 @@ func (m moment) compare(other moment) (order int, known bool) {
 	if order = slices.Compare(a[:shared], b[:shared]); order != 0 {
 		return order, true
 	}
-	return cmp.Compare(strings.TrimRight(m.fraction, "0"), strings.TrimRight(other.fraction, "0")), m.known == other.known
+	return cmp.Compare(
+		strings.TrimRight(m.fraction, "0"),
+		strings.TrimRight(other.fraction, "0"),
+	), m.known == other.known
 }
 
 // boundary writes the earliest or latest moment that m may stand for, to the millisecond.

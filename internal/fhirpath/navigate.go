@@ -100,7 +100,10 @@ func subset(input Expression, t *Type, choose func(env *Env, focus, items []Valu
 func (e Expression) ForIteration() Expression {
 	if withExtras := e.withExtras; withExtras != nil && (e.Type == nil || e.Type.Primitive()) {
 		e.eval = func(env *Env, focus []Value) []Value {
-			return env.filter(withExtras(env, focus), func(item []Value) bool { return item[0].node != nil || item[0].extras == nil })
+			return env.filter(
+				withExtras(env, focus),
+				func(item []Value) bool { return item[0].node != nil || item[0].extras == nil },
+			)
 		}
 	}
 	return e
@@ -126,7 +129,10 @@ func index(input, position Expression) Expression {
 // ofType takes each primitive type as independent, as FHIR asks: a code is not selected as a string.
 func ofType(input Expression, t *Type) Expression {
 	return subset(input, t, func(env *Env, _, items []Value) []Value {
-		return env.filter(items, func(item []Value) bool { return item[0].typ == t || !t.Primitive() && item[0].typ.Is(t.Name) })
+		return env.filter(
+			items,
+			func(item []Value) bool { return item[0].typ == t || !t.Primitive() && item[0].typ.Is(t.Name) },
+		)
 	})
 }
 

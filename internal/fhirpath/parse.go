@@ -43,7 +43,11 @@ type parser struct {
 
 func (p *parser) fail(at token, format string, args ...any) Expression {
 	if p.err == nil {
-		p.err = fmt.Errorf("position %d: %s", utf8.RuneCountInString(p.source[:at.offset])+1, fmt.Sprintf(format, args...))
+		p.err = fmt.Errorf(
+			"position %d: %s",
+			utf8.RuneCountInString(p.source[:at.offset])+1,
+			fmt.Sprintf(format, args...),
+		)
 	}
 	p.next = token{kind: tokenEnd, offset: len(p.source)}
 	return nothing()
@@ -98,7 +102,8 @@ func (p *parser) expression(loosest int) Expression {
 			left = ofType(left, p.typeName())
 		default:
 			right := p.expression(precedence(op) + 1)
-			if precedence(op) >= precedence("+") && op != "&" && (!fitsArithmetic(op, left.Type) || !fitsArithmetic(op, right.Type)) {
+			if precedence(op) >= precedence("+") && op != "&" &&
+				(!fitsArithmetic(op, left.Type) || !fitsArithmetic(op, right.Type)) {
 				return p.fail(operator, "%s needs numbers: arithmetic on dates and quantities is not supported", op)
 			}
 			left = binary(op, left, right)
@@ -201,7 +206,10 @@ func (p *parser) variable(t token) Expression {
 	}
 	switch name {
 	case "rowIndex":
-		return Expression{Type: integerType, eval: func(env *Env, _ []Value) []Value { return env.one(integer(env.RowIndex)) }}
+		return Expression{
+			Type: integerType,
+			eval: func(env *Env, _ []Value) []Value { return env.one(integer(env.RowIndex)) },
+		}
 	case "resource", "rootResource":
 		return Expression{Type: p.scope.Resource, eval: func(env *Env, _ []Value) []Value { return env.resource }}
 	case "ucum":

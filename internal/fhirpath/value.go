@@ -33,7 +33,13 @@ func Primitive(t *Type, text string) (Value, error) {
 	return v, v.Conforms(t)
 }
 
-var trueValue, falseValue = Value{typ: booleanType, text: []byte("true")}, Value{typ: booleanType, text: []byte("false")}
+var trueValue, falseValue = Value{
+	typ:  booleanType,
+	text: []byte("true"),
+}, Value{
+	typ:  booleanType,
+	text: []byte("false"),
+}
 
 func boolean(b bool) Value {
 	if b {

@@ -38,7 +38,11 @@ func matches(secret *input.Secret, offered ...string) error {
 	found := 0
 	for key := range strings.FieldsFuncSeq(value, func(r rune) bool { return r == ',' || r == '\n' }) {
 		for _, candidate := range offered {
-			if a, b := sha256.Sum256([]byte(strings.TrimSpace(key))), sha256.Sum256([]byte(candidate)); candidate != "" {
+			if a, b := sha256.Sum256(
+				[]byte(strings.TrimSpace(key)),
+			), sha256.Sum256(
+				[]byte(candidate),
+			); candidate != "" {
 				found |= subtle.ConstantTimeCompare(a[:], b[:])
 			}
 		}
@@ -84,7 +88,8 @@ func (e *Entra) verify(ctx context.Context, raw string) error {
 		e.verifier.Store(provider.Verifier(&oidc.Config{ClientID: e.Audience}))
 	}
 	token, err := e.verifier.Load().Verify(ctx, raw)
-	if err != nil && strings.HasPrefix(err.Error(), "failed to verify signature: fetching keys") { // The library has no type for it.
+	if err != nil &&
+		strings.HasPrefix(err.Error(), "failed to verify signature: fetching keys") { // The library has no type for it.
 		return errors.New("the issuer's signing keys cannot be fetched")
 	}
 	var claims struct{ AppID, Azp string }

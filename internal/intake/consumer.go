@@ -60,7 +60,9 @@ func (c *Consumer) Run(ctx context.Context) {
 				leave := sync.OnceFunc(func() { <-places })
 				defer leave()
 				defer time.AfterFunc(longestHoldUp, leave).Stop()
-				if err := parallel.Catch(func() error { return c.process(context.WithoutCancel(ctx), messages) }); err != nil {
+				if err := parallel.Catch(
+					func() error { return c.process(context.WithoutCancel(ctx), messages) },
+				); err != nil {
 					c.Log.Warn("a message was not settled, and will appear again", zap.Error(err))
 				}
 			})
@@ -128,7 +130,10 @@ func (c *Consumer) isItsOwnFault(ctx context.Context, resourceType string, err e
 		return false
 	}
 	if _, asked := serving[resourceType]; !asked {
-		_, err := c.Batcher.Handler.FHIR.First(ctx, fhir.Query{Type: resourceType, Params: url.Values{"_count": {"1"}, "_elements": {"id"}}, Unstored: true})
+		_, err := c.Batcher.Handler.FHIR.First(
+			ctx,
+			fhir.Query{Type: resourceType, Params: url.Values{"_count": {"1"}, "_elements": {"id"}}, Unstored: true},
+		)
 		serving[resourceType] = err == nil
 	}
 	return serving[resourceType]

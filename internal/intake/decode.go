@@ -47,7 +47,12 @@ func eventHint(event gjson.Result) (projection.Hint, error) {
 		return projection.Hint{}, nil
 	}
 	data := event.Get("data")
-	return newHint(data.Get("resourceType").Str, data.Get("resourceFhirId").Str, data.Get("resourceVersionId"), kind == "Deleted")
+	return newHint(
+		data.Get("resourceType").Str,
+		data.Get("resourceFhirId").Str,
+		data.Get("resourceVersionId"),
+		kind == "Deleted",
+	)
 }
 
 func resourceHint(resource gjson.Result, deleted bool) (projection.Hint, error) {

@@ -41,7 +41,10 @@ func FuzzDecodeMessage(f *testing.F) {
 	f.Add(envelope)
 	f.Add(base64.StdEncoding.EncodeToString([]byte(rig.Event("Created", "a", 1))))
 	f.Fuzz(func(t *testing.T, text string) {
-		if hint, err := DecodeMessage(text); err == nil && hint != (projection.Hint{}) && (!fhir.ValidID(hint.ID) || hint.Version < 0) {
+		if hint, err := DecodeMessage(
+			text,
+		); err == nil && hint != (projection.Hint{}) &&
+			(!fhir.ValidID(hint.ID) || hint.Version < 0) {
 			t.Errorf("%+v", hint)
 		}
 	})

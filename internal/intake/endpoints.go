@@ -44,7 +44,10 @@ func (l *Listener) events(_ http.ResponseWriter, _ *http.Request, body string) (
 		return answer, nil
 	}
 	if gjson.Get(body, "#").Int() > maxEvents {
-		return nil, refusal{http.StatusRequestEntityTooLarge, fmt.Sprintf("the batch has more than the limit of %d events", maxEvents)}
+		return nil, refusal{
+			http.StatusRequestEntityTooLarge,
+			fmt.Sprintf("the batch has more than the limit of %d events", maxEvents),
+		}
 	}
 	var hints []projection.Hint
 	for i, event := range gjson.Parse(body).Array() {
@@ -54,7 +57,13 @@ func (l *Listener) events(_ http.ResponseWriter, _ *http.Request, body string) (
 		if hint, err := eventHint(event); err != nil {
 			reject(fmt.Sprintf("event %d: %v", i+1, err))
 		} else {
-			hints, answer.Results = append(hints, hint), append(answer.Results, eventResult{EventID: event.Get("id").String()})
+			hints, answer.Results = append(
+				hints,
+				hint,
+			), append(
+				answer.Results,
+				eventResult{EventID: event.Get("id").String()},
+			)
 		}
 	}
 	outcomes, err := l.submit("events", hints...)
@@ -98,7 +107,10 @@ func (l *Listener) hook(_ http.ResponseWriter, r *http.Request, body string) (an
 
 // hookAnswer is a FHIR resource, because HAPI parses the answer, and takes anything else for a failed delivery.
 func hookAnswer(severity, text string) any {
-	return map[string]any{"resourceType": "OperationOutcome", "issue": []map[string]string{{"severity": severity, "code": "informational", "diagnostics": text}}}
+	return map[string]any{
+		"resourceType": "OperationOutcome",
+		"issue":        []map[string]string{{"severity": severity, "code": "informational", "diagnostics": text}},
+	}
 }
 
 func (l *Listener) dispatch(_ http.ResponseWriter, _ *http.Request, body string) (any, error) {

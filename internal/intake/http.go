@@ -85,7 +85,12 @@ func (l *Listener) Handler() http.Handler {
 	return mux
 }
 
-func (l *Listener) admit(w http.ResponseWriter, r *http.Request, authorize func(*http.Request) error, serve endpoint) (any, error) {
+func (l *Listener) admit(
+	w http.ResponseWriter,
+	r *http.Request,
+	authorize func(*http.Request) error,
+	serve endpoint,
+) (any, error) {
 	if err := authorize(r); errors.Is(err, errDenied) {
 		return nil, refusal{http.StatusUnauthorized, err.Error()}
 	} else if err != nil {
@@ -132,7 +137,12 @@ func (l *Listener) respond(w http.ResponseWriter, pattern string, answer any, er
 			refused = refusal{http.StatusServiceUnavailable, "a service that the operator needs has failed: try again"}
 			w.Header().Set("Retry-After", "10")
 		}
-		l.Log.Warn("a request was refused", zap.String("route", pattern), zap.Int("status", refused.status), zap.Error(err))
+		l.Log.Warn(
+			"a request was refused",
+			zap.String("route", pattern),
+			zap.Int("status", refused.status),
+			zap.Error(err),
+		)
 		w.WriteHeader(refused.status)
 		answer = map[string]string{"error": refused.reason}
 	}

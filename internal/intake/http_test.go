@@ -24,15 +24,21 @@ import (
 
 // listen serves a listener that has no views, and whose database is down for Observations.
 func listen(t *testing.T, callers Callers) rig.FHIR {
-	l := &Listener{Callers: callers, Ping: func() {}, Count: func(string, string) {}, Log: zap.NewNop(), Batcher: &Batcher{
-		Workers: 1,
-		Targets: func(_ context.Context, resourceType string) ([]projection.Target, error) {
-			if resourceType == "Observation" {
-				return nil, errors.New("down")
-			}
-			return nil, nil
+	l := &Listener{
+		Callers: callers,
+		Ping:    func() {},
+		Count:   func(string, string) {},
+		Log:     zap.NewNop(),
+		Batcher: &Batcher{
+			Workers: 1,
+			Targets: func(_ context.Context, resourceType string) ([]projection.Target, error) {
+				if resourceType == "Observation" {
+					return nil, errors.New("down")
+				}
+				return nil, nil
+			},
 		},
-	}}
+	}
 	server := httptest.NewServer(l.Handler())
 	t.Cleanup(server.Close)
 	return rig.FHIR{T: t, URL: server.URL}
@@ -87,7 +93,8 @@ func TestAnswers(t *testing.T) {
 		}
 	}
 	got := client.OK("OPTIONS", "events", "", "WebHook-Request-Origin", "eventgrid.example").Header
-	if got.Get("WebHook-Allowed-Origin") != "eventgrid.example" || got.Get("WebHook-Allowed-Rate") == "" || got.Get("Allow") != "POST" {
+	if got.Get("WebHook-Allowed-Origin") != "eventgrid.example" || got.Get("WebHook-Allowed-Rate") == "" ||
+		got.Get("Allow") != "POST" {
 		t.Errorf("handshake: %v", got)
 	}
 }
@@ -95,7 +102,9 @@ func TestAnswers(t *testing.T) {
 func TestEntraTokens(t *testing.T) {
 	key, _ := rsa.GenerateKey(rand.Reader, 2048)
 	otherKey, _ := rsa.GenerateKey(rand.Reader, 2048)
-	provider := &oidctest.Server{PublicKeys: []oidctest.PublicKey{{PublicKey: key.Public(), KeyID: "k", Algorithm: oidc.RS256}}}
+	provider := &oidctest.Server{
+		PublicKeys: []oidctest.PublicKey{{PublicKey: key.Public(), KeyID: "k", Algorithm: oidc.RS256}},
+	}
 	var failing atomic.Value
 	issuer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasSuffix(r.URL.Path, failing.Load().(string)) {
@@ -107,7 +116,9 @@ func TestEntraTokens(t *testing.T) {
 	defer issuer.Close()
 	provider.SetIssuer(issuer.URL)
 	client := listen(t, Callers{Entra: &Entra{Issuer: issuer.URL, Audience: "operator", AppIDs: []string{"grid"}}})
-	good, _ := json.Marshal(map[string]any{"iss": issuer.URL, "aud": "operator", "appid": "grid", "exp": time.Now().Add(time.Hour).Unix()})
+	good, _ := json.Marshal(
+		map[string]any{"iss": issuer.URL, "aud": "operator", "appid": "grid", "exp": time.Now().Add(time.Hour).Unix()},
+	)
 	status := func(signer *rsa.PrivateKey, edits ...any) int {
 		client.Token = oidctest.SignIDToken(signer, "k", oidc.RS256, rig.Edit(string(good), edits...))
 		return client.Do("POST", "events", "[]").Status

@@ -19,7 +19,11 @@ type book struct {
 
 // surplus is how many more the server is known to count in a span.
 func (b *book) surplus(span feed.Window) (sum int) {
-	first, _ := slices.BinarySearchFunc(b.explained, span.From, func(d Difference, t time.Time) int { return d.Window.From.Compare(t) })
+	first, _ := slices.BinarySearchFunc(
+		b.explained,
+		span.From,
+		func(d Difference, t time.Time) int { return d.Window.From.Compare(t) },
+	)
 	for _, d := range b.explained[first:] {
 		if d.Window.To.After(span.To) {
 			break

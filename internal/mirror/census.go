@@ -146,8 +146,11 @@ func (c *census) mendAll(ctx context.Context, windows []feed.Window) (repaired b
 	for visit := 0; err == nil && len(windows) > 0; visit++ {
 		if visit == maxVisits {
 			w := windows[0]
-			return false, fmt.Errorf("the server's count from %s to %s differs from what it lists and gives, and nothing explains it",
-				fhir.Instant(w.From), fhir.Instant(w.To))
+			return false, fmt.Errorf(
+				"the server's count from %s to %s differs from what it lists and gives, and nothing explains it",
+				fhir.Instant(w.From),
+				fhir.Instant(w.To),
+			)
 		}
 		var alsoRepaired bool
 		alsoRepaired, err = c.mend(ctx, windows)
@@ -212,7 +215,8 @@ func (c *census) divide(ctx context.Context, r reading) ([]feed.Window, error) {
 		return nil, nil
 	}
 	wasReloaded := slices.ContainsFunc(c.reloaded, func(w feed.Window) bool { return w.Contains(r.span.From) })
-	if c.leastExpected(r) < r.server/2 && !wasReloaded { // A load is faster than narrowing down, and finds the times to cut at.
+	if c.leastExpected(r) < r.server/2 &&
+		!wasReloaded { // A load is faster than narrowing down, and finds the times to cut at.
 		c.reloaded = append(c.reloaded, r.span)
 		return []feed.Window{r.span}, f.Current(ctx, r.span, c.sweep.sink(c.targets()))
 	}

@@ -62,7 +62,10 @@ func TestAnIdleSweepCountsOnceForAllViewsOfAType(t *testing.T) {
 	b.Declare(b.BP(), b.BPNamed("again"))
 	b.Fill(200)
 	b.Sweep()
-	b.Equal(staysIdle(b).Tallies, []report.Tally{{View: "again", Count: report.CountAgrees}, {View: "bp", Count: report.CountAgrees}})
+	b.Equal(
+		staysIdle(b).Tallies,
+		[]report.Tally{{View: "again", Count: report.CountAgrees}, {View: "bp", Count: report.CountAgrees}},
+	)
 }
 
 func TestTheNextSweepMendsWhatNoHistoryShows(t *testing.T) {
@@ -176,7 +179,11 @@ func TestTheCountAloneEndsWithAWholeCopy(t *testing.T) {
 			var updated atomic.Int64
 			b.StandIn.Inject(
 				firearrow.Fault{Kind: firearrow.StopsEarly, Contains: "_count=10", Times: 4},
-				firearrow.Fault{Contains: "Observation?", Times: 100, Then: func() { amend(b, o(int(updated.Add(7)%300))) }},
+				firearrow.Fault{
+					Contains: "Observation?",
+					Times:    100,
+					Then:     func() { amend(b, o(int(updated.Add(7)%300))) },
+				},
 			)
 			b.Equal(b.Sweep().Tallies[0].Count, report.CountAgrees)
 			b.Equal(b.SQL(`SELECT count(*) FROM bp`), "300")
@@ -199,7 +206,9 @@ func TestAnUpdateDuringTheCountDoesNotHideAMissingRow(t *testing.T) {
 func TestSteadyUpdatesCauseNoRepairAndNoExplanation(t *testing.T) {
 	b := loaded(t, 300)
 	var updated atomic.Int64
-	b.StandIn.Inject(firearrow.Fault{Contains: "Observation", Times: 60, Then: func() { amend(b, o(int(updated.Add(11)%300))) }})
+	b.StandIn.Inject(
+		firearrow.Fault{Contains: "Observation", Times: 60, Then: func() { amend(b, o(int(updated.Add(11)%300))) }},
+	)
 	for range 3 {
 		if tally := b.Sweep().Tallies[0]; tally.Count != report.CountAgrees || tally.Tombstoned > 0 {
 			t.Errorf("%+v", tally)
@@ -245,7 +254,10 @@ func TestWhatIsWithheldIsSaidAndCostsNothingTheNextTime(t *testing.T) {
 			}
 			b.StandIn.Switch(firearrow.Switches{HideTag: "hidden"})
 			b.Equal(b.Sweep().Tallies[0].Count, report.CountExplained)
-			b.Equal([]any{b.SQL(`SELECT count(*) FROM bp`), stored(b).Withheld}, []any{strconv.Itoa(200 - withheld), withheld})
+			b.Equal(
+				[]any{b.SQL(`SELECT count(*) FROM bp`), stored(b).Withheld},
+				[]any{strconv.Itoa(200 - withheld), withheld},
+			)
 			staysIdle(b)
 
 			b.FHIR.Expunge("Observation/o0") // An explanation hides no other fault.

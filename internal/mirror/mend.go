@@ -38,15 +38,20 @@ func (c *census) mend(ctx context.Context, windows []feed.Window) (repaired bool
 		m.gone.Store(int64(b.removed + heldOutside(b.explained, windows)))
 		mendings = append(mendings, m)
 	}
-	err = parallel.All(ctx, c.sweep.feed.FHIR.Concurrency, windows, func(ctx context.Context, i int, w feed.Window) error {
-		l, err := c.list(ctx, w)
-		for _, m := range mendings {
-			if err == nil {
-				m.findings[i], err = m.compare(ctx, l)
+	err = parallel.All(
+		ctx,
+		c.sweep.feed.FHIR.Concurrency,
+		windows,
+		func(ctx context.Context, i int, w feed.Window) error {
+			l, err := c.list(ctx, w)
+			for _, m := range mendings {
+				if err == nil {
+					m.findings[i], err = m.compare(ctx, l)
+				}
 			}
-		}
-		return err
-	})
+			return err
+		},
+	)
 	if err != nil {
 		return false, err
 	}

@@ -61,9 +61,15 @@ func (m *Mirror) eachType(ctx context.Context, rec *record, s Snapshot, work typ
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		f := feed.Feed{Dialect: dialect, Source: feed.Source{
-			FHIR: m.Handler.FHIR, Type: resourceType, PageSize: m.PageSize, WindowSize: cmp.Or(m.WindowSize, feed.DefaultWindowSize),
+			FHIR:       m.Handler.FHIR,
+			Type:       resourceType,
+			PageSize:   m.PageSize,
+			WindowSize: cmp.Or(m.WindowSize, feed.DefaultWindowSize),
 		}}
-		err := projection.Isolating(groups[resourceType], func(targets []projection.Target) error { return work(ctx, f, targets) })
+		err := projection.Isolating(
+			groups[resourceType],
+			func(targets []projection.Target) error { return work(ctx, f, targets) },
+		)
 		if err != nil {
 			return fmt.Errorf("%s: %w", resourceType, err)
 		}

@@ -77,7 +77,10 @@ func (p *planner) creating(v *view.View, definitions []Definition) (step, bool) 
 			wasReplaced = wasReplaced || !d.isWritable()
 		}
 	}
-	s := step{view: v.Name, take: func(ctx context.Context) error { return p.catalog.Create(ctx, v, p.declared.Origin, newest.ID) }}
+	s := step{
+		view: v.Name,
+		take: func(ctx context.Context) error { return p.catalog.Create(ctx, v, p.declared.Origin, newest.ID) },
+	}
 	switch {
 	case isCurrent:
 		return s, false

@@ -70,10 +70,15 @@ func (c *census) count(ctx context.Context, spans []feed.Window) ([]reading, err
 		return nil, err
 	}
 	f := c.sweep.feed
-	return readings, parallel.All(ctx, f.FHIR.Concurrency, spans, func(ctx context.Context, i int, span feed.Window) (err error) {
-		readings[i].server, err = f.Count(ctx, span)
-		return err
-	})
+	return readings, parallel.All(
+		ctx,
+		f.FHIR.Concurrency,
+		spans,
+		func(ctx context.Context, i int, span feed.Window) (err error) {
+			readings[i].server, err = f.Count(ctx, span)
+			return err
+		},
+	)
 }
 
 // settle stores the changes made since before the readings, and counts what is stored again. An update takes a

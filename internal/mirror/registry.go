@@ -38,9 +38,18 @@ func (r *Registry) Sync(ctx context.Context, declared Declared) (Snapshot, error
 // mend is Sync for a sweep. It also deals with what is damaged or outdated, and returns only what the sweep is about.
 func (r *Registry) mend(ctx context.Context, req SweepRequest) (Snapshot, error) {
 	isOthers := func(name string) bool {
-		return req.Type != "" && slices.ContainsFunc(req.Declared.Views, func(v *view.View) bool { return v.Name == name && v.Resource != req.Type })
+		return req.Type != "" &&
+			slices.ContainsFunc(
+				req.Declared.Views,
+				func(v *view.View) bool { return v.Name == name && v.Resource != req.Type },
+			)
 	}
-	p := planner{catalog: r.Catalog, declared: req.Declared, rebuild: req.Rebuild, mends: func(name string) bool { return !isOthers(name) }}
+	p := planner{
+		catalog:  r.Catalog,
+		declared: req.Declared,
+		rebuild:  req.Rebuild,
+		mends:    func(name string) bool { return !isOthers(name) },
+	}
 	snapshot, err := r.sync(ctx, &p)
 	return snapshot.without(isOthers), err
 }
@@ -58,13 +67,19 @@ func (r *Registry) sync(ctx context.Context, p *planner) (Snapshot, error) {
 			if err := next.take(ctx); err != nil {
 				failed[next.view] = err // One view that fails holds up no other.
 			} else if next.note != "" {
-				mended = append(mended, report.Change{Action: report.Repair, Subject: report.OfView(next.view), Notes: []string{next.note}})
+				mended = append(
+					mended,
+					report.Change{Action: report.Repair, Subject: report.OfView(next.view), Notes: []string{next.note}},
+				)
 			}
 			continue
 		}
 		snapshot := match(definitions, p.declared)
 		snapshot.failed, snapshot.mended = failed, mended
-		snapshot.problems = where(snapshot.problems, func(p report.Problem) bool { return failed[p.Subject.Name] == nil })
+		snapshot.problems = where(
+			snapshot.problems,
+			func(p report.Problem) bool { return failed[p.Subject.Name] == nil },
+		)
 		if err := r.Catalog.Claim(ctx, snapshot.declared); err != nil {
 			return Snapshot{}, err
 		}
@@ -94,7 +109,11 @@ func (r *Registry) definitions(ctx context.Context) ([]Definition, error) {
 		return nil, err
 	}
 	if bound != r.URL {
-		return nil, fmt.Errorf("the database is bound to the FHIR server %s, not %s: if the server has moved, run operator verify --rebind", bound, r.URL)
+		return nil, fmt.Errorf(
+			"the database is bound to the FHIR server %s, not %s: if the server has moved, run operator verify --rebind",
+			bound,
+			r.URL,
+		)
 	}
 	return r.Catalog.Definitions(ctx)
 }

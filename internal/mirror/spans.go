@@ -158,7 +158,11 @@ func (c *census) outside(t time.Time) time.Time {
 // explainedAround finds an explained window that a cut at a time would part.
 func (c *census) explainedAround(t time.Time) (feed.Window, bool) {
 	for _, b := range c.books {
-		after, _ := slices.BinarySearchFunc(b.explained, t, func(d Difference, t time.Time) int { return d.Window.From.Compare(t) })
+		after, _ := slices.BinarySearchFunc(
+			b.explained,
+			t,
+			func(d Difference, t time.Time) int { return d.Window.From.Compare(t) },
+		)
 		if after > 0 && b.explained[after-1].Window.Contains(t) {
 			return b.explained[after-1].Window, true
 		}

@@ -57,7 +57,10 @@ func (m *Mirror) swap(ctx context.Context, rec *record, t projection.Target) err
 	m.Registry.Forget()
 	rec.changed(report.Change{Action: report.Swap, Subject: subject})
 	rec.edit(func(run *report.Run) {
-		run.Problems = slices.DeleteFunc(run.Problems, func(p report.Problem) bool { return p.Is(report.Damaged, subject) })
+		run.Problems = slices.DeleteFunc(
+			run.Problems,
+			func(p report.Problem) bool { return p.Is(report.Damaged, subject) },
+		)
 	})
 	return nil
 }

@@ -35,7 +35,14 @@ func (m *Mirror) Sweep(ctx context.Context, req SweepRequest) report.Run {
 		return rec.finish(err)
 	}
 	err = m.eachType(ctx, rec, snapshot, func(ctx context.Context, f feed.Feed, targets []projection.Target) error {
-		s := sweep{mirror: m, record: rec, request: req, feed: f, definitions: snapshot.definitions, progress: map[int]Progress{}}
+		s := sweep{
+			mirror:      m,
+			record:      rec,
+			request:     req,
+			feed:        f,
+			definitions: snapshot.definitions,
+			progress:    map[int]Progress{},
+		}
 		return s.run(ctx, targets)
 	})
 	return m.finish(ctx, rec, errors.Join(err, m.Registry.Catalog.Tidy(ctx)))

@@ -91,7 +91,10 @@ func TestALoadThatRunsOutOfTimeResumes(t *testing.T) {
 	b.Fill(100)
 	var slices, read int
 	for unfinished := true; unfinished; slices++ {
-		run := b.Mirror.Sweep(t.Context(), mirror.SweepRequest{Declared: mirror.Declared{Views: b.Views}, Slice: time.Nanosecond})
+		run := b.Mirror.Sweep(
+			t.Context(),
+			mirror.SweepRequest{Declared: mirror.Declared{Views: b.Views}, Slice: time.Nanosecond},
+		)
 		b.Equal([]any{run.Error, stored(b).Loaded}, []any{"", !run.Unfinished})
 		unfinished = run.Unfinished
 		read += run.Tallies[0].Read
@@ -108,7 +111,10 @@ func TestASweepOfOneTypeLeavesTheOthers(t *testing.T) {
 	b.Fill(5)
 	b.FHIR.Put(`{"resourceType":"Task","id":"t","status":"ready"}`)
 	run := b.Mirror.Sweep(t.Context(), mirror.SweepRequest{Declared: mirror.Declared{Views: b.Views}, Type: "Task"})
-	b.Equal([]any{len(run.Tallies), len(run.Problems), b.SQL(`SELECT (SELECT count(*) FROM bp), count(*) FROM tasks`)}, []any{1, 0, "0|1"})
+	b.Equal(
+		[]any{len(run.Tallies), len(run.Problems), b.SQL(`SELECT (SELECT count(*) FROM bp), count(*) FROM tasks`)},
+		[]any{1, 0, "0|1"},
+	)
 }
 
 type panicking struct{ feed.HAPI }

@@ -42,7 +42,14 @@ func (m *Mirror) Verify(ctx context.Context, req VerifyRequest) report.Run {
 		if len(loaded) == 0 {
 			return nil
 		}
-		v := verification{mirror: m, record: rec, request: req, feed: f, seed: maphash.MakeSeed(), listed: make([]atomic.Uint64, buckets)}
+		v := verification{
+			mirror:  m,
+			record:  rec,
+			request: req,
+			feed:    f,
+			seed:    maphash.MakeSeed(),
+			listed:  make([]atomic.Uint64, buckets),
+		}
 		if err := v.run(ctx, loaded); err != nil || !req.Yes || req.DryRun {
 			return err
 		}
@@ -57,7 +64,14 @@ func (m *Mirror) Verify(ctx context.Context, req VerifyRequest) report.Run {
 	run := m.finish(ctx, rec, err)
 	for _, tally := range run.Tallies {
 		if tally.Repaired > 0 {
-			run.Changes = append(run.Changes, report.Change{Action: report.Repair, Subject: report.OfView(tally.View), Notes: []string{report.Count(tally.Repaired, "difference")}})
+			run.Changes = append(
+				run.Changes,
+				report.Change{
+					Action:  report.Repair,
+					Subject: report.OfView(tally.View),
+					Notes:   []string{report.Count(tally.Repaired, "difference")},
+				},
+			)
 		}
 	}
 	return run
@@ -90,16 +104,20 @@ func (v *verification) run(ctx context.Context, targets []projection.Target) err
 	}
 	everything := feed.Window{From: feed.Beginning(), To: now}
 	v.record.expect(ctx, v.feed.Source, everything)
-	err = v.feed.Current(ctx, everything, feed.Sink{Unreadable: v.unreadable.add, Page: func(ctx context.Context, entries []fhir.Entry) error {
-		erased, err := v.compare(ctx, targets, entries)
-		for _, entry := range entries {
-			if bucket, sum := v.hash(entry.ID); !slices.Contains(erased, entry.ID) {
-				v.listed[bucket].Add(sum)
+	err = v.feed.Current(
+		ctx,
+		everything,
+		feed.Sink{Unreadable: v.unreadable.add, Page: func(ctx context.Context, entries []fhir.Entry) error {
+			erased, err := v.compare(ctx, targets, entries)
+			for _, entry := range entries {
+				if bucket, sum := v.hash(entry.ID); !slices.Contains(erased, entry.ID) {
+					v.listed[bucket].Add(sum)
+				}
 			}
-		}
-		v.record.read(targets, len(entries))
-		return err
-	}})
+			v.record.read(targets, len(entries))
+			return err
+		}},
+	)
 	if err != nil {
 		return err
 	}
@@ -113,7 +131,11 @@ func (v *verification) run(ctx context.Context, targets []projection.Target) err
 }
 
 // compare repairs the entries that differ from what is stored, and returns those that are erased.
-func (v *verification) compare(ctx context.Context, targets []projection.Target, entries []fhir.Entry) (erased []string, err error) {
+func (v *verification) compare(
+	ctx context.Context,
+	targets []projection.Target,
+	entries []fhir.Entry,
+) (erased []string, err error) {
 	if len(entries) == 0 {
 		return nil, nil
 	}
@@ -156,7 +178,10 @@ func (v *verification) reopen(ctx context.Context, t projection.Target) error {
 		return nil
 	}
 	differences, err := v.mirror.Store.Differences(ctx, t.ID)
-	troubled := where(differences, func(d Difference) bool { return d.Held > 0 || d.hasUnreadable() && v.unreadable.count() == 0 })
+	troubled := where(
+		differences,
+		func(d Difference) bool { return d.Held > 0 || d.hasUnreadable() && v.unreadable.count() == 0 },
+	)
 	if err != nil || len(troubled) == 0 {
 		return err
 	}
@@ -216,7 +241,12 @@ func (v *verification) removeUnlisted(ctx context.Context, t projection.Target) 
 }
 
 // reread reads the stored resources in the chosen buckets from the server, and hands on those that are gone.
-func (v *verification) reread(ctx context.Context, t projection.Target, chosen []bool, onGone func(ids []string) error) error {
+func (v *verification) reread(
+	ctx context.Context,
+	t projection.Target,
+	chosen []bool,
+	onGone func(ids []string) error,
+) error {
 	if !slices.Contains(chosen, true) {
 		return nil
 	}

@@ -21,7 +21,12 @@ type Catalog struct{ *DB }
 
 // Bind implements mirror.Catalog.
 func (c Catalog) Bind(ctx context.Context, url string) (string, error) {
-	if err := c.exec(ctx, "bind", `INSERT INTO operator.server (url) VALUES ($1) ON CONFLICT DO NOTHING`, url); err != nil {
+	if err := c.exec(
+		ctx,
+		"bind",
+		`INSERT INTO operator.server (url) VALUES ($1) ON CONFLICT DO NOTHING`,
+		url,
+	); err != nil {
 		return "", err
 	}
 	bound, err := query(ctx, c.DB, "bind", pgx.RowTo[string], `SELECT url FROM operator.server`)
@@ -103,7 +108,13 @@ func (c Catalog) Create(ctx context.Context, v *view.View, origin mirror.Origin,
 			return err
 		}
 		// The policies and the revoked grants of a renamed table have gone with it. Its successor must not be more open.
-		renamed, err := collect(ctx, tx, pgx.RowTo[int], `SELECT id FROM operator.views WHERE name = $1 AND `+renamedAway, v.Name)
+		renamed, err := collect(
+			ctx,
+			tx,
+			pgx.RowTo[int],
+			`SELECT id FROM operator.views WHERE name = $1 AND `+renamedAway,
+			v.Name,
+		)
 		if err != nil || len(renamed) == 0 {
 			return err
 		}
@@ -115,7 +126,12 @@ func (c Catalog) Create(ctx context.Context, v *view.View, origin mirror.Origin,
 const renamedAway = `state = 'retired' AND ` + tableExists + ` AND rows_table IS DISTINCT FROM to_regclass('operator.rows_' || id)`
 
 func create(ctx context.Context, tx pgx.Tx, o objects, v *view.View, origin mirror.Origin) error {
-	if err := tx.QueryRow(ctx, `SELECT nextval(pg_get_serial_sequence('operator.views', 'id'))`).Scan(&o.id); err != nil {
+	if err := tx.QueryRow(
+		ctx,
+		`SELECT nextval(pg_get_serial_sequence('operator.views', 'id'))`,
+	).Scan(
+		&o.id,
+	); err != nil {
 		return err
 	}
 	if o.state == mirror.Building {
@@ -130,10 +146,23 @@ func create(ctx context.Context, tx pgx.Tx, o objects, v *view.View, origin mirr
 	if err := o.install(ctx, tx); err != nil {
 		return err
 	}
-	_, err := tx.Exec(ctx, `
+	_, err := tx.Exec(
+		ctx,
+		`
 		INSERT INTO operator.views (id, name, resource_type, hash, definition, state, table_schema, table_name, rows_table, objects_version, origin)
 		OVERRIDING SYSTEM VALUE VALUES ($1, $2, $3, $4, $5, $6, $7, $8, to_regclass($9), $10, $11)`,
-		o.id, v.Name, v.Resource, v.Hash(), string(v.Definition), o.state, o.schema, o.table, o.Table(), objectsVersion, origin.String())
+		o.id,
+		v.Name,
+		v.Resource,
+		v.Hash(),
+		string(v.Definition),
+		o.state,
+		o.schema,
+		o.table,
+		o.Table(),
+		objectsVersion,
+		origin.String(),
+	)
 	return err
 }
 
@@ -141,7 +170,10 @@ func refuseTaken(ctx context.Context, tx pgx.Tx, names ...string) error {
 	taken, err := collect(ctx, tx, pgx.RowTo[string],
 		`SELECT name FROM unnest($1::text[]) name WHERE to_regclass(name) IS NOT NULL`, names)
 	if len(taken) > 0 {
-		return fmt.Errorf("%s exists, and the operator did not make it: rename it or the view, or set database.schema", taken[0])
+		return fmt.Errorf(
+			"%s exists, and the operator did not make it: rename it or the view, or set database.schema",
+			taken[0],
+		)
 	}
 	return err
 }
@@ -161,7 +193,9 @@ func (c Catalog) Refit(ctx context.Context, target projection.Target) error {
 		return err
 	})
 	if sqlState(err) == insufficientRights {
-		return errors.New("the tables of the view " + name + " belong to another role: operator doctor gives the statement to run")
+		return errors.New(
+			"the tables of the view " + name + " belong to another role: operator doctor gives the statement to run",
+		)
 	}
 	if err != nil {
 		return err

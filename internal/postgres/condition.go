@@ -22,11 +22,23 @@ func faults() []fault {
 		{mirror.Lost, "its table was renamed or moved", `NOT ` + tableInPlace},
 		{mirror.Broken, "its table of versions was dropped", `NOT ` + versionsExist},
 		{mirror.Incomplete, "its _projection view was dropped", `state = 'live' AND NOT ` + projectionInPlace},
-		{mirror.Incomplete, "its index was dropped", `to_regclass(format('%I.operator_rows_%s', table_schema, id)) IS NULL`},
-		{mirror.Incomplete, "a function of it was dropped", `to_regproc('operator.write_' || id) IS NULL OR to_regproc('operator.compare_' || id) IS NULL`},
+		{
+			mirror.Incomplete,
+			"its index was dropped",
+			`to_regclass(format('%I.operator_rows_%s', table_schema, id)) IS NULL`,
+		},
+		{
+			mirror.Incomplete,
+			"a function of it was dropped",
+			`to_regproc('operator.write_' || id) IS NULL OR to_regproc('operator.compare_' || id) IS NULL`,
+		},
 		{mirror.Outdated, "an earlier release made it", `objects_version < ` + strconv.Itoa(objectsVersion)},
 		{mirror.Outdated, "another role made it", otherOwner},
-		{mirror.Incomplete, "its index of times was dropped", `to_regclass(format('operator.versions_%s_times', id)) IS NULL`},
+		{
+			mirror.Incomplete,
+			"its index of times was dropped",
+			`to_regclass(format('operator.versions_%s_times', id)) IS NULL`,
+		},
 	}
 }
 
@@ -43,26 +55,32 @@ func (c Catalog) Definitions(ctx context.Context) ([]mirror.Definition, error) {
 	for i, f := range known {
 		worst += ` WHEN ` + f.test + ` THEN ` + strconv.Itoa(i)
 	}
-	definitions, err := query(ctx, c.DB, "read the views", func(row pgx.CollectableRow) (d mirror.Definition, err error) {
-		var seconds float64
-		var text []byte
-		var found *int
-		var origin string
-		err = row.Scan(&d.ID, &d.Name, &d.Hash, &d.State, &origin, &d.Loaded, &text, &seconds, &found)
-		if err != nil || d.State == mirror.Retired {
-			return d, err
-		}
-		d.Origin, d.Unclaimed = mirror.ParseOrigin(origin), report.Seconds(seconds)
-		if found != nil {
-			d.Condition, d.Damage = known[*found].condition, known[*found].detail
-		}
-		d.View, err = view.Compile("the stored definition of "+d.Name, text)
-		if err != nil && d.Condition < mirror.Broken {
-			d.Condition, d.Damage = mirror.Broken, err.Error()
-		}
-		return d, nil
-	}, `SELECT id, name, hash, state, origin, loaded, definition, extract(epoch FROM now() - claimed_at)::float8, `+worst+` END
-		FROM operator.views ORDER BY id`)
+	definitions, err := query(
+		ctx,
+		c.DB,
+		"read the views",
+		func(row pgx.CollectableRow) (d mirror.Definition, err error) {
+			var seconds float64
+			var text []byte
+			var found *int
+			var origin string
+			err = row.Scan(&d.ID, &d.Name, &d.Hash, &d.State, &origin, &d.Loaded, &text, &seconds, &found)
+			if err != nil || d.State == mirror.Retired {
+				return d, err
+			}
+			d.Origin, d.Unclaimed = mirror.ParseOrigin(origin), report.Seconds(seconds)
+			if found != nil {
+				d.Condition, d.Damage = known[*found].condition, known[*found].detail
+			}
+			d.View, err = view.Compile("the stored definition of "+d.Name, text)
+			if err != nil && d.Condition < mirror.Broken {
+				d.Condition, d.Damage = mirror.Broken, err.Error()
+			}
+			return d, nil
+		},
+		`SELECT id, name, hash, state, origin, loaded, definition, extract(epoch FROM now() - claimed_at)::float8, `+worst+` END
+		FROM operator.views ORDER BY id`,
+	)
 	if err != nil {
 		return nil, err
 	}

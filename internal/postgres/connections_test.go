@@ -29,7 +29,9 @@ func TestASweepMakesDoWithFewConnections(t *testing.T) {
 			b.Declare(b.ChangedBP())
 			b.Sweep()
 			b.EqualsServer()
-			if open, _ := strconv.Atoi(b.SQL(`SELECT count(*) FROM pg_stat_activity WHERE usename = '` + service + `'`)); open > c.most {
+			if open, _ := strconv.Atoi(
+				b.SQL(`SELECT count(*) FROM pg_stat_activity WHERE usename = '` + service + `'`),
+			); open > c.most {
 				t.Errorf("%d connections are open", open)
 			}
 		})
@@ -50,7 +52,10 @@ func TestWhatAnotherRoleMakesBelongsToTheService(t *testing.T) {
 	service.Sweep()
 	service.EqualsServer()
 	erase(service, "Patient/p2")
-	admin.Equal(admin.SQL(`SELECT count(DISTINCT tableowner) FROM pg_tables WHERE schemaname IN ('public', 'operator')`), "1")
+	admin.Equal(
+		admin.SQL(`SELECT count(DISTINCT tableowner) FROM pg_tables WHERE schemaname IN ('public', 'operator')`),
+		"1",
+	)
 }
 
 func TestAnAdministratorsFirstSweepIsForTheDatabasesOwner(t *testing.T) {

@@ -65,6 +65,12 @@ func (c Control) AppendAudit(ctx context.Context, records []report.Audit) error 
 
 // RecentChanges returns the latest audit records, newest first, without the renewals that would crowd out the rest.
 func (c Control) RecentChanges(ctx context.Context, limit int) ([]report.Audit, error) {
-	return query(ctx, c.DB, "read the audit trail", pgx.RowToStructByPos[report.Audit],
-		`SELECT at, actor, reason, change, error FROM operator.audit WHERE change->>'action' <> 'renew' ORDER BY id DESC LIMIT $1`, limit)
+	return query(
+		ctx,
+		c.DB,
+		"read the audit trail",
+		pgx.RowToStructByPos[report.Audit],
+		`SELECT at, actor, reason, change, error FROM operator.audit WHERE change->>'action' <> 'renew' ORDER BY id DESC LIMIT $1`,
+		limit,
+	)
 }

@@ -109,7 +109,14 @@ func collect[T any](ctx context.Context, q querier, scan pgx.RowToFunc[T], sql s
 	return pgx.CollectRows(rows, scan)
 }
 
-func query[T any](ctx context.Context, db *DB, step string, scan pgx.RowToFunc[T], sql string, args ...any) ([]T, error) {
+func query[T any](
+	ctx context.Context,
+	db *DB,
+	step string,
+	scan pgx.RowToFunc[T],
+	sql string,
+	args ...any,
+) ([]T, error) {
 	var items []T
 	err := db.use(ctx, step, func(conn *pgxpool.Conn) (err error) {
 		items, err = collect(ctx, conn, scan, sql, args...)

@@ -21,7 +21,11 @@ func (d Deployments) Deployments(ctx context.Context) ([]manifests.Deployment, e
 
 // Record notes what is in force, unless that would put the embedded defaults in the place of what somebody chose. It
 // drops the records that this one replaces, and brings the pauses, sightings and gaps of its Subscriptions up to date.
-func (d Deployments) Record(ctx context.Context, deployment manifests.Deployment, declared []subscriptions.Declared) error {
+func (d Deployments) Record(
+	ctx context.Context,
+	deployment manifests.Deployment,
+	declared []subscriptions.Declared,
+) error {
 	var names tagNames
 	for _, subscription := range declared {
 		names.add(subscription.Name, subscription.Tag)

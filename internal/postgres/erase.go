@@ -23,7 +23,12 @@ const (
 
 // Erase removes resources, and whatever refers to the Patients among them, from every definition of every view, and
 // keeps them out. Unless confirmed, it only counts. No write is in flight while it removes.
-func (p Projection) Erase(ctx context.Context, subjects []projection.Ref, actor string, confirmed bool) (projection.Receipt, error) {
+func (p Projection) Erase(
+	ctx context.Context,
+	subjects []projection.Ref,
+	actor string,
+	confirmed bool,
+) (projection.Receipt, error) {
 	receipt := projection.Receipt{Actor: actor, Time: time.Now()}
 	e := erasure{named: map[string][]string{}}
 	for _, subject := range subjects {
@@ -109,7 +114,11 @@ func holdings(ctx context.Context, tx pgx.Tx) ([]holding, error) {
 		WHERE c.oid IS NOT NULL OR `+versionsExist+` ORDER BY id`)
 	for _, h := range found {
 		if !h.HasVersions {
-			return nil, fmt.Errorf("%s cannot be cleared, because %s is gone: run operator sweep, or drop it", h.label(), h.versions())
+			return nil, fmt.Errorf(
+				"%s cannot be cleared, because %s is gone: run operator sweep, or drop it",
+				h.label(),
+				h.versions(),
+			)
 		}
 		if !h.SeesEveryRow {
 			return nil, fmt.Errorf("%s cannot be cleared: %w", h.label(), errHidden)
@@ -153,7 +162,11 @@ func (e *erasure) findReferring(ctx context.Context, tx pgx.Tx, all []holding) e
 			e.referring[h.Resource] = map[string]time.Time{}
 		}
 		latest := e.referring[h.Resource]
-		rows, _ := tx.Query(ctx, `SELECT resource_id, last_updated FROM `+h.versions()+` WHERE patients && $1`, e.named["Patient"])
+		rows, _ := tx.Query(
+			ctx,
+			`SELECT resource_id, last_updated FROM `+h.versions()+` WHERE patients && $1`,
+			e.named["Patient"],
+		)
 		var id string
 		var updated time.Time
 		_, err := pgx.ForEachRow(rows, []any{&id, &updated}, func() error {
@@ -185,7 +198,12 @@ func (e *erasure) affected(ctx context.Context, tx pgx.Tx, h holding) ([]string,
 }
 
 // eachHolding visits what must go from each holding, and returns how much that is.
-func (e *erasure) eachHolding(ctx context.Context, tx pgx.Tx, all []holding, visit func(h holding, ids []string) (rows int, err error)) ([]projection.Cleared, error) {
+func (e *erasure) eachHolding(
+	ctx context.Context,
+	tx pgx.Tx,
+	all []holding,
+	visit func(h holding, ids []string) (rows int, err error),
+) ([]projection.Cleared, error) {
 	if err := e.findReferring(ctx, tx, all); err != nil {
 		return nil, err
 	}
@@ -196,8 +214,14 @@ func (e *erasure) eachHolding(ctx context.Context, tx pgx.Tx, all []holding, vis
 			return nil, err
 		}
 		cleared := projection.Cleared{Table: h.label(), Resources: len(ids)}
-		err = tx.QueryRow(ctx, `SELECT count(*) FROM `+h.versions()+` WHERE resource_id = ANY ($1) AND patients && $2 AND NOT patients <@ $2`,
-			ids, e.named["Patient"]).Scan(&cleared.Shared)
+		err = tx.QueryRow(
+			ctx,
+			`SELECT count(*) FROM `+h.versions()+` WHERE resource_id = ANY ($1) AND patients && $2 AND NOT patients <@ $2`,
+			ids,
+			e.named["Patient"],
+		).Scan(
+			&cleared.Shared,
+		)
 		if err != nil {
 			return nil, err
 		}
@@ -238,7 +262,12 @@ func (e *erasure) carryOut(ctx context.Context, tx pgx.Tx, receipt *projection.R
 	if err != nil {
 		return err
 	}
-	receipt.Tables, err = e.eachHolding(ctx, tx, all, func(h holding, ids []string) (int, error) { return e.clear(ctx, tx, h, ids) })
+	receipt.Tables, err = e.eachHolding(
+		ctx,
+		tx,
+		all,
+		func(h holding, ids []string) (int, error) { return e.clear(ctx, tx, h, ids) },
+	)
 	if err != nil {
 		return err
 	}
@@ -249,13 +278,25 @@ func (e *erasure) carryOut(ctx context.Context, tx pgx.Tx, receipt *projection.R
 	if err := e.keepOut(ctx, tx); err != nil {
 		return err
 	}
-	return tx.QueryRow(ctx, `INSERT INTO operator.erasures (actor, subjects, tables) VALUES ($1, $2, $3) RETURNING id, erased_at`,
-		receipt.Actor, len(receipt.Subjects), receipt.Tables).Scan(&receipt.ID, &receipt.Time)
+	return tx.QueryRow(
+		ctx,
+		`INSERT INTO operator.erasures (actor, subjects, tables) VALUES ($1, $2, $3) RETURNING id, erased_at`,
+		receipt.Actor,
+		len(receipt.Subjects),
+		receipt.Tables,
+	).Scan(
+		&receipt.ID,
+		&receipt.Time,
+	)
 }
 
 // clear keeps the version of a resource that only refers to a Patient, so that no earlier one can take its place.
 func (e *erasure) clear(ctx context.Context, tx pgx.Tx, h holding, ids []string) (rows int, err error) {
-	if _, err := tx.Exec(ctx, `DELETE FROM `+h.versions()+` WHERE resource_id = ANY ($1)`, e.named[h.Resource]); err != nil {
+	if _, err := tx.Exec(
+		ctx,
+		`DELETE FROM `+h.versions()+` WHERE resource_id = ANY ($1)`,
+		e.named[h.Resource],
+	); err != nil {
 		return 0, err
 	}
 	_, err = tx.Exec(ctx, `UPDATE `+h.versions()+`

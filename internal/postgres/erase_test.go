@@ -55,7 +55,9 @@ func TestAPatientWhoLinksToAnErasedOneIsKeptWithAllTheirData(t *testing.T) {
 	b := pgbed.New(t)
 	b.Declare(b.BP(), `{name: patients, resource: Patient, select: [{column: [{name: active, path: active}]}]}`)
 	b.FHIR.Put(`{"resourceType":"Patient","id":"dup"}`)
-	b.FHIR.Put(`{"resourceType":"Patient","id":"real","link":[{"type":"replaces","other":{"reference":"Patient/dup"}}]}`)
+	b.FHIR.Put(
+		`{"resourceType":"Patient","id":"real","link":[{"type":"replaces","other":{"reference":"Patient/dup"}}]}`,
+	)
 	amend(b, "a", "real")
 	b.Sweep()
 	erase(b, "Patient/dup")
@@ -76,7 +78,10 @@ func TestAnAbsoluteReferenceIsLocalOnlyUnderThisServersBase(t *testing.T) {
 	b.Equal(b.SQL(`SELECT resource_id FROM bp WHERE patient_id = '123' ORDER BY 1`), "configured own relative")
 	erase(b, "Patient/123")
 	b.Sweep()
-	b.Equal([]any{b.Verify(mirror.VerifyRequest{}).Tallies[0].Repaired, b.SQL(`SELECT resource_id FROM bp ORDER BY 1`)}, []any{0, "below other"})
+	b.Equal(
+		[]any{b.Verify(mirror.VerifyRequest{}).Tallies[0].Repaired, b.SQL(`SELECT resource_id FROM bp ORDER BY 1`)},
+		[]any{0, "below other"},
+	)
 }
 
 func TestRowSecurityCannotMakeAReceiptFalse(t *testing.T) {
@@ -85,7 +90,9 @@ func TestRowSecurityCannotMakeAReceiptFalse(t *testing.T) {
 	b := admin.Replica(url)
 	b.Fill(20)
 	b.Sweep()
-	b.SQL(`ALTER TABLE bp ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY; CREATE POLICY inserts ON bp FOR INSERT WITH CHECK (true)`)
+	b.SQL(
+		`ALTER TABLE bp ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY; CREATE POLICY inserts ON bp FOR INSERT WITH CHECK (true)`,
+	)
 	receipt, err := b.Erase("Patient/p1")
 	b.Contains(err.Error(), "public.bp cannot be cleared", "row security")
 	b.Equal([]any{receipt.Confirmed, b.SQL(`SELECT count(*) FROM operator.erasures`)}, []any{false, "0"})
@@ -95,7 +102,10 @@ func TestRowSecurityCannotMakeAReceiptFalse(t *testing.T) {
 
 	b.SQL(`CREATE POLICY everything ON bp TO ` + service + ` USING (true)`)
 	b.Sweep()
-	b.Equal([]any{erase(b, "Patient/p1").Confirmed, b.SQL(`SELECT count(*), max(systolic) FROM bp`)}, []any{true, "18|130"})
+	b.Equal(
+		[]any{erase(b, "Patient/p1").Confirmed, b.SQL(`SELECT count(*), max(systolic) FROM bp`)},
+		[]any{true, "18|130"},
+	)
 }
 
 func TestATriggerThatKeepsRowsFailsTheReceipt(t *testing.T) {
@@ -114,7 +124,10 @@ func TestWhatIsSharedWithAnotherPatientIsCountedAndComesBackWithoutTheReference(
 	b.FHIR.Put(rig.Edit(rig.BP("a", "child", "final", 120, 80), "performer.0.reference", "Patient/mother"))
 	amend(b, "b", "mother")
 	b.Sweep()
-	b.Equal(erase(b, "Patient/mother").Tables, []projection.Cleared{{Table: "public.bp", Resources: 2, Rows: 2, Shared: 1}})
+	b.Equal(
+		erase(b, "Patient/mother").Tables,
+		[]projection.Cleared{{Table: "public.bp", Resources: 2, Rows: 2, Shared: 1}},
+	)
 	amend(b, "a", "child")
 	b.Sweep()
 	b.Equal(b.SQL(`SELECT resource_id FROM bp`), "a")
@@ -124,7 +137,13 @@ func TestAnErasureReachesARenamedTableUntilItIsDropped(t *testing.T) {
 	b := loaded(t, 20)
 	b.SQL(`ALTER TABLE bp RENAME TO kept`)
 	b.Sweep()
-	b.Equal(erase(b, "Patient/p1").Tables, []projection.Cleared{{Table: "public.kept", Resources: 2, Rows: 2}, {Table: "public.bp", Resources: 2, Rows: 2}})
+	b.Equal(
+		erase(b, "Patient/p1").Tables,
+		[]projection.Cleared{
+			{Table: "public.kept", Resources: 2, Rows: 2},
+			{Table: "public.bp", Resources: 2, Rows: 2},
+		},
+	)
 	b.SQL(`DROP TABLE kept`)
 	b.Sweep()
 	b.Equal(b.SQL(`SELECT to_regclass('operator.versions_1') IS NULL`), "t")

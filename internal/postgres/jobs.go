@@ -14,7 +14,12 @@ import (
 type Jobs struct{ *DB }
 
 // Lease implements sweeper.Store.
-func (j Jobs) Lease(ctx context.Context, holder sweeper.Holder, keys []string, ttl time.Duration) (map[string]int64, error) {
+func (j Jobs) Lease(
+	ctx context.Context,
+	holder sweeper.Holder,
+	keys []string,
+	ttl time.Duration,
+) (map[string]int64, error) {
 	held := map[string]int64{}
 	_, err := query(ctx, j.DB, "take leases", func(row pgx.CollectableRow) (key string, err error) {
 		var asked int64
@@ -37,7 +42,12 @@ func (j Jobs) Ask(ctx context.Context, keys []string) error {
 
 // Release implements sweeper.Store.
 func (j Jobs) Release(ctx context.Context, holder string) error {
-	return j.exec(ctx, "release leases", `DELETE FROM operator.leases WHERE job IN (SELECT job FROM operator.leases WHERE holder = $1 ORDER BY job FOR UPDATE)`, holder)
+	return j.exec(
+		ctx,
+		"release leases",
+		`DELETE FROM operator.leases WHERE job IN (SELECT job FROM operator.leases WHERE holder = $1 ORDER BY job FOR UPDATE)`,
+		holder,
+	)
 }
 
 // RecordRun implements sweeper.Store. It also prunes the job's records that are older than a week.

@@ -42,7 +42,11 @@ func migrate(ctx context.Context, tx pgx.Tx, files []fs.DirEntry) error {
 		return err
 	}
 	if applied > len(files) {
-		return fmt.Errorf("its schema is version %d, and this release knows only %d: run a newer release", applied, len(files))
+		return fmt.Errorf(
+			"its schema is version %d, and this release knows only %d: run a newer release",
+			applied,
+			len(files),
+		)
 	}
 	if err := becomeOwner(ctx, tx); err != nil {
 		return err
@@ -52,11 +56,17 @@ func migrate(ctx context.Context, tx pgx.Tx, files []fs.DirEntry) error {
 		return err
 	}
 	// CREATE SCHEMA IF NOT EXISTS would need a privilege that a role with a ready-made schema can do without.
-	_, err = tx.Exec(ctx, `DO $$ BEGIN IF to_regnamespace('operator') IS NULL THEN CREATE SCHEMA operator; END IF; END $$;
-		CREATE TABLE IF NOT EXISTS operator.migrations (version integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())`)
+	_, err = tx.Exec(
+		ctx,
+		`DO $$ BEGIN IF to_regnamespace('operator') IS NULL THEN CREATE SCHEMA operator; END IF; END $$;
+		CREATE TABLE IF NOT EXISTS operator.migrations (version integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())`,
+	)
 	for ; err == nil && applied < len(files); applied++ {
 		script, _ := migrations.ReadFile("migrations/" + files[applied].Name())
-		_, err = tx.Exec(ctx, fmt.Sprintf("%s; INSERT INTO operator.migrations (version) VALUES (%d)", script, applied+1))
+		_, err = tx.Exec(
+			ctx,
+			fmt.Sprintf("%s; INSERT INTO operator.migrations (version) VALUES (%d)", script, applied+1),
+		)
 	}
 	return err
 }

@@ -25,7 +25,13 @@ type Mirror struct {
 
 // Dialect implements mirror.Store.
 func (m Mirror) Dialect(ctx context.Context, detect func() (string, error)) (string, error) {
-	stored, err := query(ctx, m.DB, "read the dialect", pgx.RowTo[string], `SELECT dialect FROM operator.server WHERE dialect IS NOT NULL`)
+	stored, err := query(
+		ctx,
+		m.DB,
+		"read the dialect",
+		pgx.RowTo[string],
+		`SELECT dialect FROM operator.server WHERE dialect IS NOT NULL`,
+	)
 	if err != nil {
 		return "", err
 	}
@@ -36,7 +42,13 @@ func (m Mirror) Dialect(ctx context.Context, detect func() (string, error)) (str
 	if err != nil {
 		return "", err
 	}
-	return dialect, m.exec(ctx, "store the dialect", `UPDATE operator.server SET dialect = $1 WHERE url = $2`, dialect, m.Server)
+	return dialect, m.exec(
+		ctx,
+		"store the dialect",
+		`UPDATE operator.server SET dialect = $1 WHERE url = $2`,
+		dialect,
+		m.Server,
+	)
 }
 
 // record sends statements about what was read from the server, unless the database is no longer bound to that one.
@@ -61,7 +73,14 @@ func (m Mirror) Begin(ctx context.Context, id int, clock mirror.Clock) (p mirror
 			WHERE id = $1 RETURNING checkpoint, loaded_until, loaded, history_from, counted_at, next_part`,
 			id, clock.Now, clock.Lead, mirror.ClockJitter, mirror.ClockLookback,
 		).QueryRow(func(row pgx.Row) error {
-			return row.Scan(&p.Checkpoint, &p.LoadedUntil, &p.Loaded, moment{&p.HistoryFrom}, moment{&p.Counted}, moment{&p.NextPart})
+			return row.Scan(
+				&p.Checkpoint,
+				&p.LoadedUntil,
+				&p.Loaded,
+				moment{&p.HistoryFrom},
+				moment{&p.Counted},
+				moment{&p.NextPart},
+			)
 		})
 	})
 	return p, err
@@ -70,7 +89,9 @@ func (m Mirror) Begin(ctx context.Context, id int, clock mirror.Clock) (p mirror
 // update sets columns of some definitions. The first argument is $2.
 func (m Mirror) update(ctx context.Context, ids []int, assignments string, args ...any) error {
 	return m.record(ctx, nil, "store the progress", func(batch *pgx.Batch) {
-		batch.Queue(`UPDATE operator.views SET claimed_at = now(), `+assignments+` WHERE `+inOrder, append([]any{ids}, args...)...)
+		batch.Queue(
+			`UPDATE operator.views SET claimed_at = now(), `+assignments+` WHERE `+inOrder,
+			append([]any{ids}, args...)...)
 	})
 }
 
@@ -122,7 +143,10 @@ func (m Mirror) Views(ctx context.Context) ([]report.View, error) {
 		return nil, err
 	}
 	for i := range views {
-		damaged := slices.IndexFunc(definitions, func(d mirror.Definition) bool { return d.ID == ids[i] && d.IsDamaged() })
+		damaged := slices.IndexFunc(
+			definitions,
+			func(d mirror.Definition) bool { return d.ID == ids[i] && d.IsDamaged() },
+		)
 		if damaged >= 0 {
 			views[i].Damage = definitions[damaged].Damage
 			continue
@@ -182,8 +206,11 @@ func (m Mirror) Strays(ctx context.Context, id int, remove bool) (count int, err
 	if len(found) == 0 {
 		return 0, projection.TargetError{IDs: []int{id}, Cause: projection.ErrRetired}
 	}
-	strays := fmt.Sprintf(`FROM %s r WHERE NOT EXISTS (SELECT FROM %s v WHERE v.resource_id = r.resource_id AND NOT v.deleted AND NOT v.hidden)`,
-		found[0].Table(), found[0].Versions())
+	strays := fmt.Sprintf(
+		`FROM %s r WHERE NOT EXISTS (SELECT FROM %s v WHERE v.resource_id = r.resource_id AND NOT v.deleted AND NOT v.hidden)`,
+		found[0].Table(),
+		found[0].Versions(),
+	)
 	err = m.useViews(ctx, []int{id}, "find stray rows", func(conn *pgxpool.Conn) error {
 		return transact(ctx, conn, func(tx pgx.Tx) error {
 			if err := waitForLocks(ctx, tx, briefWait); err != nil {

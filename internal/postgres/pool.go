@@ -42,8 +42,10 @@ func parseURL(url *input.Secret, defaultSize int) (*pgxpool.Config, error) {
 	}
 	config, err := pgxpool.ParseConfig(value)
 	if err != nil { // Its own text quotes the URL.
-		return nil, errors.New("database.url is not a valid PostgreSQL URL, such as postgres://user:password@host/database, " +
-			"or names a file that cannot be read")
+		return nil, errors.New(
+			"database.url is not a valid PostgreSQL URL, such as postgres://user:password@host/database, " +
+				"or names a file that cannot be read",
+		)
 	}
 	// The pool's parser takes its own parameters out, and this one leaves them in.
 	if whole, err := pgconn.ParseConfig(value); err != nil || whole.RuntimeParams["pool_max_conns"] == "" {
@@ -92,7 +94,12 @@ func newPool(url *input.Secret, writers int) (*pool, error) {
 		return nil, err
 	}
 	forViews := size - min(spareConnections, size/2)
-	return &pool{conns: conns, size: size, users: semaphore.NewWeighted(size), viewUsers: semaphore.NewWeighted(forViews)}, nil
+	return &pool{
+		conns:     conns,
+		size:      size,
+		users:     semaphore.NewWeighted(size),
+		viewUsers: semaphore.NewWeighted(forViews),
+	}, nil
 }
 
 func (p *pool) use(ctx context.Context, work func(*pgxpool.Conn) error) error {

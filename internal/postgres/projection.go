@@ -22,14 +22,28 @@ type Projection struct {
 }
 
 // States implements projection.Store.
-func (p Projection) States(ctx context.Context, target projection.Target, ids []string) (map[string]projection.State, error) {
+func (p Projection) States(
+	ctx context.Context,
+	target projection.Target,
+	ids []string,
+) (map[string]projection.State, error) {
 	states := make(map[string]projection.State, len(ids))
-	_, err := queryView(ctx, p.DB, target.ID, "read stored versions", func(row pgx.CollectableRow) (id string, err error) {
-		var s projection.State
-		err = row.Scan(&id, &s.Version, &s.Writes, &s.Updated, &s.Deleted)
-		states[id] = s
-		return id, err
-	}, `SELECT resource_id, version, writes, last_updated, deleted FROM `+versionsTable(target.ID)+` WHERE resource_id = ANY ($1)`, ids)
+	_, err := queryView(
+		ctx,
+		p.DB,
+		target.ID,
+		"read stored versions",
+		func(row pgx.CollectableRow) (id string, err error) {
+			var s projection.State
+			err = row.Scan(&id, &s.Version, &s.Writes, &s.Updated, &s.Deleted)
+			states[id] = s
+			return id, err
+		},
+		`SELECT resource_id, version, writes, last_updated, deleted FROM `+versionsTable(
+			target.ID,
+		)+` WHERE resource_id = ANY ($1)`,
+		ids,
+	)
 	return states, err
 }
 
@@ -116,7 +130,17 @@ func arguments(records []projection.Record) []any {
 	for _, r := range records {
 		rows = append(rows, r.Rows...)
 	}
-	return []any{ids, versions, times, deleted, retracted, patients, failures, writes, append(bytes.TrimSuffix(rows, []byte(",")), ']')}
+	return []any{
+		ids,
+		versions,
+		times,
+		deleted,
+		retracted,
+		patients,
+		failures,
+		writes,
+		append(bytes.TrimSuffix(rows, []byte(",")), ']'),
+	}
 }
 
 // Read returns what a live view holds of one resource, or nil.
@@ -126,13 +150,21 @@ func (p Projection) Read(ctx context.Context, view, id string) (*projection.Stor
 		return nil, err
 	}
 	o := found[0]
-	stored, err := queryView(ctx, p.DB, o.id, "read a resource", func(row pgx.CollectableRow) (*projection.Stored, error) {
-		s := &projection.Stored{ResourceType: o.Resource, ResourceID: id}
-		return s, row.Scan(&s.Version, &s.Deleted, &s.Retracted, &s.Failure, &s.Rows)
-	}, fmt.Sprintf(`
+	stored, err := queryView(
+		ctx,
+		p.DB,
+		o.id,
+		"read a resource",
+		func(row pgx.CollectableRow) (*projection.Stored, error) {
+			s := &projection.Stored{ResourceType: o.Resource, ResourceID: id}
+			return s, row.Scan(&s.Version, &s.Deleted, &s.Retracted, &s.Failure, &s.Rows)
+		},
+		fmt.Sprintf(`
 		SELECT version, deleted, retracted, coalesce(failure, ''),
 			(SELECT coalesce(jsonb_agg(to_jsonb(_r.*) - 'resource_id'), '[]') FROM %s _r WHERE resource_id = $1)
-		FROM %s WHERE resource_id = $1 AND NOT hidden`, o.Table(), o.Versions()), id)
+		FROM %s WHERE resource_id = $1 AND NOT hidden`, o.Table(), o.Versions()),
+		id,
+	)
 	if err != nil || len(stored) == 0 {
 		return nil, err
 	}

@@ -24,7 +24,10 @@ func becomeOwner(ctx context.Context, tx pgx.Tx) error {
 	}
 	_, err := tx.Exec(ctx, `SELECT set_config('role', $1, true) WHERE $1 <> current_user`, owner)
 	if sqlState(err) == insufficientRights {
-		return fmt.Errorf("the operator's tables belong to the role %s, and only it or a member of it may make or change them", owner)
+		return fmt.Errorf(
+			"the operator's tables belong to the role %s, and only it or a member of it may make or change them",
+			owner,
+		)
 	}
 	return err
 }

@@ -64,10 +64,16 @@ func (s Sightings) Gaps(ctx context.Context, d subscriptions.Declared, limit int
 
 // Managed implements reconcile.Ledger. It changes nothing, not even an empty or older database.
 func (s Sightings) Managed(ctx context.Context) ([]reconcile.Managed, error) {
-	return peek(ctx, s.DB, "read the managed Subscriptions", func(row pgx.CollectableRow) (m reconcile.Managed, err error) {
-		err = row.Scan(&m.ID, &m.Name, &m.Tag.Code, &m.Tag.System, &m.Criteria)
-		return m, err
-	}, `SELECT subscription_id, name, code, system, criteria FROM operator.managed`)
+	return peek(
+		ctx,
+		s.DB,
+		"read the managed Subscriptions",
+		func(row pgx.CollectableRow) (m reconcile.Managed, err error) {
+			err = row.Scan(&m.ID, &m.Name, &m.Tag.Code, &m.Tag.System, &m.Criteria)
+			return m, err
+		},
+		`SELECT subscription_id, name, code, system, criteria FROM operator.managed`,
+	)
 }
 
 // Release forgets that a Subscription was managed, and says whether it was.

@@ -52,7 +52,11 @@ func (e blockedError) Error() string {
 
 // Lacking implements mirror.Store.
 func (m Mirror) Lacking(ctx context.Context, id int) (mirror.Lack, error) {
-	old, err := m.find(ctx, `state = 'live' AND `+versionsExist+` AND name = (SELECT name FROM operator.views WHERE id = $1)`, id)
+	old, err := m.find(
+		ctx,
+		`state = 'live' AND `+versionsExist+` AND name = (SELECT name FROM operator.views WHERE id = $1)`,
+		id,
+	)
 	if err != nil || len(old) == 0 {
 		return mirror.Lack{}, err
 	}
@@ -167,15 +171,27 @@ func moveIn(ctx context.Context, tx pgx.Tx, built, live objects) error {
 		return err
 	}
 	moved := pgx.Identifier{live.schema, built.table}.Sanitize()
-	_, err := tx.Exec(ctx, fmt.Sprintf(`LOCK %s; ALTER TABLE %s SET SCHEMA %s; ALTER TABLE %s RENAME TO %s`,
-		built.Versions(), built.Table(), pgx.Identifier{live.schema}.Sanitize(), moved, pgx.Identifier{live.table}.Sanitize()))
+	_, err := tx.Exec(ctx, fmt.Sprintf(
+		`LOCK %s; ALTER TABLE %s SET SCHEMA %s; ALTER TABLE %s RENAME TO %s`,
+		built.Versions(),
+		built.Table(),
+		pgx.Identifier{live.schema}.Sanitize(),
+		moved,
+		pgx.Identifier{live.table}.Sanitize(),
+	))
 	if err != nil {
 		return err
 	}
 	if err := live.install(ctx, tx); err != nil {
 		return err
 	}
-	_, err = tx.Exec(ctx, `UPDATE operator.views SET state = 'live', table_schema = $2, table_name = $3, objects_version = $4 WHERE id = $1`,
-		live.id, live.schema, live.table, objectsVersion)
+	_, err = tx.Exec(
+		ctx,
+		`UPDATE operator.views SET state = 'live', table_schema = $2, table_name = $3, objects_version = $4 WHERE id = $1`,
+		live.id,
+		live.schema,
+		live.table,
+		objectsVersion,
+	)
 	return err
 }

@@ -25,8 +25,13 @@ func TestEveryTableCanBePublished(t *testing.T) {
 	b.Sweep()
 	erase(b, "Patient/p2")
 	b.Equal(b.SQL(`SELECT count(*), max(systolic) FROM bp`), "4|130")
-	b.Equal(b.SQL(`SELECT tablename FROM pg_publication_tables JOIN pg_class c ON c.oid = format('%I.%I', schemaname, tablename)::regclass
-		WHERE relreplident = 'd' AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary)`), "")
+	b.Equal(
+		b.SQL(
+			`SELECT tablename FROM pg_publication_tables JOIN pg_class c ON c.oid = format('%I.%I', schemaname, tablename)::regclass
+		WHERE relreplident = 'd' AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary)`,
+		),
+		"",
+	)
 }
 
 func TestTheProjectionKeepsToTheTablesPolicies(t *testing.T) {
@@ -85,7 +90,9 @@ func TestAViewOfSomeoneElsesIsNeverReplaced(t *testing.T) {
 
 func awaitWaiter(b *pgbed.Bed) {
 	rig.Eventually(b, "it waits for the table", func() bool {
-		return b.SQL(`SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'relation'`) != "0"
+		return b.SQL(
+			`SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'relation'`,
+		) != "0"
 	})
 }
 
@@ -172,6 +179,9 @@ func TestAReplicaOfTheOldServerStoresNothingAfterARebinding(t *testing.T) {
 	rig.Must(t, postgres.Catalog{DB: b.DB}.Rebind(t.Context(), "https://new.example/fhir"))
 	amend(b, "stale", "p1")
 	b.Contains(b.Hint("stale").Err.Error(), "bound to another FHIR server")
-	b.Contains(b.Mirror.Store.AdvanceCheckpoint(t.Context(), []int{1}, b.Mirror.Now()).Error(), "bound to another FHIR server")
+	b.Contains(
+		b.Mirror.Store.AdvanceCheckpoint(t.Context(), []int{1}, b.Mirror.Now()).Error(),
+		"bound to another FHIR server",
+	)
 	b.Equal(b.SQL(`SELECT checkpoint, (SELECT count(*) FROM bp) FROM operator.views`), "|2")
 }

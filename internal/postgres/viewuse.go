@@ -57,7 +57,9 @@ func classify(ids []int, step string, err error) error {
 	case inClass("22"):
 		return projection.ValueError{Reason: "it does not fit its column's type (SQLSTATE " + state + ")"}
 	case inClass("23", "54", "P0"):
-		return projection.ValueError{Reason: "a constraint, index or trigger on the table rejects it (SQLSTATE " + state + ")"}
+		return projection.ValueError{
+			Reason: "a constraint, index or trigger on the table rejects it (SQLSTATE " + state + ")",
+		}
 	case inClass(undefinedTable, "42883", "42703"): // No such table, function or column.
 		err = projection.ErrRetired
 	case state == lockNotAvailable:
@@ -69,7 +71,15 @@ func classify(ids []int, step string, err error) error {
 }
 
 // queryView is query for a statement on one definition's tables.
-func queryView[T any](ctx context.Context, db *DB, id int, step string, scan pgx.RowToFunc[T], sql string, args ...any) ([]T, error) {
+func queryView[T any](
+	ctx context.Context,
+	db *DB,
+	id int,
+	step string,
+	scan pgx.RowToFunc[T],
+	sql string,
+	args ...any,
+) ([]T, error) {
 	var items []T
 	batch := new(pgx.Batch)
 	batch.Queue(viewSettings)
@@ -77,7 +87,12 @@ func queryView[T any](ctx context.Context, db *DB, id int, step string, scan pgx
 		items, err = pgx.CollectRows(rows, scan)
 		return err
 	})
-	err := db.useViews(ctx, []int{id}, step, func(conn *pgxpool.Conn) error { return conn.SendBatch(ctx, batch).Close() })
+	err := db.useViews(
+		ctx,
+		[]int{id},
+		step,
+		func(conn *pgxpool.Conn) error { return conn.SendBatch(ctx, batch).Close() },
+	)
 	return items, err
 }
 

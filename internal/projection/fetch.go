@@ -73,7 +73,11 @@ func (h *Handler) Fetch(ctx context.Context, resourceType string, ids []string) 
 }
 
 func (h *Handler) search(ctx context.Context, resourceType string, ids []string) (hits []fhir.Entry, err error) {
-	q := fhir.Query{Type: resourceType, Params: url.Values{"_id": {strings.Join(ids, ",")}, "_count": {strconv.Itoa(len(ids))}}, Unstored: true}
+	q := fhir.Query{
+		Type:     resourceType,
+		Params:   url.Values{"_id": {strings.Join(ids, ",")}, "_count": {strconv.Itoa(len(ids))}},
+		Unstored: true,
+	}
 	for page, err := range h.FHIR.Pages(ctx, q) {
 		if hits = append(hits, page.Entries...); err != nil || len(hits) >= len(ids) {
 			return hits, err

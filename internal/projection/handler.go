@@ -59,7 +59,11 @@ func (h *Handler) Apply(ctx context.Context, targets []Target, entries []fhir.En
 }
 
 // write stores batches, and returns what was written and the ids that are suspect.
-func (h *Handler) write(ctx context.Context, batches []Batch, repair bool) (writes []Write, suspects []string, err error) {
+func (h *Handler) write(
+	ctx context.Context,
+	batches []Batch,
+	repair bool,
+) (writes []Write, suspects []string, err error) {
 	verdicts, err := h.Store.Write(ctx, batches, repair)
 	if parts := isolate(batches, err); parts != nil {
 		for _, part := range parts {
@@ -74,7 +78,11 @@ func (h *Handler) write(ctx context.Context, batches []Batch, repair bool) (writ
 	for i, verdict := range verdicts {
 		target, records := batches[i].Target, batches[i].Records
 		for _, id := range verdict.Accepted {
-			at, _ := slices.BinarySearchFunc(records, id, func(r Record, id string) int { return strings.Compare(r.ID, id) })
+			at, _ := slices.BinarySearchFunc(
+				records,
+				id,
+				func(r Record, id string) int { return strings.Compare(r.ID, id) },
+			)
 			write := Write{Target: target, ID: id, Outcome: Applied, Repair: repair, Failed: records[at].Failure != ""}
 			if records[at].Deleted {
 				write.Outcome = Tombstoned

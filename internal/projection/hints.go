@@ -56,7 +56,11 @@ func (h *Handler) Handle(ctx context.Context, targets []Target, hints []Hint) []
 	return results
 }
 
-func (h *Handler) handle(ctx context.Context, targets []Target, hints []Hint) (outcomes map[string]Outcome, unread Unread, err error) {
+func (h *Handler) handle(
+	ctx context.Context,
+	targets []Target,
+	hints []Hint,
+) (outcomes map[string]Outcome, unread Unread, err error) {
 	ids := make([]string, len(hints))
 	for i, hint := range hints {
 		ids[i] = hint.ID

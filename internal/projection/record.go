@@ -31,13 +31,19 @@ func (h *Handler) evaluate(ctx context.Context, targets []Target, entries []fhir
 	for i, entry := range entries {
 		version, err := strconv.ParseInt(entry.Version, 10, 64)
 		if entry.State != fhir.Absent && (err != nil || entry.Updated.IsZero()) {
-			return nil, fmt.Errorf("%s/%s has no integer meta.versionId, or no meta.lastUpdated: a server without them, such as Medplum's or Google's, cannot be projected",
-				targets[0].View.Resource, entry.ID)
+			return nil, fmt.Errorf(
+				"%s/%s has no integer meta.versionId, or no meta.lastUpdated: a server without them, such as Medplum's or Google's, cannot be projected",
+				targets[0].View.Resource,
+				entry.ID,
+			)
 		}
 		latest[i] = versioned{entry, version}
 	}
 	// Every writer locks rows in this order, so none can deadlock.
-	slices.SortFunc(latest, func(a, b versioned) int { return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(b.version, a.version)) })
+	slices.SortFunc(
+		latest,
+		func(a, b versioned) int { return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(b.version, a.version)) },
+	)
 	latest = slices.CompactFunc(latest, func(a, b versioned) bool { return a.ID == b.ID })
 
 	evaluator := evaluators.Get().(*view.Evaluator)
@@ -68,7 +74,12 @@ func (h *Handler) evaluate(ctx context.Context, targets []Target, entries []fhir
 	return batches, nil
 }
 
-func rows(evaluator *view.Evaluator, v *view.View, id string, resource *fastjson.Value) (objects []byte, failure string) {
+func rows(
+	evaluator *view.Evaluator,
+	v *view.View,
+	id string,
+	resource *fastjson.Value,
+) (objects []byte, failure string) {
 	rows, err := evaluator.Rows(v, resource)
 	if err != nil {
 		return nil, err.Error()
@@ -82,7 +93,8 @@ func rows(evaluator *view.Evaluator, v *view.View, id string, resource *fastjson
 
 func retracted(resource *fastjson.Value) bool {
 	const code = "entered-in-error"
-	return string(resource.GetStringBytes("status")) == code || string(resource.GetStringBytes("verificationStatus")) == code ||
+	return string(resource.GetStringBytes("status")) == code ||
+		string(resource.GetStringBytes("verificationStatus")) == code ||
 		slices.ContainsFunc(resource.GetArray("verificationStatus", "coding"), func(coding *fastjson.Value) bool {
 			return string(coding.GetStringBytes("code")) == code
 		})

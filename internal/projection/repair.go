@@ -11,7 +11,12 @@ const repairAttempts = 5
 
 // Repair makes the stored state of resources equal to the server's, even if that is a step back. With rewrite, it
 // replaces the rows even where the stored version looks right.
-func (h *Handler) Repair(ctx context.Context, targets []Target, ids []string, rewrite bool) (writes []Write, unread Unread, err error) {
+func (h *Handler) Repair(
+	ctx context.Context,
+	targets []Target,
+	ids []string,
+	rewrite bool,
+) (writes []Write, unread Unread, err error) {
 	unread = Unread{}
 	for range repairAttempts {
 		slices.Sort(ids)

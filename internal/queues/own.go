@@ -19,7 +19,10 @@ type Own struct {
 // CheckOwn refuses, as the operator's own queue, one that an application owns.
 func CheckOwn(name string, applications []string) error {
 	if slices.Contains(applications, name) {
-		return fmt.Errorf("queues.intake is %s, which is an application's queue: the operator needs one of its own, that no manifest names", name)
+		return fmt.Errorf(
+			"queues.intake is %s, which is an application's queue: the operator needs one of its own, that no manifest names",
+			name,
+		)
 	}
 	return nil
 }

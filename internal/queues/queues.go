@@ -62,7 +62,9 @@ func (a *Account) queue(name string) (*azqueue.QueueClient, error) {
 	if value != a.madeFrom {
 		client, err := azqueue.NewServiceClientFromConnectionString(value, options())
 		if err != nil {
-			return nil, errors.New("queues.connection_string is not valid: it needs AccountName and AccountKey, or a SharedAccessSignature, and for Azurite a QueueEndpoint")
+			return nil, errors.New(
+				"queues.connection_string is not valid: it needs AccountName and AccountKey, or a SharedAccessSignature, and for Azurite a QueueEndpoint",
+			)
 		}
 		a.client, a.madeFrom = client, value
 	}
@@ -122,7 +124,10 @@ func (a *Account) Peek(ctx context.Context, name string) (messages []Message, er
 	err = a.with(name, "peek", func(q *azqueue.QueueClient) error {
 		reply, err := q.PeekMessages(ctx, &azqueue.PeekMessagesOptions{NumberOfMessages: new(int32(batch))})
 		for _, m := range reply.Messages {
-			messages = append(messages, message(m.MessageID, m.MessageText, m.InsertionTime, m.ExpirationTime, m.DequeueCount))
+			messages = append(
+				messages,
+				message(m.MessageID, m.MessageText, m.InsertionTime, m.ExpirationTime, m.DequeueCount),
+			)
 		}
 		return err
 	})
@@ -131,7 +136,13 @@ func (a *Account) Peek(ctx context.Context, name string) (messages []Message, er
 
 func (a *Account) take(ctx context.Context, name string, most int, hide time.Duration) (messages []Message, err error) {
 	err = a.with(name, "get", func(q *azqueue.QueueClient) error {
-		reply, err := q.DequeueMessages(ctx, &azqueue.DequeueMessagesOptions{NumberOfMessages: new(int32(min(most, batch))), VisibilityTimeout: new(int32(hide.Seconds()))})
+		reply, err := q.DequeueMessages(
+			ctx,
+			&azqueue.DequeueMessagesOptions{
+				NumberOfMessages:  new(int32(min(most, batch))),
+				VisibilityTimeout: new(int32(hide.Seconds())),
+			},
+		)
 		for _, m := range reply.Messages {
 			taken := message(m.MessageID, m.MessageText, m.InsertionTime, m.ExpirationTime, m.DequeueCount)
 			taken.receipt = deref(m.PopReceipt)
@@ -154,7 +165,11 @@ func (a *Account) remove(ctx context.Context, name string, m Message) error {
 
 func (a *Account) move(ctx context.Context, from, to string, m Message, delay time.Duration) error {
 	err := a.with(to, "put", func(q *azqueue.QueueClient) error {
-		_, err := q.EnqueueMessage(ctx, m.Text, &azqueue.EnqueueMessageOptions{TimeToLive: new(int32(-1)), VisibilityTimeout: new(int32(delay.Seconds()))})
+		_, err := q.EnqueueMessage(
+			ctx,
+			m.Text,
+			&azqueue.EnqueueMessageOptions{TimeToLive: new(int32(-1)), VisibilityTimeout: new(int32(delay.Seconds()))},
+		)
 		return err
 	})
 	if err != nil {

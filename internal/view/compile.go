@@ -39,20 +39,35 @@ func CompileDocument(file *input.File, document *yaml.Node) *View {
 	fields := file.Fields(document, "a ViewDefinition")
 	v := &View{Name: file.String(fields["name"], "name"), Resource: file.String(fields["resource"], "resource")}
 	c := compiler{File: file, prefix: strings.TrimSpace("view "+v.Name) + ": "}
-	if kind := file.String(fields["resourceType"], "resourceType"); kind != "" && !strings.HasSuffix(kind, "ViewDefinition") {
+	if kind := file.String(
+		fields["resourceType"],
+		"resourceType",
+	); kind != "" &&
+		!strings.HasSuffix(kind, "ViewDefinition") {
 		c.errorf(fields["resourceType"], "resourceType is %q, not ViewDefinition", kind)
 	}
 	if v.Name != "" && !ValidName(v.Name) {
 		c.errorf(fields["name"], "a name is a letter followed by letters, digits and underscores")
 	}
 	if !fhirpath.IsResource(v.Resource) {
-		c.errorf(cmp.Or(fields["resource"], document), "resource must be a FHIR R4 resource type, such as Observation, not %q", v.Resource)
+		c.errorf(
+			cmp.Or(fields["resource"], document),
+			"resource must be a FHIR R4 resource type, such as Observation, not %q",
+			v.Resource,
+		)
 	}
 	// Metadata is free-form, but a near miss of a key that shapes the rows would silently change them.
 	for key, value := range fields {
-		if meant := strings.TrimSuffix(strings.ToLower(strings.TrimSpace(key)), "s"); meant != key && slices.Contains([]string{"where", "select", "constant"}, meant) {
+		if meant := strings.TrimSuffix(
+			strings.ToLower(strings.TrimSpace(key)),
+			"s",
+		); meant != key &&
+			slices.Contains([]string{"where", "select", "constant"}, meant) {
 			c.errorf(value, "unknown key %q: did you mean %q?", key, meant)
-		} else if slices.Contains([]string{"column", "forEach", "forEachOrNull", "repeat", "unionAll"}, key) {
+		} else if slices.Contains(
+			[]string{"column", "forEach", "forEachOrNull", "repeat", "unionAll"},
+			key,
+		) {
 			c.errorf(value, "%s belongs inside an item of select", key)
 		}
 	}
@@ -188,7 +203,11 @@ func (c *compiler) nest(s *selection, fields map[string]*yaml.Node, definition o
 		if i == 0 {
 			shared = slices.Clone(branch.output)
 		}
-		if !slices.EqualFunc(shared, branch.output, func(a, b column) bool { return a.Name == b.Name && a.collection == b.collection }) {
+		if !slices.EqualFunc(
+			shared,
+			branch.output,
+			func(a, b column) bool { return a.Name == b.Name && a.collection == b.collection },
+		) {
 			c.errorf(n, "every branch of unionAll must have the same columns in the same order")
 			continue
 		}

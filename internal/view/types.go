@@ -27,9 +27,11 @@ func sqlType(t *fhirpath.Type) string {
 	return "jsonb"
 }
 
-var hintPattern = regexp.MustCompile(`^(boolean|smallint|int|integer|bigint|real|double precision|date|time|text|jsonb|` +
-	`timestamp|timestamptz|timestamp with time zone|(numeric|decimal)(\(\d{1,3}(, ?\d{1,3})?\))?|` +
-	`(varchar|character varying)(\([1-9]\d{0,5}\))?)$`)
+var hintPattern = regexp.MustCompile(
+	`^(boolean|smallint|int|integer|bigint|real|double precision|date|time|text|jsonb|` +
+		`timestamp|timestamptz|timestamp with time zone|(numeric|decimal)(\(\d{1,3}(, ?\d{1,3})?\))?|` +
+		`(varchar|character varying)(\([1-9]\d{0,5}\))?)$`,
+)
 
 // hintedType returns the type that an ansi/type tag names, or "" if it is not one of those allowed.
 func hintedType(hint string) string {

@@ -67,10 +67,12 @@ func TestRows(t *testing.T) {
 }
 
 func TestColumnTypes(t *testing.T) {
-	v, err := compile(`[{column: [{name: a, path: active}, {name: b, path: birthDate}, {name: c, path: meta.lastUpdated}, {name: d, path: telecom.rank, collection: true},
+	v, err := compile(
+		`[{column: [{name: a, path: active}, {name: b, path: birthDate}, {name: c, path: meta.lastUpdated}, {name: d, path: telecom.rank, collection: true},
 	  {name: e, path: name.exists()}, {name: f, path: "extension('u').valueQuantity.value"}, {name: g, path: name.first()}, {name: h, path: unheardOf},
 	  {name: i, path: birthDate, tag: [{name: ansi/type, value: DATE}]}, {name: j, path: id, type: "http://hl7.org/fhir/StructureDefinition/integer64"}],
-	  unionAll: [{column: [{name: k, path: "1"}]}, {column: [{name: k, path: "1.5"}]}]}]`)
+	  unionAll: [{column: [{name: k, path: "1"}]}, {column: [{name: k, path: "1.5"}]}]}]`,
+	)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -78,7 +80,10 @@ func TestColumnTypes(t *testing.T) {
 	for _, c := range v.Columns {
 		got = append(got, c.SQLType)
 	}
-	if diff := cmp.Diff(strings.Fields("boolean text timestamptz integer[] boolean numeric jsonb text date bigint numeric"), got); diff != "" {
+	if diff := cmp.Diff(
+		strings.Fields("boolean text timestamptz integer[] boolean numeric jsonb text date bigint numeric"),
+		got,
+	); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -115,13 +120,16 @@ func TestOnlyWhatShapesRowsChangesTheHash(t *testing.T) {
 	plain := hash("{name: v, resource: Patient, select: [{column: [{name: a, path: id}]}]}")
 	dressed := "{\n\t\"resourceType\": \"https:\\/\\/sql-on-fhir.org/ig/StructureDefinition/ViewDefinition\", \"title\": \"\\ud83d\\ude00\", \"status\": \"draft\",\n" +
 		`"resource":"Patient","name":"v","select":[{"column":[{"path":"id","name":"a","description":"d"}]}]}`
-	if hash(dressed) != plain || hash("{name: v, resource: Patient, select: [{column: [{name: a, path: gender}]}]}") == plain {
+	if hash(dressed) != plain ||
+		hash("{name: v, resource: Patient, select: [{column: [{name: a, path: gender}]}]}") == plain {
 		t.Error("the hash must follow the rows, and nothing else")
 	}
 }
 
 func TestRowsAreTheProductOfSiblings(t *testing.T) {
-	v, _ := compile(`[{forEach: name, column: [{name: f, path: family}]}, {forEachOrNull: telecom, column: [{name: t, path: value}]}]`)
+	v, _ := compile(
+		`[{forEach: name, column: [{name: f, path: family}]}, {forEachOrNull: telecom, column: [{name: t, path: value}]}]`,
+	)
 	text := rapid.StringMatching(`[^\x00]{0,6}`)
 	rapid.Check(t, func(t *rapid.T) {
 		families, phones := rapid.SliceOfN(text, 0, 5).Draw(t, "families"), rapid.SliceOfN(text, 0, 5).Draw(t, "phones")
@@ -142,14 +150,20 @@ func TestRowsAreTheProductOfSiblings(t *testing.T) {
 		encoded, _ := json.Marshal(resource)
 		rows, err := run(v, string(encoded))
 		var got []map[string]any
-		if errJSON := json.Unmarshal([]byte("["+rows+"]"), &got); err != nil || errJSON != nil || !cmp.Equal(got, want) {
+		if errJSON := json.Unmarshal(
+			[]byte("["+rows+"]"),
+			&got,
+		); err != nil || errJSON != nil ||
+			!cmp.Equal(got, want) {
 			t.Fatalf("got %s, %v; want %v", rows, err, want)
 		}
 	})
 }
 
 func TestLimitsOfOneResource(t *testing.T) {
-	v, _ := compile(`[{forEach: name, column: [{name: a, path: use}]}, {forEach: name, column: [{name: b, path: use}]}, {forEach: name, column: [{name: c, path: use}]}]`)
+	v, _ := compile(
+		`[{forEach: name, column: [{name: a, path: use}]}, {forEach: name, column: [{name: b, path: use}]}, {forEach: name, column: [{name: c, path: use}]}]`,
+	)
 	for resource, want := range map[string]string{
 		fmt.Sprintf(`{"resourceType":"Patient","name":[%s{}]}`, strings.Repeat("{},", 5000)): "limit of 100000 rows",
 		`{"name":[` + strings.Repeat("0,", 600_000) + "0]}":                                  "limit of 500000 values",
@@ -162,7 +176,10 @@ func TestLimitsOfOneResource(t *testing.T) {
 }
 
 func FuzzView(f *testing.F) {
-	f.Add(`{resource: Patient, constant: [{name: c, valueInteger: 1}], select: [{repeat: [extension], column: [{name: u, path: url}], unionAll: [{forEachOrNull: "name[%c]", column: [{name: a, path: $this}]}]}]}`, patient)
+	f.Add(
+		`{resource: Patient, constant: [{name: c, valueInteger: 1}], select: [{repeat: [extension], column: [{name: u, path: url}], unionAll: [{forEachOrNull: "name[%c]", column: [{name: a, path: $this}]}]}]}`,
+		patient,
+	)
 	f.Fuzz(func(t *testing.T, definition, resource string) {
 		if v, err := Compile("v", []byte(definition)); err == nil {
 			if rows, err := run(v, resource); err == nil && !json.Valid([]byte("["+rows+"]")) {

@@ -53,7 +53,11 @@ type perEvent struct {
 }
 
 func newPerEvent(t rig.T, hapiURL, database string) perEvent {
-	rig.SQL(t, database, `CREATE TABLE readings (id text PRIMARY KEY, version bigint NOT NULL, patient text, effective text, systolic numeric, diastolic numeric, at timestamptz DEFAULT now())`)
+	rig.SQL(
+		t,
+		database,
+		`CREATE TABLE readings (id text PRIMARY KEY, version bigint NOT NULL, patient text, effective text, systolic numeric, diastolic numeric, at timestamptz DEFAULT now())`,
+	)
 	pool, err := pgxpool.New(context.Background(), database+"&pool_max_conns=8")
 	rig.Must(t, err)
 	t.Cleanup(pool.Close)
@@ -65,15 +69,25 @@ func (p perEvent) handle(id string, version int64) {
 	defer func() { <-p.workers }()
 	ctx := context.Background()
 	var stored int64
-	rig.Must(p.t, p.pool.QueryRow(ctx, `SELECT coalesce(max(version), 0) FROM readings WHERE id = $1`, id).Scan(&stored))
+	rig.Must(
+		p.t,
+		p.pool.QueryRow(ctx, `SELECT coalesce(max(version), 0) FROM readings WHERE id = $1`, id).Scan(&stored),
+	)
 	if stored >= version {
 		return
 	}
 	o := p.hapi.OK("GET", "Observation/"+id, "")
-	_, err := p.pool.Exec(ctx, `INSERT INTO readings AS r VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (id) DO UPDATE
+	_, err := p.pool.Exec(
+		ctx,
+		`INSERT INTO readings AS r VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (id) DO UPDATE
 		SET (version, patient, effective, systolic, diastolic, at) = ($2, $3, $4, $5, $6, now()) WHERE r.version < $2`,
-		id, o.Get("meta.versionId").Int(), strings.TrimPrefix(o.Get("subject.reference").Str, "Patient/"), o.Get("effectiveDateTime").Str,
-		o.Get("component.0.valueQuantity.value").Int(), o.Get("component.1.valueQuantity.value").Int())
+		id,
+		o.Get("meta.versionId").Int(),
+		strings.TrimPrefix(o.Get("subject.reference").Str, "Patient/"),
+		o.Get("effectiveDateTime").Str,
+		o.Get("component.0.valueQuantity.value").Int(),
+		o.Get("component.1.valueQuantity.value").Int(),
+	)
 	rig.Must(p.t, err)
 }
 
@@ -102,7 +116,11 @@ func bareRenewal(server rig.FHIR, end string) {
 	plans := server.Search("CarePlan?status=active&_elements=status")
 	server.Search("Subscription?criteria=Task")
 	rig.Parallel(4, len(plans), func(i int) {
-		server.OK("POST", "CarePlan/"+plans[i].Get("id").Str+"/$renew-due-events", `{"resourceType":"Parameters","parameter":[{"name":"end","valueInstant":"`+end+`"}]}`)
+		server.OK(
+			"POST",
+			"CarePlan/"+plans[i].Get("id").Str+"/$renew-due-events",
+			`{"resourceType":"Parameters","parameter":[{"name":"end","valueInstant":"`+end+`"}]}`,
+		)
 	})
 	server.Search("Subscription?criteria=Task")
 }

@@ -30,14 +30,28 @@ const labs = `{name: labs, resource: Observation, where: [{path: "value.ofType(Q
 func large(id string, n int) string {
 	var notes []string
 	for i := range 110 {
-		notes = append(notes, fmt.Sprintf(`{"authorString":"analyser %d","time":"2026-01-02T03:04:05Z","text":"Calibration %d of sample %d passed within the limits of %x."}`, i, i*n, n, i*n*7919))
+		notes = append(
+			notes,
+			fmt.Sprintf(
+				`{"authorString":"analyser %d","time":"2026-01-02T03:04:05Z","text":"Calibration %d of sample %d passed within the limits of %x."}`,
+				i,
+				i*n,
+				n,
+				i*n*7919,
+			),
+		)
 	}
 	return strings.TrimSuffix(lab(id, n), "}") + `,"note":[` + strings.Join(notes, ",") + `]}`
 }
 
 func lab(id string, n int) string {
-	return fmt.Sprintf(`{"resourceType":"Observation","id":%q,"status":"final","code":{"coding":[{"system":"http://loinc.org","code":"2339-0"}]},`+
-		`"subject":{"reference":"Patient/p%d"},"valueQuantity":{"value":%d.5,"unit":"mg/dL"}}`, id, n, 70+n%60)
+	return fmt.Sprintf(
+		`{"resourceType":"Observation","id":%q,"status":"final","code":{"coding":[{"system":"http://loinc.org","code":"2339-0"}]},`+
+			`"subject":{"reference":"Patient/p%d"},"valueQuantity":{"value":%d.5,"unit":"mg/dL"}}`,
+		id,
+		n,
+		70+n%60,
+	)
 }
 
 func seed(n int) string {
@@ -51,7 +65,11 @@ func seed(n int) string {
 	case n < 900:
 		return rig.WhatsApp(id, "completed")
 	default:
-		return fmt.Sprintf(`{"resourceType":"Task","id":%q,"status":"completed","intent":"order","for":{"reference":"Patient/p%d"},"basedOn":[{"reference":"CarePlan/plan%[2]d"}]}`, id, n)
+		return fmt.Sprintf(
+			`{"resourceType":"Task","id":%q,"status":"completed","intent":"order","for":{"reference":"Patient/p%d"},"basedOn":[{"reference":"CarePlan/plan%[2]d"}]}`,
+			id,
+			n,
+		)
 	}
 }
 
@@ -63,8 +81,17 @@ func (b *bench) startHAPI(copies int) {
 		rig.Must(b.t, err)
 		b.t.Cleanup(b.Close)
 		b.hapi, b.copies = rig.FHIR{T: b.t, URL: b.HAPIURL}, 1
-		b.views = rig.Folder(b.t, "bp.yaml", rig.ProjectFile(b.t, "manifests/base/declarations/bp.yaml"), "labs.yaml", labs,
-			"messages.yaml", rig.ProjectFile(b.t, "manifests/examples/messages.yaml"), "tasks.yaml", rig.ProjectFile(b.t, "manifests/examples/tasks.yaml"))
+		b.views = rig.Folder(
+			b.t,
+			"bp.yaml",
+			rig.ProjectFile(b.t, "manifests/base/declarations/bp.yaml"),
+			"labs.yaml",
+			labs,
+			"messages.yaml",
+			rig.ProjectFile(b.t, "manifests/examples/messages.yaml"),
+			"tasks.yaml",
+			rig.ProjectFile(b.t, "manifests/examples/tasks.yaml"),
+		)
 		var resources []string
 		for n := range perCopy {
 			resources = append(resources, seed(n))
@@ -76,10 +103,18 @@ func (b *bench) startHAPI(copies int) {
 			b.hapi.Put(rig.BP("seed-0", "p0", "amended", 200+version, 80))
 		}
 		// A sweep reads the last five minutes a second time, which for data at rest is nothing.
-		rig.SQL(b.t, b.HAPIPostgres.URL("hapi"), `UPDATE hfj_resource SET res_updated = res_updated - interval '1 day'; UPDATE hfj_res_ver SET res_updated = res_updated - interval '1 day'`)
+		rig.SQL(
+			b.t,
+			b.HAPIPostgres.URL("hapi"),
+			`UPDATE hfj_resource SET res_updated = res_updated - interval '1 day'; UPDATE hfj_res_ver SET res_updated = res_updated - interval '1 day'`,
+		)
 	}
 	if copies > b.copies {
-		rig.SQL(b.t, b.HAPIPostgres.URL("hapi"), strings.NewReplacer(":first", strconv.Itoa(b.copies-1), ":last", strconv.Itoa(copies-2)).Replace(multiply))
+		rig.SQL(
+			b.t,
+			b.HAPIPostgres.URL("hapi"),
+			strings.NewReplacer(":first", strconv.Itoa(b.copies-1), ":last", strconv.Itoa(copies-2)).Replace(multiply),
+		)
 		rig.SQL(b.t, b.HAPIPostgres.URL("hapi"), "VACUUM ANALYZE")
 		rig.SQL(b.t, b.HAPIPostgres.URL("hapi"), "CHECKPOINT")
 		b.copies = copies

@@ -15,7 +15,11 @@ import (
 func (b *bench) listener() (o rig.Operator, database string) {
 	b.startHAPI(200)
 	database = rig.NewDatabase(b.t, b.postgres)
-	o = b.operator.With("FHIR_URL="+b.HAPIURL, "DATABASE_URL="+database, "MANIFESTS="+rig.Folder(b.t, "bp.yaml", rig.ProjectFile(b.t, "manifests/base/declarations/bp.yaml"))).WithIntake()
+	o = b.operator.With(
+		"FHIR_URL="+b.HAPIURL,
+		"DATABASE_URL="+database,
+		"MANIFESTS="+rig.Folder(b.t, "bp.yaml", rig.ProjectFile(b.t, "manifests/base/declarations/bp.yaml")),
+	).WithIntake()
 	o.Run(0, "pause", "sweep", "--reason", "benchmark")
 	return o, database
 }
@@ -32,7 +36,13 @@ func (b *bench) hints() {
 	}
 	burst(design, pressures(0, 10_000))
 	burst(operator, pressures(0, 10_000))
-	compare("20,000 hints by HTTP, one a request, 128 senders", burst(operator, pressures(10_000, 20_000)), burst(design, pressures(30_000, 20_000)), "per event", "")
+	compare(
+		"20,000 hints by HTTP, one a request, 128 senders",
+		burst(operator, pressures(10_000, 20_000)),
+		burst(design, pressures(30_000, 20_000)),
+		"per event",
+		"",
+	)
 	b.expect(database, "SELECT count(*) FROM bp", 30_000)
 
 	var ours, theirs []time.Duration
@@ -44,7 +54,12 @@ func (b *bench) hints() {
 		*samples = append(*samples, timed(func() { to.OK("POST", "events", rig.Event("Created", id, 1)) }))
 	}
 	a, c := percentile(ours, 50), percentile(theirs, 50)
-	row("One hint, request to commit, median", milliseconds(a), milliseconds(c)+", per event", fmt.Sprintf("%.2f", float64(a)/float64(c)))
+	row(
+		"One hint, request to commit, median",
+		milliseconds(a),
+		milliseconds(c)+", per event",
+		fmt.Sprintf("%.2f", float64(a)/float64(c)),
+	)
 }
 
 func (b *bench) queue() {
@@ -59,7 +74,10 @@ func (b *bench) queue() {
 		queue, ctx := b.Azurite.Client.NewQueueClient("bare"), context.Background()
 		return perSecond(n, func() {
 			for left := n; left > 0; {
-				got, err := queue.DequeueMessages(ctx, &azqueue.DequeueMessagesOptions{NumberOfMessages: new(int32(32))})
+				got, err := queue.DequeueMessages(
+					ctx,
+					&azqueue.DequeueMessagesOptions{NumberOfMessages: new(int32(32))},
+				)
 				rig.Must(b.t, err)
 				rig.Parallel(8, len(got.Messages), func(i int) {
 					_, err := queue.DeleteMessage(ctx, *got.Messages[i].MessageID, *got.Messages[i].PopReceipt, nil)
@@ -75,7 +93,11 @@ func (b *bench) queue() {
 	var p *rig.Process
 	operator := perSecond(n, func() {
 		p = o.With("QUEUES_CONNECTION_STRING="+b.Azurite.ConnectionString, "QUEUES_INTAKE=backlog").Serve()
-		rig.Eventually(b.t, "the queue is empty", func() bool { return p.Metric(`fhir_operator_hints_total{outcome="Applied"`) == n })
+		rig.Eventually(
+			b.t,
+			"the queue is empty",
+			func() bool { return p.Metric(`fhir_operator_hints_total{outcome="Applied"`) == n },
+		)
 	})
 	p.Terminate()
 	b.expect(database, "SELECT count(*) FROM bp", n)
@@ -94,10 +116,24 @@ func (b *bench) lag() {
 		p := o.Serve()
 		intake := p.Intake()
 		if route == "hook" {
-			b.hapi.Create(rig.Edit(rig.Subscription("", "Observation?", ""), "channel.type", "rest-hook", "channel.endpoint", intake.URL+"/hook", "channel.header", []string{"x-functions-key: " + rig.IntakeKey}))
+			b.hapi.Create(
+				rig.Edit(
+					rig.Subscription("", "Observation?", ""),
+					"channel.type",
+					"rest-hook",
+					"channel.endpoint",
+					intake.URL+"/hook",
+					"channel.header",
+					[]string{"x-functions-key: " + rig.IntakeKey},
+				),
+			)
 		}
 		if route == "hook" || route == "queue" {
-			rig.Eventually(b.t, "a Subscription is active", func() bool { return len(b.hapi.Search("Subscription?status=active&criteria=Observation")) == 1 })
+			rig.Eventually(
+				b.t,
+				"a Subscription is active",
+				func() bool { return len(b.hapi.Search("Subscription?status=active&criteria=Observation")) == 1 },
+			)
 			time.Sleep(time.Second) // HAPI starts matching a little after it says active.
 		}
 		var samples []time.Duration
@@ -109,7 +145,13 @@ func (b *bench) lag() {
 				case "events":
 					intake.OK("POST", "events", rig.Event("Created", id, 1))
 				case "dispatch":
-					intake.OK("POST", "dispatch", `{"resourceType":"Observation","id":"`+id+`"}`, "X-Sidecar-Dispatch-Secret", "s")
+					intake.OK(
+						"POST",
+						"dispatch",
+						`{"resourceType":"Observation","id":"`+id+`"}`,
+						"X-Sidecar-Dispatch-Secret",
+						"s",
+					)
 				}
 				for deadline := time.Now().Add(time.Minute); intake.Do("GET", "projection/bp/"+id, "").Status != 200; time.Sleep(5 * time.Millisecond) {
 					if time.Now().After(deadline) {
@@ -118,7 +160,16 @@ func (b *bench) lag() {
 				}
 			}))
 		}
-		row("Commit to row, by "+route, fmt.Sprintf("median %s, worst %s", milliseconds(percentile(samples, 50)), milliseconds(percentile(samples, 99))), "", "")
+		row(
+			"Commit to row, by "+route,
+			fmt.Sprintf(
+				"median %s, worst %s",
+				milliseconds(percentile(samples, 50)),
+				milliseconds(percentile(samples, 99)),
+			),
+			"",
+			"",
+		)
 		p.Terminate()
 		for _, s := range b.hapi.Search("Subscription?criteria=Observation") {
 			b.hapi.OK("DELETE", "Subscription/"+s.Get("id").Str, "")

@@ -31,7 +31,11 @@ type bench struct {
 }
 
 func main() {
-	only := flag.String("only", "view,instant,renew-memory,erase,load,hints,queue,commands,renew", "the parts to run; add large, after load, for 2,000,000 resources on HAPI")
+	only := flag.String(
+		"only",
+		"view,instant,renew-memory,erase,load,hints,queue,commands,renew",
+		"the parts to run; add large, after load, for 2,000,000 resources on HAPI",
+	)
 	flag.Parse()
 	http.DefaultTransport.(*http.Transport).MaxIdleConnsPerHost = 100
 	http.DefaultTransport.(*http.Transport).MaxIdleConns = 0
@@ -49,10 +53,24 @@ func main() {
 		t.Cleanup(b.postgres.Close)
 		rig.Must(t, err)
 		parts := map[string]func(){
-			"view": b.view, "instant": b.instant, "renew-memory": b.renewInMemory, "erase": b.erase,
-			"load": b.load, "hints": b.hints, "queue": b.queue, "commands": b.commands, "renew": b.renewOnHAPI, "large": b.large,
+			"view":         b.view,
+			"instant":      b.instant,
+			"renew-memory": b.renewInMemory,
+			"erase":        b.erase,
+			"load":         b.load,
+			"hints":        b.hints,
+			"queue":        b.queue,
+			"commands":     b.commands,
+			"renew":        b.renewOnHAPI,
+			"large":        b.large,
 		}
-		fmt.Printf("%d cores, %s/%s, %s\n\n| Path | Operator | Baseline | Ratio |\n|---|---|---|---|\n", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version())
+		fmt.Printf(
+			"%d cores, %s/%s, %s\n\n| Path | Operator | Baseline | Ratio |\n|---|---|---|---|\n",
+			runtime.NumCPU(),
+			runtime.GOOS,
+			runtime.GOARCH,
+			runtime.Version(),
+		)
 		for name := range strings.SplitSeq(*only, ",") {
 			if parts[name] == nil {
 				t.Fatalf("no part is named %q", name)

@@ -12,7 +12,10 @@ import (
 
 // commands are timed whole against a server in memory, whose own time is next to nothing.
 func (b *bench) commands() {
-	o := b.operator.With("FHIR_URL="+rig.NewInMemory(b.t).Listen().URL, "DATABASE_URL="+rig.NewDatabase(b.t, b.postgres))
+	o := b.operator.With(
+		"FHIR_URL="+rig.NewInMemory(b.t).Listen().URL,
+		"DATABASE_URL="+rig.NewDatabase(b.t, b.postgres),
+	)
 	o.Run(0, "reconcile")
 	for _, command := range []string{"validate", "diff", "status"} {
 		row("`"+command+"`, server in memory", milliseconds(median(9, func() { o.Run(0, command) })), "", "")
@@ -21,7 +24,11 @@ func (b *bench) commands() {
 
 // renewals alternates with the bare loop, each asking for a later end, and reports the last of the rounds.
 func (b *bench) renewals(where string, n, rounds int, server rig.FHIR) {
-	o := b.operator.With("FHIR_URL="+server.URL, "FHIR_TOKEN="+server.Token, "DATABASE_URL="+rig.NewDatabase(b.t, b.postgres))
+	o := b.operator.With(
+		"FHIR_URL="+server.URL,
+		"FHIR_TOKEN="+server.Token,
+		"DATABASE_URL="+rig.NewDatabase(b.t, b.postgres),
+	)
 	var bare, operator float64
 	var memory string
 	for days := 10; days < 10+rounds*4; days += 4 {
@@ -39,7 +46,12 @@ func (b *bench) renewInMemory() {
 		for i := range n {
 			id := strconv.Itoa(1_000_000 + i)
 			m.Server.Load("CarePlan", id, rig.CarePlan(id, "active"), time.Now())
-			m.Server.Load("Subscription", "due-"+id, rig.Edit(rig.DueEvents(id, time.Now().Add(time.Hour)), "status", "active"), time.Now())
+			m.Server.Load(
+				"Subscription",
+				"due-"+id,
+				rig.Edit(rig.DueEvents(id, time.Now().Add(time.Hour)), "status", "active"),
+				time.Now(),
+			)
 			m.StandIn.Remember(id, "due-"+id)
 		}
 		b.renewals("in memory", n, 1, rig.FHIR{T: b.t, URL: m.URL})
@@ -52,7 +64,13 @@ func (b *bench) renewOnHAPI() {
 	var plans, subscriptions []string
 	for i := range n {
 		id := "plan" + strconv.Itoa(i)
-		plans, subscriptions = append(plans, rig.CarePlan(id, "active")), append(subscriptions, rig.DueEvents(id, time.Now().Add(time.Hour)))
+		plans, subscriptions = append(
+			plans,
+			rig.CarePlan(id, "active"),
+		), append(
+			subscriptions,
+			rig.DueEvents(id, time.Now().Add(time.Hour)),
+		)
 		b.StandIn.Remember(id, "due-"+id)
 	}
 	for batch := range slices.Chunk(append(plans, subscriptions...), 250) {

@@ -73,10 +73,22 @@ func (b *bench) load() {
 	b.startHAPI(200)
 	n := b.copies * perCopy
 	o, database = b.firstLoad()
-	compare("The same first load", b.loadRate, perSecond(n, b.ceiling(false, 1000)), "ceiling with windows of 1,000", "")
+	compare(
+		"The same first load",
+		b.loadRate,
+		perSecond(n, b.ceiling(false, 1000)),
+		"ceiling with windows of 1,000",
+		"",
+	)
 	design, ids := newPerEvent(b.t, b.HAPIURL, rig.NewDatabase(b.t, b.postgres)), pressures(0, 30_000)
 	rig.Parallel(8, 20_000, func(i int) { design.handle(ids[i], 1) })
-	compare("The same first load", b.loadRate, perSecond(10_000, func() { rig.Parallel(8, 10_000, func(i int) { design.handle(ids[20_000+i], 1) }) }), "per event", "")
+	compare(
+		"The same first load",
+		b.loadRate,
+		perSecond(10_000, func() { rig.Parallel(8, 10_000, func(i int) { design.handle(ids[20_000+i], 1) }) }),
+		"per event",
+		"",
+	)
 
 	ceiling := perSecond(n, b.ceiling(false, 8000))
 	verify, memory := measure(o, n, "verify")
@@ -90,7 +102,12 @@ func (b *bench) load() {
 // proof times the whole command, with its start-up, against a download of everything.
 func (b *bench) proof(o rig.Operator, database string, download time.Duration) {
 	report := func(path string, took time.Duration) {
-		row(path, milliseconds(took), milliseconds(download)+", ceiling", fmt.Sprintf("%.3f", took.Seconds()/download.Seconds()))
+		row(
+			path,
+			milliseconds(took),
+			milliseconds(download)+", ceiling",
+			fmt.Sprintf("%.3f", took.Seconds()/download.Seconds()),
+		)
 	}
 	n := b.copies * perCopy
 	report(fmt.Sprintf("An idle sweep, which counts %d", n), median(5, func() { o.Run(0, "sweep") }))
@@ -120,7 +137,11 @@ func (b *bench) bystander() {
 		for ; while(); time.Sleep(20 * time.Millisecond) {
 			samples = append(samples, timed(func() { b.hapi.OK("GET", "Observation/seed-1", "") }))
 		}
-		return fmt.Sprintf("median %s, p99 %s", milliseconds(percentile(samples, 50)), milliseconds(percentile(samples, 99)))
+		return fmt.Sprintf(
+			"median %s, p99 %s",
+			milliseconds(percentile(samples, 50)),
+			milliseconds(percentile(samples, 99)),
+		)
 	}
 	until := time.Now().Add(5 * time.Second)
 	alone := probe(func() bool { return time.Now().Before(until) })
@@ -150,7 +171,15 @@ func (b *bench) instant() {
 		for range 3 {
 			database := rig.NewDatabase(b.t, b.postgres)
 			var perSecond float64
-			perSecond, memory = measure(b.operator.With("FHIR_URL="+listener.URL+"/fhir", "DATABASE_URL="+database, "MANIFESTS="+rig.Folder(b.t, "view.yaml", set.view)), set.n, "sweep")
+			perSecond, memory = measure(
+				b.operator.With(
+					"FHIR_URL="+listener.URL+"/fhir",
+					"DATABASE_URL="+database,
+					"MANIFESTS="+rig.Folder(b.t, "view.yaml", set.view),
+				),
+				set.n,
+				"sweep",
+			)
 			b.expect(database, "SELECT count(*) FROM operator.versions_1", set.n)
 			rates = append(rates, perSecond)
 		}
@@ -193,6 +222,15 @@ func (b *bench) erase() {
 	})
 	b.expect(database, "SELECT count(*) FROM bp", 2_000_000-500)
 	row("`erase`, one patient's 100 of 2,000,000 rows", milliseconds(took), "", "")
-	row("`status` with 2,000,000 rows, server in memory", milliseconds(median(9, func() { o.Run(0, "status") })), "", "")
-	rig.SQL(b.t, database, "DROP SCHEMA operator CASCADE; DROP TABLE bp") // Or autovacuum would work through the next part.
+	row(
+		"`status` with 2,000,000 rows, server in memory",
+		milliseconds(median(9, func() { o.Run(0, "status") })),
+		"",
+		"",
+	)
+	rig.SQL(
+		b.t,
+		database,
+		"DROP SCHEMA operator CASCADE; DROP TABLE bp",
+	) // Or autovacuum would work through the next part.
 }

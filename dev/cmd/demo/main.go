@@ -25,7 +25,12 @@ func main() {
 		s, err := stack.Start()
 		rig.Must(t, err)
 		t.Cleanup(s.Close)
-		d := demo{t, s, rig.FHIR{T: t, URL: s.URL, Token: s.StandIn.Token}, rig.Built(t, s.Env("postgres")...).With("INTERVAL=1s", "ACTOR=demo")}
+		d := demo{
+			t,
+			s,
+			rig.FHIR{T: t, URL: s.URL, Token: s.StandIn.Token},
+			rig.Built(t, s.Env("postgres")...).With("INTERVAL=1s", "ACTOR=demo"),
+		}
 		daemon := d.operator.Serve()
 		d.subscriptions()
 		d.dueEvents()
@@ -104,7 +109,14 @@ func (d demo) projection() {
 		}
 		var rows []string
 		rig.Eventually(d.t, "the row is "+step[0], func() bool {
-			rows = rig.SQL(d.t, d.Postgres.URL("postgres"), fmt.Sprintf("SELECT version, deleted, retracted, systolic, diastolic FROM bp_projection WHERE version = %d", i+1))
+			rows = rig.SQL(
+				d.t,
+				d.Postgres.URL("postgres"),
+				fmt.Sprintf(
+					"SELECT version, deleted, retracted, systolic, diastolic FROM bp_projection WHERE version = %d",
+					i+1,
+				),
+			)
 			return len(rows) == 1
 		})
 		d.say("%-10s %s", step[0], rows[0])
