@@ -2,160 +2,139 @@ package duevents
 
 import (
 	"cmp"
-	"fmt"
 	"time"
 
 	"github.com/fhiroperator/fhir-operator/internal/report"
-	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
 
-// assess returns what is wrong with a plan's due events, if anything, and when they end.
-func (r *Renewer) assess(plan *plan, now, clock time.Time) (problem report.Problem, end time.Time) {
-	describe := func(kind report.Kind, next, format string, args ...any) report.Problem {
-		return report.Problem{
-			Kind:    kind,
-			Subject: report.OfResource(plan.ref()),
-			Detail:  fmt.Sprintf(format, args...),
-			Next:    next + " " + plan.ref(),
-		}
+const explain = "operator status SUBJECT"
+
+// problem puts a verdict into words. There is none for a plan that is covered.
+func (v verdict) problem(plan *plan, queue string) (problem report.Problem, found bool) {
+	subject, basis := plan.subject(), v.basis
+	uncovered := func(format string, args ...any) report.Problem {
+		return report.Uncovered.About(subject, format, args...)
 	}
-	subs := plan.delivering(now)
-	obstacle, obstructed := plan.obstacle(now)
-	switch {
-	case len(subs) > 1:
-		return describe(
-			report.Doubled,
-			"operator renew --dedupe",
-			"it has %d Subscriptions, so each reminder is sent that often",
-			len(subs),
-		), subs[0].end
-	case len(subs) == 1 && subs[0].status == subscriptions.Requested && !subs[0].live().Activating(clock, r.Deadline):
-		return describe(report.Uncovered, "operator status", "%s has never become active", subs[0].ref()), time.Time{}
-	case len(subs) == 1 && !subs[0].end.IsZero() && subs[0].end.Sub(now) < min(r.Window/4, 3*24*time.Hour):
-		return describe(
-			report.Expiring,
-			"operator renew",
-			"its due events end at %s",
-			report.Time(subs[0].end),
-		), subs[0].end
-	case len(subs) == 1:
-		return report.Problem{}, subs[0].end
-	case obstructed && obstacle.elsewhere:
-		return describe(
-			report.Uncovered,
-			"operator status",
-			"%s does not deliver to %s: check renew.queue",
-			obstacle.ref(),
-			r.Queue,
-		), time.Time{}
-	case obstructed && obstacle.expired(now):
-		return describe(
-			report.Uncovered,
-			"operator renew --subscribe --force",
-			"%s was switched off before its end, so only a person may restart the reminders",
-			obstacle.ref(),
-		), time.Time{}
-	case obstructed:
-		return describe(
-			report.Uncovered,
-			"operator status",
-			"%s is %s: to restart the reminders, set its status to requested on the server",
-			obstacle.ref(),
-			obstacle.status,
-		), time.Time{}
-	case !plan.bare(now):
-		return describe(
-			report.Uncovered,
-			"operator renew",
-			"its Subscription is past its end, and may or may not still deliver",
-		), time.Time{}
-	case len(plan.subs) > 0:
-		return describe(
-			report.Uncovered,
-			"operator renew --subscribe",
-			"%s expired at %s",
-			plan.subs[0].ref(),
-			report.Time(plan.subs[0].end),
-		), time.Time{}
-	case plan.tagged:
-		return describe(
-			report.Uncovered,
-			"operator renew --subscribe",
-			"it has the scheduling tag, but no Subscription can be seen: it may have expired",
-		), time.Time{}
+	switch v.state {
+	case covered:
+		return report.Problem{}, false
+	case expiring:
+		problem = report.Expiring.About(subject, "its due events end at %s", report.Time(basis.end))
+	case doubled:
+		const detail = "it has %d Subscriptions, so each reminder is sent that often"
+		problem = report.Doubled.About(subject, detail, len(v.working))
+	case neverActive:
+		problem = uncovered("%s has never become active", basis.ref()).WithNext(explain)
+	case misrouted:
+		problem = uncovered("%s does not deliver to %s: check renew.queue", basis.ref(), queue).WithNext(explain)
+	case stopped:
+		const detail = "%s is %s: to restart the reminders, set its status to requested on the server"
+		problem = uncovered(detail, basis.ref(), basis.status).WithNext(explain)
+	case stoppedAndEnded:
+		const detail = "%s was switched off before its end, so only a person may restart the reminders"
+		problem = uncovered(detail, basis.ref()).WithNext(force)
+	case overdue:
+		const detail = "its Subscription is past its end, and may or may not still deliver"
+		problem = uncovered(detail).WithNext("operator renew SUBJECT")
+	case lapsed:
+		problem = uncovered("%s expired at %s", basis.ref(), report.Time(basis.end))
+	case unseen:
+		problem = uncovered("it has the scheduling tag, but no Subscription can be seen: it may have expired")
+	case unsubscribed:
+		problem = uncovered("it has no due-event Subscription")
 	}
-	return describe(report.Uncovered, "operator renew --subscribe", "it has no due-event Subscription"), time.Time{}
+	return problem, true
 }
 
+// count adds a plan to the coverage.
+func (v verdict) count(coverage *report.Coverage) {
+	coverage.Active++
+	var end time.Time
+	switch v.state {
+	case covered:
+		coverage.Covered++
+		end = v.basis.end
+	case expiring:
+		coverage.Expiring++
+		end = v.basis.end
+	case doubled:
+		coverage.Doubled++
+		end = v.basis.end
+	default:
+		coverage.Uncovered++
+	}
+	if !end.IsZero() && (coverage.NearestExpiry.IsZero() || end.Before(coverage.NearestExpiry)) {
+		coverage.NearestExpiry = end
+	}
+}
+
+func dueEvents() report.Subject { return report.OfArea("due events") }
+
 func (p *pass) reportCoverage() {
-	now, coverage, clamped := p.Now(), &report.Coverage{Active: len(p.plans)}, 0
-	for _, plan := range p.plans {
-		problem, end := p.assess(plan, now, p.clock)
-		if len(plan.subs) == 0 && p.subscriptionsDoubt != nil {
-			problem.Detail, problem.Next = "no Subscription was listed for it, but the listing is not whole", "operator doctor"
-		}
-		switch problem.Kind {
-		case report.Doubled:
-			coverage.Doubled++
-		case report.Expiring:
-			coverage.Expiring++
-		case report.Uncovered:
-			coverage.Uncovered++
-		default:
-			coverage.Covered++
-		}
-		// A note says more than the assessment, unless the plan was covered after all by someone else.
-		if note := p.notes[plan.id]; problem.Kind != "" || note.Kind == report.NotHeld {
-			p.run.Problems = append(p.run.Problems, cmp.Or(note, problem))
-		}
-		if !end.IsZero() && (coverage.NearestExpiry.IsZero() || end.Before(coverage.NearestExpiry)) {
-			coverage.NearestExpiry = end
-		}
-		if !p.calls[plan.id].retry.IsZero() {
+	planner := p.planner()
+	p.run.Coverage = new(report.Coverage)
+	clamped := 0
+	for _, plan := range p.survey.plans {
+		v := planner.judge(plan)
+		v.count(p.run.Coverage)
+		p.reportPlan(plan, v)
+		if planner.calls[plan.id].grantedLess {
 			clamped++
 		}
 	}
 	if clamped > 0 {
-		p.flag(
-			report.Clamped,
-			report.OfArea("due events"),
-			fmt.Sprintf("for %s the server granted less than renew.window: they are renewed in time, "+
-				"and lowering renew.window to what it grants ends this report", report.Count(clamped, "plan")),
-			"operator renew --dry-run",
-		)
+		const detail = "for %s the server granted less than renew.window: they are renewed in time, " +
+			"and lowering renew.window to what it grants ends this report"
+		problem := report.Clamped.About(dueEvents(), detail, report.Count(clamped, "plan"))
+		p.run.Flag(problem.WithNext("operator renew --dry-run"))
 	}
-	p.run.Coverage = coverage
 	p.reportListings()
 }
 
-func (p *pass) reportListings() {
-	for _, id := range p.damaged {
-		p.flag(
-			report.Unreadable,
-			report.OfResource("CarePlan/"+cmp.Or(id, "?")),
-			"the server cannot load it, so its due events are not renewed: write it again, or mend it on the server",
-			"operator renew",
-		)
-	}
-	if doubt := p.doubt(); doubt != nil {
-		p.flag(
-			report.Incomplete,
-			report.OfArea("due events"),
-			doubt.Error()+", so only what was listed is renewed, and nothing is subscribed or deleted",
-			"operator doctor",
-		)
+// reportPlan prefers the pass's own note, which says more than the verdict. That no longer matters if the plan was
+// covered after all by someone else, unless it says that a renewal did not hold.
+func (p *pass) reportPlan(plan *plan, v verdict) {
+	problem, found := v.problem(plan, p.renewer.Queue)
+	note, noted := p.notes[plan.id]
+	switch {
+	case noted && (found || note.Kind == report.NotHeld):
+		p.run.Flag(note)
+	case len(plan.subs) == 0 && p.survey.subscriptionsDoubt != nil:
+		const detail = "no Subscription was listed for it, but the listing is not whole"
+		p.run.Flag(report.Uncovered.About(plan.subject(), detail).WithNext("operator doctor"))
+	case found:
+		p.run.Flag(problem)
 	}
 }
 
+func (p *pass) reportListings() {
+	for _, id := range p.survey.damaged {
+		const detail = "the server cannot load it, so its due events are not renewed: " +
+			"write it again, or mend it on the server"
+		subject := report.OfResource("CarePlan/" + cmp.Or(id, "?"))
+		p.run.Flag(report.Unreadable.About(subject, detail).WithNext("operator renew"))
+	}
+	if doubt := p.survey.doubt(); doubt != nil {
+		const detail = "%v, so only what was listed is renewed, and nothing is subscribed or deleted"
+		p.run.Flag(report.Incomplete.About(dueEvents(), detail, doubt))
+	}
+}
+
+func (p *pass) reportUntraceable() {
+	untraceable := p.survey.untraceable
+	if len(untraceable) == 0 {
+		return
+	}
+	const detail = "nothing is subscribed while %s on %s cannot be traced to a plan"
+	count := report.Count(len(untraceable), "Task Subscription")
+	p.run.Flag(report.Untraceable.About(report.OfResource(untraceable[0]), detail, count, p.renewer.Queue))
+}
+
 func (p *pass) reportUnsupported() {
-	p.run.Coverage = &report.Coverage{Active: len(p.plans), Uncovered: len(p.plans), Unsupported: true}
-	if len(p.plans) > 0 {
-		p.flag(
-			report.Unsupported,
-			report.OfArea("due events"),
-			"the server lacks $subscribe-due-events and $renew-due-events, so "+
-				report.Count(len(p.plans), "active plan")+" cannot be renewed",
-			"operator doctor",
-		)
+	active := len(p.survey.plans)
+	p.run.Coverage = &report.Coverage{Active: active, Uncovered: active, Unsupported: true}
+	if active > 0 {
+		const detail = "the server lacks $subscribe-due-events and $renew-due-events, so %s cannot be renewed"
+		p.run.Flag(report.Unsupported.About(dueEvents(), detail, report.Count(active, "active plan")))
 	}
 }

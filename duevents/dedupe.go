@@ -2,50 +2,37 @@ package duevents
 
 import (
 	"context"
-	"slices"
-	"time"
 
-	"github.com/fhiroperator/fhir-operator/internal/fhir"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 )
 
 // dedupe deletes all of a plan's working Subscriptions but the one that ends last.
 func (p *pass) dedupe(ctx context.Context) error {
-	var deleted []report.Change
-	for _, plan := range p.plans {
-		subs := plan.delivering(p.Now())
-		if len(subs) < 2 ||
-			slices.ContainsFunc(subs, func(s subscription) bool { return s.live().Activating(p.clock, p.Deadline) }) {
-			continue
-		}
-		for _, s := range subs[1:] {
-			change := report.Change{
-				Action:   report.Delete,
-				Subject:  report.OfResource(plan.ref()),
-				Resource: s.ref(),
-				Notes:    []string{"it duplicates " + subs[0].ref()},
-			}
-			if !p.DryRun {
-				if err := p.FHIR.DeleteSubscription(
-					ctx,
-					s.id,
-					s.version,
-					fhir.Intent{Reason: p.Reason, Change: change},
-				); err != nil {
-					p.note(
-						plan,
-						report.Doubled,
-						"a duplicate was not deleted: "+err.Error(),
-						"operator renew --dedupe "+plan.ref(),
-					)
-					continue
-				}
-			}
-			deleted = append(deleted, change)
+	planner := p.planner()
+	changesBefore := len(p.run.Changes)
+	for _, plan := range p.survey.plans {
+		v := planner.judge(plan)
+		for _, duplicate := range v.duplicates {
+			p.deleteDuplicate(ctx, plan, duplicate, v.basis)
 		}
 	}
-	if p.run.Changes = append(p.run.Changes, deleted...); p.DryRun || len(deleted) == 0 {
+	if p.request.DryRun || len(p.run.Changes) == changesBefore {
 		return nil
 	}
-	return p.readSubscriptions(ctx, p.survey, time.Time{})
+	return p.survey.listSubscriptions(ctx)
+}
+
+func (p *pass) deleteDuplicate(ctx context.Context, plan *plan, duplicate, kept subscription) {
+	change := report.Change{
+		Action: report.Delete, Subject: plan.subject(), Resource: duplicate.ref(),
+		Notes: []string{"it duplicates " + kept.ref()},
+	}
+	if !p.request.DryRun {
+		err := p.renewer.FHIR.DeleteSubscription(ctx, duplicate.id, duplicate.version, p.intent(change))
+		if err != nil {
+			p.notes[plan.id] = report.Doubled.About(plan.subject(), "a duplicate was not deleted: %v", err)
+			return
+		}
+	}
+	p.run.Changes = append(p.run.Changes, change)
 }

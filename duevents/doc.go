@@ -1,4 +1,7 @@
-// Package duevents keeps the due events of every active CarePlan from expiring.
+// Package duevents keeps the due events of every active CarePlan from expiring. A plan, here, is a CarePlan.
+//
+// A pass takes a survey, asks the planner for each plan's state and steps, takes those steps, and reads back. The
+// planner does no I/O, and is the only place where a plan is classified.
 //
 // Guarantees:
 //   - Coverage is read from the Subscriptions, never from the scheduling tag, and success is what is read back.

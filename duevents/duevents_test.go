@@ -93,28 +93,28 @@ func (w world) expect(req duevents.Request, want string) report.Run {
 	return run
 }
 
-var plain, subscribe = duevents.Request{}, duevents.Request{Subscribe: true}
+var renew, subscribe = duevents.Request{}, duevents.Request{Subscribe: true}
 
 func TestDowntime(t *testing.T) {
 	for _, expiryDeletes := range []bool{false, true} {
 		for _, missing := range []string{"", "ignore", "forbid", "create"} {
 			inWorld(t, firearrow.Switches{ExpiryDeletes: expiryDeletes, RenewMissing: missing}, 12, func(w world) {
-				w.expect(plain, "!uncovered:12")
+				w.expect(renew, "!uncovered:12")
 				w.expect(subscribe, "subscribe:12")
 				w.expect(subscribe, "")
 				time.Sleep(3 * day)
-				w.expect(plain, "renew:12")
-				w.expect(plain, "")
+				w.expect(renew, "renew:12")
+				w.expect(renew, "")
 				time.Sleep(40 * day)
 				w.StandIn.Expire()
 				switch {
 				case !expiryDeletes:
-					w.expect(plain, "!uncovered:12")
+					w.expect(renew, "!uncovered:12")
 					w.expect(subscribe, "subscribe:12")
 				case missing == "create":
-					w.expect(plain, "renew:12")
+					w.expect(renew, "renew:12")
 				default:
-					w.expect(plain, "!uncovered:12 renew:12")
+					w.expect(renew, "!uncovered:12 renew:12")
 					w.expect(subscribe, "subscribe:12")
 				}
 				if run := w.expect(
@@ -138,7 +138,7 @@ func TestOnceADayAlsoWhenTheClocksChange(t *testing.T) {
 			var days []int
 			for range 4 * 24 * 4 {
 				time.Sleep(15 * time.Minute)
-				if _, writes := w.pass(plain); writes != "" {
+				if _, writes := w.pass(renew); writes != "" {
 					days = append(days, time.Now().UTC().Day()-at.Day())
 				}
 			}
@@ -154,12 +154,12 @@ func TestAWrongParameterNameIsNeverASilentSuccess(t *testing.T) {
 		inWorld(t, firearrow.Switches{EndName: "until", NoDefinitions: !published}, 1, func(w world) {
 			w.FHIR.Put(rig.DueEvents("1", time.Now().Add(10*day)))
 			if !published {
-				w.expect(plain, "!not-held:1 renew:1")
-			} else if run := w.expect(plain, "error:1"); !strings.Contains(run.Error, "set renew.parameters.end to one of until") {
+				w.expect(renew, "!not-held:1 renew:1")
+			} else if run := w.expect(renew, "error:1"); !strings.Contains(run.Error, "set renew.parameters.end to one of until") {
 				w.Error(run.Error)
 			}
 			w.renewer.Names.End = "until"
-			w.expect(plain, "renew:1")
+			w.expect(renew, "renew:1")
 		})
 	}
 }
@@ -169,8 +169,9 @@ func TestAClampedWindowIsReportedAndRenewedInTime(t *testing.T) {
 		w.FHIR.Put(rig.DueEvents("1", time.Now().Add(4*time.Hour)))
 		renewals := 0
 		for range 48 {
-			run, writes := w.pass(plain)
-			if renewals += strings.Count(writes, "renew"); run.Coverage.Uncovered > 0 || !run.Found(report.Clamped) {
+			run, writes := w.pass(renew)
+			renewals += strings.Count(writes, "renew")
+			if run.Coverage.Uncovered > 0 || !run.Found(report.Clamped) {
 				w.Fatalf("%+v", run)
 			}
 			time.Sleep(time.Hour)
@@ -220,7 +221,7 @@ func TestAWindowShorterThanADayNeverLapses(t *testing.T) {
 		for range 48 {
 			time.Sleep(time.Hour)
 			w.StandIn.Expire()
-			if run, _ := w.pass(plain); run.Coverage.Covered != 1 {
+			if run, _ := w.pass(renew); run.Coverage.Covered != 1 {
 				w.Fatalf("%+v", run)
 			}
 		}
@@ -261,7 +262,7 @@ func TestDedupeKeepsTheOneThatEndsLast(t *testing.T) {
 		for id, days := range map[string]int{"a": 31, "b": 33, "c": 32} {
 			w.FHIR.Put(rig.Edit(rig.DueEvents("1", time.Now().AddDate(0, 0, days)), "id", id))
 		}
-		w.expect(plain, "!doubled:1")
+		w.expect(renew, "!doubled:1")
 		w.expect(duevents.Request{Dedupe: true, DryRun: true}, "!doubled:1")
 		w.expect(duevents.Request{Dedupe: true}, "DELETE:2")
 		w.FHIR.AwaitActive("b")
@@ -270,7 +271,7 @@ func TestDedupeKeepsTheOneThatEndsLast(t *testing.T) {
 
 func TestAServerWithoutTheOperations(t *testing.T) {
 	inWorld(t, firearrow.Switches{NoOperations: true}, 5, func(w world) {
-		w.expect(plain, "!unsupported:1")
+		w.expect(renew, "!unsupported:1")
 		w.expect(subscribe, "!unsupported:1 subscribe:1")
 	})
 }

@@ -34,23 +34,20 @@ type Item struct {
 // Explain reads one plan, its Subscriptions and its next Task.
 func (r *Renewer) Explain(ctx context.Context, id string) (Explanation, error) {
 	entry, err := r.FHIR.Read(ctx, "CarePlan", id)
-	if err == nil && entry.Gone() {
-		err = fmt.Errorf("the server has no CarePlan/%s", id)
-	}
 	if err != nil {
 		return Explanation{}, err
 	}
-	p, active := parsePlan(entry)
-	s := &survey{byID: map[string]*plan{id: p}}
-	if err := r.readSubscriptions(ctx, s, time.Time{}); err != nil {
+	if entry.Gone() {
+		return Explanation{}, fmt.Errorf("the server has no CarePlan/%s", id)
+	}
+	p := parsePlan(entry)
+	s := &survey{renewer: r, byID: map[string]*plan{id: p}}
+	if err := s.listSubscriptions(ctx); err != nil {
 		return Explanation{}, err
 	}
 	e := Explanation{
-		Plan:          p.ref(),
-		Status:        gjson.Get(entry.JSON, "status").Str,
-		Tagged:        p.tagged,
-		Subscriptions: []Item{},
-		Problems:      []report.Problem{},
+		Plan: p.ref(), Status: gjson.Get(entry.JSON, "status").Str, Tagged: p.tagged,
+		Subscriptions: []Item{}, Problems: []report.Problem{},
 	}
 	for _, sub := range p.subs {
 		item := Item{Resource: sub.ref(), Status: sub.status}
@@ -59,41 +56,40 @@ func (r *Renewer) Explain(ctx context.Context, id string) (Explanation, error) {
 		}
 		e.Subscriptions = append(e.Subscriptions, item)
 	}
-	if problem, _ := r.assess(p, r.Now(), s.clock); active && problem.Kind != "" {
+	if problem, found := r.planner(s, Request{}).judge(p).problem(p, r.Queue); found && p.active {
 		e.Problems = append(e.Problems, problem)
 	}
 	if doubt := s.doubt(); doubt != nil {
-		e.Problems = append(e.Problems, report.Problem{
-			Kind:    report.Incomplete,
-			Subject: report.OfResource(p.ref()),
-			Detail:  "it may have a Subscription that was not listed: " + doubt.Error(),
-			Next:    "operator doctor",
-		})
+		const detail = "it may have a Subscription that was not listed: %v"
+		e.Problems = append(e.Problems, report.Incomplete.About(p.subject(), detail, doubt))
 	}
-	q := fhir.Query{
-		Type:   "Task",
-		Params: url.Values{"based-on": {p.ref()}, "status": {"draft,requested,received,accepted,ready"}},
+	e.NextTask, err = r.nextTask(ctx, p)
+	return e, err
+}
+
+// nextTask is nil if none is waiting.
+func (r *Renewer) nextTask(ctx context.Context, p *plan) (*Item, error) {
+	waiting := url.Values{"based-on": {p.ref()}, "status": {"draft,requested,received,accepted,ready"}}
+	tasks, err := fhir.List(ctx, r.FHIR, fhir.Query{Type: "Task", Params: waiting}, describeTask, nil)
+	if err := cmp.Or(err, tasks.Doubt()); err != nil || len(tasks.Items) == 0 {
+		return nil, err
 	}
-	tasks, err := fhir.List(ctx, r.FHIR, q, func(task fhir.Entry) (Item, error) {
-		due := cmp.Or(
-			gjson.Get(task.JSON, "executionPeriod.start").Str,
-			gjson.Get(task.JSON, "restriction.period.start").Str,
-		)
-		if t, err := time.Parse(time.RFC3339, due); err == nil {
-			due = report.Time(t)
-		}
-		return Item{"Task/" + task.ID, gjson.Get(task.JSON, "status").Str, due}, nil
-	}, nil)
-	if len(tasks.Items) > 0 {
-		const undated = "~" // It sorts after every date.
-		e.NextTask = new(
-			slices.MinFunc(
-				tasks.Items,
-				func(a, b Item) int { return cmp.Compare(cmp.Or(a.Time, undated), cmp.Or(b.Time, undated)) },
-			),
-		)
+	const undated = "~" // It sorts after every date.
+	next := slices.MinFunc(tasks.Items, func(a, b Item) int {
+		return cmp.Compare(cmp.Or(a.Time, undated), cmp.Or(b.Time, undated))
+	})
+	return &next, nil
+}
+
+func describeTask(task fhir.Entry) (Item, error) {
+	due := cmp.Or(
+		gjson.Get(task.JSON, "executionPeriod.start").Str,
+		gjson.Get(task.JSON, "restriction.period.start").Str,
+	)
+	if t, err := time.Parse(time.RFC3339, due); err == nil {
+		due = report.Time(t)
 	}
-	return e, cmp.Or(err, tasks.Doubt())
+	return Item{Resource: "Task/" + task.ID, Status: gjson.Get(task.JSON, "status").Str, Time: due}, nil
 }
 
 // Visibility is what the operator's role is shown. A narrow role gets answers that succeed and are incomplete.
@@ -107,7 +103,7 @@ type Visibility struct {
 
 // Visibility reads every active plan and its Subscriptions.
 func (r *Renewer) Visibility(ctx context.Context) (Visibility, error) {
-	s, err := r.survey(ctx, nil)
+	s, err := r.takeSurvey(ctx, nil)
 	if err != nil {
 		return Visibility{}, err
 	}

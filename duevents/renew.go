@@ -14,21 +14,19 @@ import (
 	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
 
-// outageRun is how many renewals in a row may fail without a refusal before the server is taken to be down.
-const outageRun = 20
-
-// renewal is one plan's call. Before is zero when the plan shows no Subscription.
+// renewal is one plan's call.
 type renewal struct {
-	plan   *plan
-	before time.Time
-	state  renewalState
-	err    error
+	plan *plan
+	// before is the end that it had, or zero if it shows no Subscription.
+	before  time.Time
+	outcome outcome
+	err     error
 }
 
-type renewalState int
+type outcome int
 
 const (
-	notReached renewalState = iota
+	notReached outcome = iota
 	// tried: the call was made, or the last look before it failed.
 	tried
 	// planEnded and subscriptionStopped happened after the survey, so there was no call.
@@ -36,182 +34,164 @@ const (
 	subscriptionStopped
 )
 
-// due reports whether a plan needs a call, and the end that it has now.
-func (p *pass) due(plan *plan, now time.Time) (end time.Time, due bool) {
-	earlier, called := p.calls[plan.id]
-	if called && (earlier.retry.IsZero() || now.Before(earlier.retry)) {
-		return end, false
-	}
-	if subs := plan.delivering(now); len(subs) > 0 {
-		// Half the window is for a schedule whose ticks are further apart than the window is long.
-		end = subs[0].end
-		return end, !end.IsZero() && (end.Before(p.tick.Add(p.Window)) || end.Before(now.Add(p.Window/2)))
-	}
-	// One that is past its end but still switched on is still delivering, so renewing it starts nothing.
-	if i := slices.IndexFunc(plan.subs, subscription.switchedOn); i >= 0 {
-		_, obstructed := plan.obstacle(now)
-		return plan.subs[i].end, !obstructed
-	}
-	// The operator's role may not be shown a Subscription that exists.
-	return end, plan.tagged &&
-		!slices.ContainsFunc(
-			plan.subs,
-			func(s subscription) bool { return !s.elsewhere || s.status != subscriptions.Active },
-		)
-}
-
-func (r renewal) change(end time.Time) report.Change {
+func (r *renewal) change(end time.Time) report.Change {
 	field := report.Field{Name: "end", After: report.Time(end)}
 	if !r.before.IsZero() {
 		field.Before = report.Time(r.before)
 	}
 	return report.Change{
-		Action:   report.Renew,
-		Subject:  report.OfResource(r.plan.ref()),
-		Resource: r.plan.ref(),
-		Fields:   []report.Field{field},
+		Action: report.Renew, Subject: r.plan.subject(), Resource: r.plan.ref(), Fields: []report.Field{field},
 	}
 }
 
+// renew calls for each plan that is due, and reads the results back.
 func (p *pass) renew(ctx context.Context) error {
-	now := p.Now()
-	end := now.Add(p.Window).Truncate(time.Second)
-	var renewals []renewal
-	for _, plan := range p.plans {
-		if before, due := p.due(plan, now); due {
-			renewals = append(renewals, renewal{plan: plan, before: before})
-		}
-	}
+	planner := p.planner()
+	renewals := dueRenewals(planner, p.survey.plans)
 	if len(renewals) == 0 {
 		return nil
 	}
-	// If the run is cut short, those nearest to expiry have been served.
-	slices.SortStableFunc(renewals, func(a, b renewal) int { return a.before.Compare(b.before) })
-	err := p.callAll(ctx, renewals, end)
-	if p.DryRun || renewals[0].state == notReached {
-		return err
-	}
-	if err := p.readSubscriptions(ctx, p.survey, time.Time{}); err != nil {
-		return fmt.Errorf("read the renewals back: %w", err)
-	}
-	ended := map[*plan]bool{}
-	for _, r := range renewals {
-		ended[r.plan] = r.state == planEnded
-		if r.state == tried {
-			p.readBack(r, end)
-		}
-	}
-	p.plans = slices.DeleteFunc(p.plans, func(plan *plan) bool { return ended[plan] })
-	return err
-}
-
-func (p *pass) callAll(ctx context.Context, renewals []renewal, end time.Time) error {
-	parameters, err := p.Parameters(ctx, fhir.OpRenew, end)
+	end := p.renewer.newEnd(planner.now)
+	parameters, err := p.renewer.Parameters(ctx, fhir.OpRenew, end)
 	if err != nil {
 		return err
 	}
-	if p.DryRun {
+	if p.request.DryRun {
 		for _, r := range renewals {
 			p.run.Changes = append(p.run.Changes, r.change(end))
 		}
 		return nil
 	}
-	var mu sync.Mutex
-	var next, done, failures int
-	progress := p.progress("renewing", len(renewals))
-	// take reports one call's result and hands out the next.
-	take := func(last *renewal) (*renewal, error) {
-		mu.Lock()
-		defer mu.Unlock()
-		if last != nil {
-			done++
-			progress(done)
-			if failures++; last.err == nil || fhir.Rejected(last.err) && !p.lacksOperation(ctx, last.err) ||
-				fhir.Status(last.err) == http.StatusInternalServerError {
-				failures = 0
-			}
-			if failures >= outageRun {
-				return nil, last.err
-			}
-		}
-		if next++; next > len(renewals) {
-			return nil, nil
-		}
-		return &renewals[next-1], nil
+	errCalls := p.callEach(ctx, renewals, func(r *renewal) error {
+		return p.renewer.FHIR.Call(ctx, r.plan.ref(), fhir.OpRenew, parameters, p.intent(r.change(end)))
+	})
+	if err := p.readRenewalsBack(ctx, renewals, end); err != nil {
+		return fmt.Errorf("read the renewals back: %w", err)
 	}
-	workers, working := parallel.WithContext(ctx)
-	for range p.FHIR.Concurrency {
-		workers.Go(func() error {
-			r, err := take(nil)
-			for ; r != nil && working.Err() == nil; r, err = take(r) {
-				r.state, r.err = p.lookAgain(ctx, r.plan)
-				if r.state == tried && r.err == nil {
-					r.err = p.FHIR.Call(
-						ctx,
-						r.plan.ref(),
-						fhir.OpRenew,
-						parameters,
-						fhir.Intent{Reason: p.Reason, Change: r.change(end)},
-					)
-				}
-			}
-			return err
-		})
+	return errCalls
+}
+
+// dueRenewals puts those nearest to expiry first, so that they have been served if the run is cut short.
+func dueRenewals(planner planner, plans []*plan) (renewals []*renewal) {
+	for _, plan := range plans {
+		if v := planner.judge(plan); v.renew {
+			renewals = append(renewals, &renewal{plan: plan, before: v.renewFrom})
+		}
 	}
-	if err := workers.Wait(); err != nil ||
-		slices.ContainsFunc(renewals, func(r renewal) bool { return !p.lacksOperation(ctx, r.err) }) {
+	slices.SortStableFunc(renewals, func(a, b *renewal) int { return a.before.Compare(b.before) })
+	return renewals
+}
+
+// callEach notes each plan's outcome in its renewal. It fails only if the server is down, or lacks the operation.
+func (p *pass) callEach(ctx context.Context, renewals []*renewal, call func(*renewal) error) error {
+	lacksOperation := func(r *renewal) bool { return p.renewer.lacksOperation(ctx, r.err) }
+	tally := callTally{progress: p.renewer.progress("renewing", len(renewals))}
+	err := parallel.All(ctx, p.renewer.FHIR.Concurrency, renewals, func(_ context.Context, _ int, r *renewal) error {
+		r.outcome, r.err = p.lookAgain(ctx, r.plan)
+		if r.outcome == tried && r.err == nil {
+			r.err = call(r)
+		}
+		isPlansOwn := fhir.Rejected(r.err) && !lacksOperation(r) || fhir.ServerError(r.err)
+		if isPlansOwn {
+			return tally.add(nil)
+		}
+		return tally.add(r.err)
+	})
+	if err != nil || slices.ContainsFunc(renewals, func(r *renewal) bool { return !lacksOperation(r) }) {
 		return err
 	}
 	return renewals[0].err
 }
 
+// outageRun is how many renewals in a row may fail, for no reason of their own, before the server is taken to be down.
+const outageRun = 20
+
+// callTally counts calls as they end. It is safe for concurrent use.
+type callTally struct {
+	progress func(done int)
+
+	mu           sync.Mutex
+	done, failed int
+}
+
+// add returns the failure that shows an outage.
+func (t *callTally) add(failure error) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.done++
+	t.progress(t.done)
+	if failure == nil {
+		t.failed = 0
+		return nil
+	}
+	t.failed++
+	if t.failed < outageRun {
+		return nil
+	}
+	return failure
+}
+
 // lookAgain reads a plan and its Subscriptions just before the call, since a long run outlasts its survey. A role that
 // may search and not read goes by the survey.
-func (p *pass) lookAgain(ctx context.Context, plan *plan) (renewalState, error) {
-	entry, err := p.FHIR.Read(ctx, "CarePlan", plan.id)
+func (p *pass) lookAgain(ctx context.Context, plan *plan) (outcome, error) {
+	entry, err := p.renewer.FHIR.Read(ctx, "CarePlan", plan.id)
 	if err != nil && !fhir.Rejected(err) {
 		return tried, err
 	}
-	if _, active := parsePlan(entry); err == nil && !active {
+	if err == nil && !parsePlan(entry).active {
 		return planEnded, nil
 	}
 	for _, s := range plan.subs {
-		if !s.switchedOn() {
+		if !s.isOn() {
 			continue
 		}
-		entry, err := p.FHIR.Read(ctx, "Subscription", s.id)
+		entry, err := p.renewer.FHIR.Read(ctx, "Subscription", s.id)
 		if err != nil && !fhir.Rejected(err) {
 			return tried, err
 		}
-		if live, _ := subscriptions.ParseLive(entry.JSON); err == nil && !live.IsOn() {
+		live, _ := subscriptions.ParseLive(entry.JSON) // One that is gone is not on.
+		if err == nil && !live.IsOn() {
 			return subscriptionStopped, nil
 		}
 	}
 	return tried, nil
 }
 
-// readBack judges a renewal by the plan's Subscription, whatever the call answered.
-func (p *pass) readBack(r renewal, asked time.Time) {
-	now := p.Now()
-	subs := r.plan.delivering(now)
+func (p *pass) readRenewalsBack(ctx context.Context, renewals []*renewal, asked time.Time) error {
+	if err := p.survey.listSubscriptions(ctx); err != nil {
+		return err
+	}
+	planner := p.planner()
+	for _, r := range renewals {
+		r.plan.active = r.outcome != planEnded
+		if r.outcome == tried {
+			p.readRenewalBack(planner, r, asked)
+		}
+	}
+	p.survey.plans = slices.DeleteFunc(p.survey.plans, func(plan *plan) bool { return !plan.active })
+	return nil
+}
+
+// readRenewalBack judges a renewal by the plan's Subscription, whatever the call answered.
+func (p *pass) readRenewalBack(planner planner, r *renewal, asked time.Time) {
+	v, calls := planner.judge(r.plan), p.renewer.memory.calls
+	granted := v.basis.end
 	switch {
-	case len(subs) > 0 && (subs[0].end.After(r.before) || subs[0].end.IsZero()):
-		granted := subs[0].end
+	case len(v.working) > 0 && (granted.After(r.before) || granted.IsZero()):
 		p.run.Changes = append(p.run.Changes, r.change(granted))
-		if !granted.IsZero() && granted.Before(asked) && granted.Before(p.tick.Add(p.Window)) {
-			p.calls[r.plan.id] = call{retry: now.Add(granted.Sub(now) / 2)}
+		isCutShort := !granted.IsZero() && granted.Before(asked) && granted.Before(planner.tick.Add(planner.window))
+		if isCutShort {
+			calls[r.plan.id] = call{grantedLess: true, retry: planner.now.Add(granted.Sub(planner.now) / 2)}
 		}
 	case r.before.IsZero() && (r.err == nil || fhir.Rejected(r.err)):
-		p.calls[r.plan.id] = call{missing: fhir.Gone(r.err) || fhir.Status(r.err) == http.StatusUnprocessableEntity}
+		calls[r.plan.id] = call{foundNone: fhir.Gone(r.err) || fhir.Status(r.err) == http.StatusUnprocessableEntity}
 	case r.err != nil:
-		p.note(r.plan, report.NotHeld, "the renewal failed: "+r.err.Error(), "operator renew "+r.plan.ref())
-	case len(r.plan.subs) == 0 && p.subscriptionsDoubt != nil: // The read-back shows nothing either way.
+		failed := report.NotHeld.About(r.plan.subject(), "the renewal failed: %v", r.err)
+		p.notes[r.plan.id] = failed.WithNext("operator renew SUBJECT")
+	case len(r.plan.subs) == 0 && p.survey.subscriptionsDoubt != nil: // The read-back shows nothing either way.
 	default:
-		p.note(
-			r.plan,
-			report.NotHeld,
-			"the server accepted the renewal, but the end is no later than it was: check renew.parameters.end and renew.window",
-			"operator doctor",
-		)
+		const detail = "the server accepted the renewal, but the end is no later than it was: " +
+			"check renew.parameters.end and renew.window"
+		p.notes[r.plan.id] = report.NotHeld.About(r.plan.subject(), detail).WithNext("operator doctor")
 	}
 }

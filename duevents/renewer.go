@@ -24,19 +24,17 @@ type Renewer struct {
 	// Progress, if set, is told how far a step has come. A negative total is unknown.
 	Progress func(step string, done, total int)
 
-	// calls remembers this tick's renewals that the Subscriptions cannot show, so that they are not made every hour.
-	calls map[string]call
-	tick  time.Time
-	// unfound is the plan whose subscribe left no Subscription that can be found. While it has none, no other is subscribed.
-	unfound string
+	memory memory
 }
 
-// call is a renewal that did not leave a Subscription with the end that was asked for.
-type call struct {
-	// retry is when half of what was granted has passed. It is zero when no Subscription could be seen.
-	retry time.Time
-	// missing says that the server answered that the plan has no Subscription.
-	missing bool
+// memory is all that outlives a pass.
+type memory struct {
+	tick time.Time
+	// calls holds this tick's renewals that the Subscriptions cannot show, so that they are not made every hour.
+	calls map[string]call
+	// unfound is the plan whose subscribe left no Subscription that can be found. While it has none, no other is
+	// subscribed.
+	unfound string
 }
 
 // Request says what one pass is to do beyond renewing.
@@ -52,36 +50,33 @@ type Request struct {
 	Reason string
 }
 
-// pass is the state of one RunOnce.
+// pass is one RunOnce. Only renewer outlives it.
 type pass struct {
-	*Renewer
-	Request
-	*survey
-	run report.Run
+	renewer *Renewer
+	request Request
+	survey  *survey
+	run     report.Run
 	// notes explains, by plan, why the pass left it as it is.
 	notes map[string]report.Problem
 }
 
 // RunOnce renews what is due, and reports the coverage that it then reads.
 func (r *Renewer) RunOnce(ctx context.Context, req Request) report.Run {
-	p := pass{
-		Renewer: r,
-		Request: req,
-		run:     report.Start(report.JobRenew, req.DryRun),
-		notes:   map[string]report.Problem{},
+	run := report.Start(report.JobRenew, req.DryRun)
+	if tick := r.LastTick(r.Now()); !tick.Equal(r.memory.tick) {
+		r.memory.tick = tick
+		r.memory.calls = map[string]call{}
 	}
-	if tick := r.LastTick(r.Now()); !tick.Equal(r.tick) {
-		r.tick, r.calls = tick, map[string]call{}
+	survey, err := r.takeSurvey(ctx, req.Plans)
+	if err != nil {
+		return run.Finish(err)
 	}
-	var err error
-	if p.survey, err = r.survey(ctx, req.Plans); err != nil {
-		return p.run.Finish(err)
-	}
-	supported, err := p.supported(ctx)
+	p := pass{renewer: r, request: req, survey: survey, run: run, notes: map[string]report.Problem{}}
+	supported, err := p.isSupported(ctx)
 	if err == nil && supported {
-		err = p.work(ctx)
+		err = p.takeSteps(ctx)
 	}
-	if err == nil && !supported || p.lacksOperation(ctx, err) {
+	if err == nil && !supported || r.lacksOperation(ctx, err) {
 		p.reportUnsupported()
 		return p.run.Finish(nil)
 	}
@@ -89,35 +84,53 @@ func (r *Renewer) RunOnce(ctx context.Context, req Request) report.Run {
 	return p.run.Finish(err)
 }
 
-func (p *pass) work(ctx context.Context) error {
-	if p.Dedupe && p.doubt() == nil {
-		if err := p.dedupe(ctx); err != nil {
-			return err
-		}
-	}
-	if err := p.renew(ctx); err != nil || !p.Subscribe {
-		return err
-	}
-	return p.subscribe(ctx)
-}
-
-// supported takes any sign of due events over the CapabilityStatement, which may leave custom operations out.
-func (p *pass) supported(ctx context.Context) (bool, error) {
-	for _, plan := range p.plans {
+// isSupported takes any sign of due events over the CapabilityStatement, which may leave custom operations out.
+func (p *pass) isSupported(ctx context.Context) (bool, error) {
+	for _, plan := range p.survey.plans {
 		if plan.tagged || len(plan.subs) > 0 {
 			return true, nil
 		}
 	}
-	capabilities, err := p.FHIR.Capabilities(ctx)
-	return capabilities.HasDueEvents() || p.Subscribe && len(p.plans) > 0 && !p.DryRun, err
+	capabilities, err := p.renewer.FHIR.Capabilities(ctx)
+	willTry := p.request.Subscribe && !p.request.DryRun && len(p.survey.plans) > 0
+	return capabilities.HasDueEvents() || willTry, err
 }
 
+// takeSteps goes through the kinds of step in turn. Each reads back, so the next one judges the plans afresh.
+func (p *pass) takeSteps(ctx context.Context) error {
+	if p.request.Dedupe && p.survey.doubt() == nil {
+		if err := p.dedupe(ctx); err != nil {
+			return err
+		}
+	}
+	if err := p.renew(ctx); err != nil {
+		return err
+	}
+	if !p.request.Subscribe {
+		return nil
+	}
+	return p.subscribe(ctx)
+}
+
+// planner judges as of now, by the survey as it stands.
+func (p *pass) planner() planner { return p.renewer.planner(p.survey, p.request) }
+
+func (r *Renewer) planner(s *survey, req Request) planner {
+	return planner{
+		now: r.Now(), serverNow: s.serverNow, tick: r.memory.tick, window: r.Window, deadline: r.Deadline,
+		calls: r.memory.calls, settled: req.Settled, force: req.Force, seesSubscriptions: s.seesSubscriptions,
+	}
+}
+
+// newEnd is the end that a renewal or a subscribe asks for.
+func (r *Renewer) newEnd(now time.Time) time.Time { return now.Add(r.Window).Truncate(time.Second) }
+
 // lacksOperation tells a server that has no such operation from one that has, and does not support it for one plan.
-func (p *pass) lacksOperation(ctx context.Context, err error) bool {
+func (r *Renewer) lacksOperation(ctx context.Context, err error) bool {
 	if !fhir.UnknownOperation(err) {
 		return false
 	}
-	capabilities, _ := p.FHIR.Capabilities(ctx) // It was read, and kept, before the first call.
+	capabilities, _ := r.FHIR.Capabilities(ctx) // It was read, and kept, before the first call.
 	return !capabilities.HasDueEvents()
 }
 
@@ -129,10 +142,6 @@ func (r *Renewer) progress(step string, total int) func(done int) {
 	}
 }
 
-func (p *pass) note(plan *plan, kind report.Kind, detail, next string) {
-	p.notes[plan.id] = report.Problem{Kind: kind, Subject: report.OfResource(plan.ref()), Detail: detail, Next: next}
-}
-
-func (p *pass) flag(kind report.Kind, subject report.Subject, detail, next string) {
-	p.run.Flag(kind.About(subject, "%s", detail).WithNext(next))
+func (p *pass) intent(change report.Change) fhir.Intent {
+	return fhir.Intent{Reason: p.request.Reason, Change: change}
 }

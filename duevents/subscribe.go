@@ -8,9 +8,10 @@ import (
 	"slices"
 	"time"
 
+	models "github.com/samply/golang-fhir-models/fhir-models/fhir"
+
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
 	"github.com/fhiroperator/fhir-operator/internal/report"
-	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
 
 // Claims make sure that a plan is subscribed by one process, once, even if that process dies in the middle.
@@ -23,208 +24,198 @@ type Claims interface {
 	Unclaim(ctx context.Context, plan string) error
 }
 
+const (
+	beforeForcing = "make sure that it has none before you force it"
+	force         = "operator renew --subscribe --force SUBJECT"
+)
+
+// offer is what each subscribe of a pass asks for.
+type offer struct {
+	end        time.Time
+	parameters []models.ParametersParameter
+}
+
+// subscribe takes the plans that may be subscribed one at a time, and stops at the first doubt.
 func (p *pass) subscribe(ctx context.Context) error {
-	now := p.Now()
-	var bare []*plan
-	var covered []string
-	for _, plan := range p.plans {
-		if len(plan.delivering(now)) > 0 {
-			covered = append(covered, plan.id)
-		} else if p.eligible(plan) && (now.Sub(plan.updated) >= p.Settled || p.Settled == 0) {
-			bare = append(bare, plan)
-		}
+	planner := p.planner()
+	if err := p.settleClaims(ctx, planner); err != nil {
+		return fmt.Errorf("subscribing needs the database: %w", err)
 	}
-	if !p.DryRun {
-		if err := p.Claims.Settle(ctx, covered); err != nil {
-			return fmt.Errorf("subscribing needs the database: %w", err)
-		}
-	}
-	if plan := p.byID[p.unfound]; plan != nil && len(plan.delivering(now)) == 0 {
-		p.note(
-			plan,
-			report.Claimed,
-			"it was subscribed and no Subscription appeared, so no other plan is subscribed: check renew.parameters, "+
-				"and make sure that it has none before you force it",
-			"operator renew --subscribe --force "+plan.ref(),
-		)
+	candidates := subscribeCandidates(planner, p.survey.plans)
+	if p.awaitsUnfound(planner) || len(candidates) == 0 {
 		return nil
 	}
-	if p.unfound = ""; len(bare) == 0 {
-		return nil
-	}
-	// Those without the tag go first: reading one back shows that this role sees per-plan Subscriptions.
-	bare = slices.Concat(
-		slices.DeleteFunc(slices.Clone(bare), func(plan *plan) bool { return plan.tagged }),
-		slices.DeleteFunc(bare, func(plan *plan) bool { return !plan.tagged }))
-	end := now.Add(p.Window).Truncate(time.Second)
-	parameters, err := p.Parameters(ctx, fhir.OpSubscribe, end)
+	end := p.renewer.newEnd(planner.now)
+	parameters, err := p.renewer.Parameters(ctx, fhir.OpSubscribe, end)
 	if err != nil {
 		return err
 	}
-	progress, lookedInHistory := p.progress("subscribing", len(bare)), false
-	for i, plan := range bare {
-		if len(p.untraceable) > 0 {
-			p.flag(
-				report.Untraceable,
-				report.OfResource(p.untraceable[0]),
-				fmt.Sprintf(
-					"nothing is subscribed while %s on %s cannot be traced to a plan",
-					report.Count(len(p.untraceable), "Task Subscription"),
-					p.Queue,
-				),
-				"operator doctor",
-			)
+	progress := p.renewer.progress("subscribing", len(candidates))
+	for i, plan := range candidates {
+		if p.isInDoubt() {
+			p.reportUntraceable()
 			return nil
 		}
-		if p.doubt() != nil && !p.Force {
-			return nil
-		}
-		if p.mayBeHidden(plan) && !lookedInHistory {
-			p.seesSubscriptions, lookedInHistory = p.historyShowsSubscriptions(ctx), true
-		}
-		change := report.Change{
-			Action:   report.Subscribe,
-			Subject:  report.OfResource(plan.ref()),
-			Resource: plan.ref(),
-			Fields:   []report.Field{{Name: "end", After: report.Time(end)}},
-		}
-		switch {
-		case p.DryRun:
-			p.run.Changes = append(p.run.Changes, change)
-		case p.mayBeHidden(plan):
-			p.note(
-				plan,
-				report.Uncovered,
-				"it has the scheduling tag, and this role is shown no plan's Subscription at all, so it may have one: "+
-					"make sure that it has none before you force it",
-				"operator renew --subscribe --force "+plan.ref(),
-			)
-		default:
-			call := func() error {
-				return p.FHIR.Call(
-					ctx,
-					plan.ref(),
-					fhir.OpSubscribe,
-					parameters,
-					fhir.Intent{Reason: p.Reason, Change: change},
-				)
-			}
-			if made, err := p.subscribeOne(ctx, plan, call); err != nil {
-				return fmt.Errorf("subscribe %s: %w", plan.ref(), err)
-			} else if made {
-				change.Fields = []report.Field{
-					{Name: "end", After: report.Time(cmp.Or(plan.delivering(now)[0].end, end))},
-				}
-				p.run.Changes = append(p.run.Changes, change)
-			}
+		if err := p.subscribeOne(ctx, plan, offer{end, parameters}); err != nil {
+			return fmt.Errorf("subscribe %s: %w", plan.ref(), err)
 		}
 		progress(i + 1)
 	}
 	return nil
 }
 
-// eligible is true of a plan that is bare. A person may also force one whose Subscriptions are all past their end.
-func (p *pass) eligible(plan *plan) bool {
-	now := p.Now()
-	return plan.bare(now) ||
-		p.Force && !slices.ContainsFunc(plan.subs, func(s subscription) bool { return !s.expired(now) })
+// settleClaims closes those of the plans that the survey shows to be subscribed.
+func (p *pass) settleClaims(ctx context.Context, planner planner) error {
+	if p.request.DryRun {
+		return nil
+	}
+	var subscribed []string
+	for _, plan := range p.survey.plans {
+		if len(planner.working(plan)) > 0 {
+			subscribed = append(subscribed, plan.id)
+		}
+	}
+	return p.renewer.Claims.Settle(ctx, subscribed)
 }
 
-// mayBeHidden is true when all that is known fits a Subscription that exists and is not shown to this role.
-func (p *pass) mayBeHidden(plan *plan) bool {
-	return plan.tagged && !p.seesSubscriptions && !p.calls[plan.id].missing && !p.Force
+// subscribeCandidates puts those without the tag first: reading one back shows that this role sees such Subscriptions.
+func subscribeCandidates(planner planner, plans []*plan) []*plan {
+	var untagged, tagged []*plan
+	for _, plan := range plans {
+		switch {
+		case planner.judge(plan).subscribing == mustNotSubscribe:
+		case plan.tagged:
+			tagged = append(tagged, plan)
+		default:
+			untagged = append(untagged, plan)
+		}
+	}
+	return slices.Concat(untagged, tagged)
 }
 
-// historyShowsSubscriptions looks for a per-plan Subscription that once existed, as after all of them have expired.
-func (p *pass) historyShowsSubscriptions(ctx context.Context) bool {
-	return p.FHIR.SearchHistory(ctx, "Subscription", func(e fhir.Entry) bool {
-		live, err := subscriptions.ParseLive(e.JSON)
-		return err == nil && live.IsForOnePlan()
-	}) == fhir.InHistory
+// awaitsUnfound reports whether an earlier subscribe has still left no Subscription that can be found.
+func (p *pass) awaitsUnfound(planner planner) bool {
+	plan := p.survey.byID[p.renewer.memory.unfound]
+	if plan == nil || len(planner.working(plan)) > 0 {
+		p.renewer.memory.unfound = ""
+		return false
+	}
+	const detail = "it was subscribed and no Subscription appeared, so no other plan is subscribed: " +
+		"check renew.parameters, and " + beforeForcing
+	p.notes[plan.id] = report.Claimed.About(plan.subject(), detail)
+	return true
+}
+
+// isInDoubt reports whether any plan may have a Subscription that the survey does not show as its own.
+func (p *pass) isInDoubt() bool {
+	return len(p.survey.untraceable) > 0 || p.survey.doubt() != nil && !p.request.Force
 }
 
 // subscribeOne returns an error only when no further plan may be subscribed.
-func (p *pass) subscribeOne(ctx context.Context, plan *plan, call func() error) (made bool, err error) {
-	if claimed, err := p.claim(ctx, plan); err != nil || !claimed {
-		return false, err
+func (p *pass) subscribeOne(ctx context.Context, plan *plan, o offer) error {
+	if p.planner().judge(plan).subscribing == mayBeHidden {
+		p.survey.lookInHistory(ctx)
 	}
-	// A shutdown must not come between a claim and its read-back.
-	steady := context.WithoutCancel(ctx)
-	if wanted, err := p.stillBare(ctx, plan); err != nil || !wanted {
-		return false, errors.Join(err, p.Claims.Unclaim(steady, plan.id))
+	if p.request.DryRun {
+		p.run.Changes = append(p.run.Changes, subscribeChange(plan, o.end))
+		return nil
 	}
-	callErr := call()
-	if fhir.NotRun(callErr) {
-		if err := p.Claims.Unclaim(
-			steady,
-			plan.id,
-		); err != nil || p.lacksOperation(ctx, callErr) ||
-			!fhir.Rejected(callErr) {
-			return false, errors.Join(callErr, err)
-		}
-		p.note(
-			plan,
-			report.Uncovered,
-			"the server refused to subscribe it: "+callErr.Error(),
-			"operator status "+plan.ref(),
-		)
-		return false, nil
+	if p.planner().judge(plan).subscribing == mayBeHidden {
+		const detail = "it has the scheduling tag, and this role is shown no plan's Subscription at all, " +
+			"so it may have one: " + beforeForcing
+		p.notes[plan.id] = report.Uncovered.About(plan.subject(), detail).WithNext(force)
+		return nil
 	}
-	if err := p.awaitSubscription(steady, plan); err != nil {
-		p.unfound = plan.id
-		return false, errors.Join(err, callErr)
+	claimed, err := p.claim(ctx, plan)
+	if err != nil || !claimed {
+		return err
 	}
-	return true, p.Claims.Settle(steady, []string{plan.id})
+	return p.subscribeClaimed(ctx, plan, o)
+}
+
+func subscribeChange(plan *plan, end time.Time) report.Change {
+	return report.Change{
+		Action: report.Subscribe, Subject: plan.subject(), Resource: plan.ref(),
+		Fields: []report.Field{{Name: "end", After: report.Time(end)}},
+	}
 }
 
 func (p *pass) claim(ctx context.Context, plan *plan) (bool, error) {
-	if p.Force {
-		if err := p.Claims.Unclaim(ctx, plan.id); err != nil {
+	if p.request.Force {
+		if err := p.renewer.Claims.Unclaim(ctx, plan.id); err != nil {
 			return false, err
 		}
 	}
 	// A claim settled since the listing began stands for a Subscription that the listing may have missed.
-	claimed, err := p.Claims.Claim(ctx, plan.id, time.Since(p.began)+time.Second)
+	claimed, err := p.renewer.Claims.Claim(ctx, plan.id, time.Since(p.survey.listingBegan)+time.Second)
 	if err == nil && !claimed {
-		p.note(
-			plan,
-			report.Claimed,
-			"another subscribe is under way, or ended with its outcome unknown: make sure that it has no Subscription before you force it",
-			"operator renew --subscribe --force "+plan.ref(),
-		)
+		const detail = "another subscribe is under way, or ended with its outcome unknown: " +
+			"make sure that it has no Subscription before you force it"
+		p.notes[plan.id] = report.Claimed.About(plan.subject(), detail)
 	}
 	return claimed, err
 }
 
-// stillBare looks again just before the call, since Projo's own handler subscribes plans too.
-func (p *pass) stillBare(ctx context.Context, plan *plan) (bool, error) {
-	entry, err := p.FHIR.Read(ctx, "CarePlan", plan.id)
+// subscribeClaimed ends with the claim released or settled, unless the outcome of the call is unknown.
+func (p *pass) subscribeClaimed(ctx context.Context, plan *plan, o offer) error {
+	// A shutdown must not come between a claim and its read-back.
+	pastShutdown := context.WithoutCancel(ctx)
+	unclaim := func() error { return p.renewer.Claims.Unclaim(pastShutdown, plan.id) }
+	if isBare, err := p.isStillBare(ctx, plan); err != nil || !isBare {
+		return errors.Join(err, unclaim())
+	}
+	errCall := p.renewer.FHIR.Call(ctx, plan.ref(), fhir.OpSubscribe, o.parameters, p.intent(subscribeChange(plan, o.end)))
+	if fhir.NotRun(errCall) {
+		isPlansOwn := fhir.Rejected(errCall) && !p.renewer.lacksOperation(ctx, errCall)
+		if err := unclaim(); err != nil || !isPlansOwn {
+			return errors.Join(errCall, err)
+		}
+		refused := report.Uncovered.About(plan.subject(), "the server refused to subscribe it: %v", errCall)
+		p.notes[plan.id] = refused.WithNext(explain)
+		return nil
+	}
+	made, err := p.awaitSubscription(pastShutdown, plan)
+	if err != nil {
+		p.renewer.memory.unfound = plan.id
+		return errors.Join(err, errCall)
+	}
+	if err := p.renewer.Claims.Settle(pastShutdown, []string{plan.id}); err != nil {
+		return err
+	}
+	p.run.Changes = append(p.run.Changes, subscribeChange(plan, cmp.Or(made.end, o.end)))
+	return nil
+}
+
+// isStillBare looks again just before the call, since Projo's own handler subscribes plans too.
+func (p *pass) isStillBare(ctx context.Context, plan *plan) (bool, error) {
+	entry, err := p.renewer.FHIR.Read(ctx, "CarePlan", plan.id)
 	if fhir.Rejected(err) || fhir.Damaged(err) != "" {
 		return false, nil
 	}
-	if err == nil {
-		err = p.catchUp(ctx, p.survey)
+	if err != nil {
+		return false, err
 	}
-	now, active := parsePlan(entry)
-	unchanged := active && now.version == plan.version && now.tagged == plan.tagged
-	undoubted := len(p.untraceable) == 0 && (p.doubt() == nil || p.Force)
-	return unchanged && undoubted && p.eligible(plan), err
+	if err := p.survey.catchUp(ctx); err != nil {
+		return false, err
+	}
+	fresh := parsePlan(entry)
+	isUnchanged := fresh.active && fresh.version == plan.version && fresh.tagged == plan.tagged
+	return isUnchanged && !p.isInDoubt() && p.planner().judge(plan).subscribing != mustNotSubscribe, nil
 }
 
 // awaitSubscription reads until the plan shows a Subscription on the right queue.
-func (p *pass) awaitSubscription(ctx context.Context, plan *plan) error {
-	since := p.clock.Add(-recent)
+func (p *pass) awaitSubscription(ctx context.Context, plan *plan) (subscription, error) {
+	since := p.survey.serverNow.Add(-recent)
 	for _, wait := range []time.Duration{0, 100 * time.Millisecond, 500 * time.Millisecond, 2 * time.Second} {
 		time.Sleep(wait)
-		if err := p.readSubscriptions(ctx, p.survey, since); err != nil {
-			return err
+		if err := p.survey.listSubscriptionsSince(ctx, since); err != nil {
+			return subscription{}, err
 		}
-		if len(plan.delivering(p.Now())) > 0 {
-			return nil
+		if working := p.planner().working(plan); len(working) > 0 {
+			return working[0], nil
 		}
 	}
-	return fmt.Errorf(
-		"no Subscription for it appeared on %s, so no further plan is subscribed: check renew.parameters with operator doctor",
-		p.Queue,
-	)
+	const message = "no Subscription for it appeared on %s, so no further plan is subscribed: " +
+		"check renew.parameters with operator doctor"
+	return subscription{}, fmt.Errorf(message, p.renewer.Queue)
 }

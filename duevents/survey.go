@@ -9,94 +9,30 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
 	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
 
-// plan is an active CarePlan and the Subscriptions that name it.
-type plan struct {
-	id      string
-	version string
-	updated time.Time
-	tagged  bool
-	subs    []subscription
-}
-
-// subscription is the little that is kept of a Task Subscription, of which there may be 100,000.
-type subscription struct {
-	id, version, status string
-	updated, end        time.Time
-	// elsewhere says that it delivers to another endpoint than the due events' queue.
-	elsewhere bool
-}
-
-func (s subscription) ref() string { return "Subscription/" + s.id }
-
-func (s subscription) live() subscriptions.Live {
-	return subscriptions.Live{ID: s.id, Status: s.status, Updated: s.updated}
-}
-
-func (s subscription) expired(now time.Time) bool { return !s.end.IsZero() && !s.end.After(now) }
-
-// lapsed is true of one that ran out by itself. One that was switched off before its end was stopped on purpose, and
-// stays so when that end has passed.
-func (s subscription) lapsed(now time.Time) bool {
-	stopped := s.status == subscriptions.Off && s.updated.Before(s.end.Add(-time.Minute))
-	return s.expired(now) && !stopped
-}
-
-func (s subscription) switchedOn() bool {
-	return !s.elsewhere && (s.status == subscriptions.Active || s.status == subscriptions.Requested)
-}
-
-func (p *plan) ref() string { return "CarePlan/" + p.id }
-
-// delivering returns the plan's working Subscriptions, the one to keep first: active, and ending last.
-func (p *plan) delivering(now time.Time) []subscription {
-	subs := slices.DeleteFunc(
-		slices.Clone(p.subs),
-		func(s subscription) bool { return !s.switchedOn() || s.expired(now) },
-	)
-	never := now.AddDate(1000, 0, 0)
-	slices.SortFunc(subs, func(a, b subscription) int {
-		return cmp.Or(
-			cmp.Compare(a.status, b.status),
-			cmp.Or(b.end, never).Compare(cmp.Or(a.end, never)),
-			subscriptions.First(a.live(), b.live()),
-		)
-	})
-	return subs
-}
-
-// obstacle returns a Subscription that is not working and has not lapsed. A person must decide about such a one.
-func (p *plan) obstacle(now time.Time) (subscription, bool) {
-	if i := slices.IndexFunc(p.subs, func(s subscription) bool { return !s.switchedOn() && !s.lapsed(now) }); i >= 0 {
-		return p.subs[i], true
-	}
-	return subscription{}, false
-}
-
-// bare reports whether the plan has no Subscription, or only ones that have lapsed and deliver nothing.
-func (p *plan) bare(now time.Time) bool {
-	return !slices.ContainsFunc(p.subs, func(s subscription) bool { return !s.lapsed(now) || s.switchedOn() })
-}
-
-// survey is one reading of the active plans and their Subscriptions.
+// survey is what has been read of the active plans and their Subscriptions.
 type survey struct {
+	renewer *Renewer
+
+	// plans are those that the pass is about, and byID all that are known.
 	plans []*plan
 	byID  map[string]*plan
-	// untraceable lists the Task Subscriptions on the queue that name no single plan.
-	untraceable []string
-	// seesSubscriptions says that the server has shown at least one per-plan Subscription.
-	seesSubscriptions bool
-	// began is our time before the Subscriptions were listed, and clock the server's.
-	began, clock time.Time
-	// changed holds, by id, when each Subscription that has been listed last changed.
-	changed map[string]time.Time
 	// damaged has the id, or "", of each active plan that the server cannot load.
 	damaged []string
+	// untraceable lists the Task Subscriptions on the queue that name no single plan.
+	untraceable []string
+	// seesSubscriptions says that the server has shown at least one plan's Subscription.
+	seesSubscriptions, lookedInHistory bool
+	// changed holds, by id, when each Subscription that has been listed last changed.
+	changed map[string]time.Time
+
+	// listingBegan is our time before all Subscriptions were last listed.
+	listingBegan time.Time
+	// serverNow is the server's time at the last listing of any.
+	serverNow time.Time
 	// plansDoubt and subscriptionsDoubt say why a listing may not be whole.
 	plansDoubt, subscriptionsDoubt error
 }
@@ -104,33 +40,30 @@ type survey struct {
 // doubt is why no plan may be subscribed, and no Subscription deleted.
 func (s *survey) doubt() error { return cmp.Or(s.subscriptionsDoubt, s.plansDoubt) }
 
-func parsePlan(e fhir.Entry) (p *plan, active bool) {
-	meta := gjson.Get(e.JSON, "meta")
-	return &plan{
-		id: e.ID, version: strings.Clone(e.Version), updated: e.Updated,
-		tagged: slices.ContainsFunc(meta.Get("tag").Array(), func(tag gjson.Result) bool {
-			return tag.Get("system").Str == subscriptions.SchedulingSystem &&
-				tag.Get("code").Str == subscriptions.SchedulingCode
-		}),
-	}, gjson.Get(e.JSON, "status").Str == "active"
-}
-
-// survey lists the plans first, so that no plan is listed without a Subscription that it already had.
-func (r *Renewer) survey(ctx context.Context, only []string) (*survey, error) {
-	q := fhir.Query{Type: "CarePlan", Params: url.Values{"status": {"active"}, "_elements": {"status"}}}
-	listing, err := fhir.List(ctx, r.FHIR, q, func(e fhir.Entry) (*plan, error) {
-		if p, active := parsePlan(e); active {
-			return p, nil
-		}
-		return nil, nil // It has ended since the server chose it.
-	}, r.progress("listing plans", -1))
-	if err != nil {
+// takeSurvey lists the plans first, so that no plan is listed without a Subscription that it already had.
+func (r *Renewer) takeSurvey(ctx context.Context, only []string) (*survey, error) {
+	s := &survey{renewer: r, byID: map[string]*plan{}}
+	if err := s.listPlans(ctx); err != nil {
 		return nil, fmt.Errorf("list active CarePlans: %w", err)
 	}
-	s := &survey{
-		plans: slices.DeleteFunc(listing.Items, func(p *plan) bool { return p == nil }), byID: map[string]*plan{},
-		damaged: listing.Damaged, plansDoubt: listing.Shortfall,
+	if len(only) > 0 {
+		if err := s.narrow(ctx, only); err != nil {
+			return nil, err
+		}
 	}
+	return s, s.listSubscriptions(ctx)
+}
+
+func (s *survey) listPlans(ctx context.Context) error {
+	q := fhir.Query{Type: "CarePlan", Params: url.Values{"status": {"active"}, "_elements": {"status"}}}
+	parse := func(e fhir.Entry) (*plan, error) { return parsePlan(e), nil }
+	listing, err := fhir.List(ctx, s.renewer.FHIR, q, parse, s.renewer.progress("listing plans", -1))
+	if err != nil {
+		return err
+	}
+	// A plan may end between the server's choosing it and loading it.
+	s.plans = slices.DeleteFunc(listing.Items, func(p *plan) bool { return !p.active })
+	s.damaged, s.plansDoubt = listing.Damaged, listing.Shortfall
 	for _, id := range s.damaged {
 		if id != "" {
 			s.byID[id] = &plan{id: id} // Its Subscription is traced to it, and left alone.
@@ -139,122 +72,69 @@ func (r *Renewer) survey(ctx context.Context, only []string) (*survey, error) {
 	for _, p := range s.plans {
 		s.byID[p.id] = p
 	}
-	if len(only) > 0 {
-		if err := r.narrow(ctx, s, only); err != nil {
-			return nil, err
-		}
-	}
-	return s, r.readSubscriptions(ctx, s, time.Time{})
-}
-
-// narrow keeps the plans that a person has named. It reads those that were not listed, so the listing may be short.
-func (r *Renewer) narrow(ctx context.Context, s *survey, ids []string) error {
-	var named []*plan
-	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
-		if s.byID[id] == nil || slices.Contains(s.damaged, id) {
-			entry, err := r.FHIR.Read(ctx, "CarePlan", id)
-			if err != nil {
-				return err
-			}
-			p, active := parsePlan(entry)
-			if !active {
-				return fmt.Errorf("CarePlan/%s is not an active plan", id)
-			}
-			s.byID[id] = p
-		}
-		named = append(named, s.byID[id])
-	}
-	s.plans, s.damaged, s.plansDoubt = named, nil, nil
 	return nil
 }
 
-// taskSubscriptions finds those that may send Tasks: all of them, or those changed since a time.
-func taskSubscriptions(since time.Time) fhir.Query {
-	q := fhir.Query{Type: "Subscription", Params: subscriptions.Selecting("Task"), Diagnostics: fhir.QuoteDiagnostics}
-	if !since.IsZero() {
-		q.Params.Set("_lastUpdated", "ge"+fhir.Instant(since))
-	}
-	return q
-}
-
-// traced is a Subscription and the plan that it is for.
-type traced struct {
-	subscription
-	// plan is nil if the one that it names is not active.
-	plan     *plan
-	namesOne bool
-}
-
-// trace keeps nothing that shares memory with the page.
-func (r *Renewer) trace(s *survey, e fhir.Entry) (traced, error) {
-	l, err := subscriptions.ParseLive(e.JSON)
-	c, _ := subscriptions.ParseCriteria(l.Criteria)
-	t := traced{subscription: subscription{
-		id: e.ID, version: strings.Clone(l.Version), status: strings.Clone(l.Status), updated: l.Updated, end: l.End,
-		elsewhere: !c.Selects("Task") || l.Channel.Queue() != r.Queue,
-	}}
-	plans := c.Plans(func(id string) bool { return s.byID[id] != nil })
-	if c.Selects("Task") && len(plans) == 1 {
-		t.plan, t.namesOne = s.byID[plans[0]], true
-	}
-	return t, err
-}
-
-// readSubscriptions brings the survey up to date with those changed since a time, or reads them all anew.
-func (r *Renewer) readSubscriptions(ctx context.Context, s *survey, since time.Time) error {
-	began := time.Now()
-	var progress func(int)
-	if since.IsZero() {
-		progress = r.progress("listing Subscriptions", -1)
-	}
-	listing, err := fhir.List(
-		ctx,
-		r.FHIR,
-		taskSubscriptions(since),
-		func(e fhir.Entry) (traced, error) { return r.trace(s, e) },
-		progress,
-	)
-	if err != nil {
-		return fmt.Errorf("list due-event Subscriptions: %w", err)
-	}
-	if since.IsZero() {
-		s.began, s.untraceable, s.subscriptionsDoubt, s.changed = began, nil, nil, map[string]time.Time{}
-		for _, p := range s.byID {
-			p.subs = nil
-		}
-	}
-	s.clock, s.subscriptionsDoubt = listing.Clock, cmp.Or(s.subscriptionsDoubt, listing.Doubt())
-	for _, t := range listing.Items {
-		s.changed[t.id] = t.updated
-		if !t.namesOne {
-			if !t.elsewhere && !t.expired(r.Now()) && !slices.Contains(s.untraceable, t.ref()) {
-				s.untraceable = append(s.untraceable, t.ref())
+// narrow keeps the plans that a person has named. It reads those that were not listed, so the listing may be short.
+func (s *survey) narrow(ctx context.Context, ids []string) error {
+	var named []*plan
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
+		if s.byID[id] == nil || slices.Contains(s.damaged, id) {
+			entry, err := s.renewer.FHIR.Read(ctx, "CarePlan", id)
+			if err != nil {
+				return err
 			}
-			continue
+			s.byID[id] = parsePlan(entry)
 		}
-		s.seesSubscriptions = s.seesSubscriptions || !t.elsewhere
-		if p := t.plan; p != nil {
-			p.subs = append(
-				slices.DeleteFunc(p.subs, func(old subscription) bool { return old.id == t.id }),
-				t.subscription,
-			)
+		if !s.byID[id].active {
+			return fmt.Errorf("CarePlan/%s is not an active plan", id)
 		}
+		named = append(named, s.byID[id])
 	}
+	s.plans = named
+	s.damaged, s.plansDoubt = nil, nil
+	return nil
+}
+
+// listSubscriptions reads them all anew.
+func (s *survey) listSubscriptions(ctx context.Context) error {
+	began := time.Now()
+	listing, err := s.list(ctx, taskSubscriptions(), s.renewer.progress("listing Subscriptions", -1))
+	if err != nil {
+		return err
+	}
+	s.listingBegan = began
+	s.untraceable, s.subscriptionsDoubt = nil, nil
+	s.changed = map[string]time.Time{}
+	for _, p := range s.byID {
+		p.subs = nil
+	}
+	s.add(listing)
+	return nil
+}
+
+// listSubscriptionsSince adds those that have changed since a time.
+func (s *survey) listSubscriptionsSince(ctx context.Context, since time.Time) error {
+	listing, err := s.list(ctx, taskSubscriptionsSince(since), nil)
+	if err != nil {
+		return err
+	}
+	s.add(listing)
 	return nil
 }
 
 const (
 	// recent is how far before the last listing a partial one starts.
 	recent = 2 * time.Second
-	// slowestCommit is how long before it shows a Subscription may be dated. HAPI dates it when its transaction begins.
+	// slowestCommit is how long before it shows a Subscription may be dated: HAPI dates it when its transaction begins.
 	slowestCommit = time.Hour
 )
 
 // catchUp adds the Subscriptions that have appeared since the last listing, however slow their commit was. It lists the
 // latest, and proves by count that there is no other, so that a run that subscribes many plans stays linear.
-func (r *Renewer) catchUp(ctx context.Context, s *survey) error {
-	from := s.clock.Add(-slowestCommit).Truncate(time.Millisecond)
-	if err := r.readSubscriptions(ctx, s, s.clock.Add(-recent)); err != nil {
+func (s *survey) catchUp(ctx context.Context) error {
+	from := s.serverNow.Add(-slowestCommit).Truncate(time.Millisecond)
+	if err := s.listSubscriptionsSince(ctx, s.serverNow.Add(-recent)); err != nil {
 		return err
 	}
 	known := 0
@@ -263,11 +143,94 @@ func (r *Renewer) catchUp(ctx context.Context, s *survey) error {
 			known++
 		}
 	}
-	switch count, err := r.FHIR.Count(ctx, taskSubscriptions(from)); {
+	switch count, err := s.renewer.FHIR.Count(ctx, taskSubscriptionsSince(from)); {
 	case err != nil || count < 0:
-		return r.readSubscriptions(ctx, s, from)
+		return s.listSubscriptionsSince(ctx, from)
 	case count != known:
-		return r.readSubscriptions(ctx, s, time.Time{})
+		return s.listSubscriptions(ctx)
 	}
 	return nil
+}
+
+// lookInHistory looks, once, for a plan's Subscription that used to exist, as after all of them have expired.
+func (s *survey) lookInHistory(ctx context.Context) {
+	if s.lookedInHistory {
+		return
+	}
+	answer := s.renewer.FHIR.SearchHistory(ctx, "Subscription", func(e fhir.Entry) bool {
+		live, err := subscriptions.ParseLive(e.JSON)
+		return err == nil && live.IsForOnePlan()
+	})
+	s.lookedInHistory = true
+	s.seesSubscriptions = answer == fhir.InHistory
+}
+
+// taskSubscriptions finds those that may send Tasks.
+func taskSubscriptions() fhir.Query {
+	return fhir.Query{Type: "Subscription", Params: subscriptions.Selecting("Task"), Diagnostics: fhir.QuoteDiagnostics}
+}
+
+func taskSubscriptionsSince(since time.Time) fhir.Query {
+	q := taskSubscriptions()
+	q.Params.Set("_lastUpdated", "ge"+fhir.Instant(since))
+	return q
+}
+
+// traced is a Subscription and the plan that it is for.
+type traced struct {
+	sub subscription
+	// namesOne says that its criteria name just one plan. That is nil if it is not active.
+	namesOne bool
+	plan     *plan
+}
+
+func (s *survey) list(ctx context.Context, q fhir.Query, progress func(int)) (fhir.Listing[traced], error) {
+	listing, err := fhir.List(ctx, s.renewer.FHIR, q, s.trace, progress)
+	if err != nil {
+		return listing, fmt.Errorf("list due-event Subscriptions: %w", err)
+	}
+	return listing, nil
+}
+
+// trace keeps nothing that shares memory with the page.
+func (s *survey) trace(e fhir.Entry) (traced, error) {
+	live, err := subscriptions.ParseLive(e.JSON)
+	criteria, _ := subscriptions.ParseCriteria(live.Criteria)
+	t := traced{sub: subscription{
+		id: e.ID, version: strings.Clone(live.Version), status: strings.Clone(live.Status),
+		updated: live.Updated, end: live.End,
+		elsewhere: !criteria.Selects("Task") || live.Channel.Queue() != s.renewer.Queue,
+	}}
+	plans := criteria.Plans(func(id string) bool { return s.byID[id] != nil })
+	if criteria.Selects("Task") && len(plans) == 1 {
+		t.namesOne, t.plan = true, s.byID[plans[0]]
+	}
+	return t, err
+}
+
+func (s *survey) add(listing fhir.Listing[traced]) {
+	s.serverNow = listing.Clock
+	s.subscriptionsDoubt = cmp.Or(s.subscriptionsDoubt, listing.Doubt())
+	for _, t := range listing.Items {
+		s.changed[t.sub.id] = t.sub.updated
+		if t.namesOne {
+			s.addToPlan(t)
+			continue
+		}
+		mayCoverAny := !t.sub.elsewhere && !t.sub.hasExpired(s.renewer.Now())
+		if mayCoverAny && !slices.Contains(s.untraceable, t.sub.ref()) {
+			s.untraceable = append(s.untraceable, t.sub.ref())
+		}
+	}
+}
+
+func (s *survey) addToPlan(t traced) {
+	if !t.sub.elsewhere {
+		s.seesSubscriptions = true
+	}
+	if t.plan == nil {
+		return
+	}
+	t.plan.subs = slices.DeleteFunc(t.plan.subs, func(old subscription) bool { return old.id == t.sub.id })
+	t.plan.subs = append(t.plan.subs, t.sub)
 }
