@@ -138,8 +138,7 @@ func (s Set) declaresSame(deployed Set, owner string) bool {
 	}
 	entries, views := summarize(written)
 	deployedEntries, deployedViews := summarize(deployed)
-	sameQueues := owner != "" ||
-		slices.Equal(written.Queues, deployed.Queues) // The deployed ones are those of all owners.
+	sameQueues := owner != "" || slices.Equal(written.Queues, deployed.Queues) // The deployed ones are those of all owners.
 	return sameQueues && reflect.DeepEqual(entries, deployedEntries) && maps.Equal(views, deployedViews)
 }
 

@@ -14,7 +14,7 @@ import (
 const hapiExtensions = "http://hapifhir.io/"
 
 // extensions reads a list of FHIR extensions. A valueString may hold a secret's source, as a header may.
-func (l *loader) extensions(n *yaml.Node, readSecrets bool) (extensions subscriptions.Extensions) {
+func (l *loader) extensions(n *yaml.Node, sources sources) (extensions subscriptions.Extensions) {
 	for _, item := range l.List(n, "extension") {
 		fields := l.Fields(item, "an extension")
 		url := l.String(fields["url"], "url")
@@ -22,17 +22,13 @@ func (l *loader) extensions(n *yaml.Node, readSecrets bool) (extensions subscrip
 		case url == "" || len(fields) < 2:
 			l.Errorf(item, "an extension needs a url and a value, such as valueString")
 		case subscriptions.IsReservedExtension(url):
-			l.Errorf(
-				item,
-				"the operator writes the extension %s itself: for deletes, write deletes: true in the channel",
-				url,
-			)
+			l.Errorf(item, "the operator writes the extension %s itself: for deletes, write deletes: true in the channel", url)
 		}
 		object := l.object(fields)
 		written, _ := object["valueString"].(string)
 		hasSource := placeholder.MatchString(written) && !strings.HasPrefix(url, hapiExtensions)
 		if hasSource {
-			object["valueString"] = l.expand(item, written, readSecrets)
+			object["valueString"] = l.expand(item, written, sources)
 		}
 		text, err := json.Marshal(object)
 		if err != nil {

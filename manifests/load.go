@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -33,12 +34,21 @@ type File struct {
 
 // Read returns the manifests in dir, or the embedded defaults if dir is empty.
 func Read(dir string) (Folder, error) {
-	list, read, join := os.ReadDir, input.ReadFile, func(name string) string { return filepath.Join(dir, name) }
 	if dir == "" {
-		dir = "base/declarations"
-		list, read, join = defaults.ReadDir, defaults.ReadFile, func(name string) string { return dir + "/" + name }
+		return readFolder("base/declarations", files{defaults.ReadDir, defaults.ReadFile, path.Join})
 	}
-	entries, err := list(dir)
+	return readFolder(dir, files{os.ReadDir, input.ReadFile, filepath.Join})
+}
+
+// files is a file system: the real one, or the embedded one.
+type files struct {
+	list func(dir string) ([]fs.DirEntry, error)
+	read func(name string) ([]byte, error)
+	join func(elements ...string) string
+}
+
+func readFolder(dir string, from files) (Folder, error) {
+	entries, err := from.list(dir)
 	if err != nil {
 		return nil, fmt.Errorf("read the manifest folder: %w", err)
 	}
@@ -48,24 +58,17 @@ func Read(dir string) (Folder, error) {
 			!slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(e.Name())))
 	})
 	if len(entries) == 0 || len(entries) > maxFiles {
-		return nil, input.Errors{
-			{
-				File: dir,
-				Message: fmt.Sprintf(
-					"the folder has %d .yaml, .yml or .json files, and needs from 1 to %d",
-					len(entries),
-					maxFiles,
-				),
-			},
-		}
+		const message = "the folder has %d .yaml, .yml or .json files, and needs from 1 to %d"
+		return nil, input.Errors{{File: dir, Message: fmt.Sprintf(message, len(entries), maxFiles)}}
 	}
 	var folder Folder
 	for _, entry := range entries {
-		text, err := read(join(entry.Name()))
+		name := from.join(dir, entry.Name())
+		text, err := from.read(name)
 		if err != nil {
 			return nil, err
 		}
-		folder = append(folder, File{join(entry.Name()), string(text)})
+		folder = append(folder, File{name, string(text)})
 	}
 	return folder, nil
 }
@@ -105,10 +108,7 @@ func (folder Folder) Parse(secrets Secrets) (Set, error) {
 		mistakes = append(mistakes, l.Errors...)
 	}
 	if len(folder) > 0 && len(mistakes) == 0 && len(l.set.Subscriptions)+len(l.set.Queues)+len(l.set.Views) == 0 {
-		mistakes = append(
-			mistakes,
-			input.Error{File: filepath.Dir(folder[0].Name), Message: "the folder declares nothing"},
-		)
+		mistakes = append(mistakes, input.Error{File: filepath.Dir(folder[0].Name), Message: "the folder declares nothing"})
 	}
 	if len(mistakes) > 0 {
 		l.sound.Flaws = l.set.Flaws
@@ -147,34 +147,22 @@ func (l *loader) view(document *yaml.Node, text string) {
 	case v.Name == "":
 		l.Errorf(document, "a view needs a name, which becomes the name of its table")
 	case len(v.Name+view.ProjectionSuffix) > maxIdentifier:
-		l.Errorf(
-			document,
-			"view %s: with %s added, the name is longer than PostgreSQL's limit of %d bytes",
-			v.Name,
-			view.ProjectionSuffix,
-			maxIdentifier,
-		)
+		l.Errorf(document, "view %s: with %s added, the name is longer than PostgreSQL's limit of %d bytes", v.Name, view.ProjectionSuffix, maxIdentifier)
 	}
 	for _, other := range l.set.Views {
-		if v.Name == other.Name || v.Name == other.Name+view.ProjectionSuffix ||
-			other.Name == v.Name+view.ProjectionSuffix {
+		if v.Name == other.Name || v.Name == other.Name+view.ProjectionSuffix || other.Name == v.Name+view.ProjectionSuffix {
 			l.Errorf(document, "view %s: the name is taken by the view %s", v.Name, other.Name)
 		}
 	}
 	for _, column := range v.Columns {
 		at := &yaml.Node{Line: column.Line}
 		if len(column.Name) > maxIdentifier {
-			l.Errorf(
-				at,
-				"view %s: column %s: the name is longer than PostgreSQL's limit of %d bytes",
-				v.Name,
-				column.Name,
-				maxIdentifier,
-			)
+			l.Errorf(at, "view %s: column %s: the name is longer than PostgreSQL's limit of %d bytes", v.Name, column.Name, maxIdentifier)
 		}
 		if slices.Contains(reservedColumns, column.Name) {
 			l.Errorf(at, "view %s: column %s: the name is reserved for a bookkeeping column", v.Name, column.Name)
 		}
 	}
-	l.set.Views, l.set.ViewFiles[v.Name] = append(l.set.Views, v), []byte(text)
+	l.set.Views = append(l.set.Views, v)
+	l.set.ViewFiles[v.Name] = []byte(text)
 }

@@ -52,11 +52,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"JSON":           "{\n\t\"subscriptions\": [{\"name\": \"a\", \"tag\": \"t\", \"criteria\": \"Task?status=ready\\u0026code=x,y\", \"queue\": \"tasks\"}]}",
 	} {
 		got, err := load(rig.Folder(t, "A.YML", text, ".hidden.yaml", "[", "README.md", "["))
-		if diff := cmp.Diff(
-			want.Subscriptions,
-			got.Subscriptions,
-		); err != nil || diff != "" ||
-			len(got.Subscriptions) != 1 {
+		if diff := cmp.Diff(want.Subscriptions, got.Subscriptions); err != nil || diff != "" || len(got.Subscriptions) != 1 {
 			t.Errorf("%s: %v %s", name, err, diff)
 		}
 	}
@@ -141,32 +137,15 @@ func TestAWatcherKeepsTheLastGoodManifests(t *testing.T) {
 		got = append(got, fmt.Sprint(changed, err != nil, w.Current().Queues, len(w.Problems())))
 	}
 	quiet := "false false [tasks] 0"
-	if diff := cmp.Diff(
-		[]string{
-			quiet,
-			quiet,
-			quiet,
-			quiet,
-			"false true [tasks] 1",
-			"false false [tasks] 1",
-			"false false [tasks] 1",
-			"true false [other] 0",
-		},
-		got,
-	); diff != "" {
+	if diff := cmp.Diff([]string{quiet, quiet, quiet, quiet, "false true [tasks] 1", "false false [tasks] 1", "false false [tasks] 1", "true false [other] 0"}, got); diff != "" {
 		t.Error(diff)
 	}
 }
 
 func FuzzParse(f *testing.F) {
-	f.Add(
-		one + "  - {name: b, tag: u, criteria: 'Task?', channel: {type: rest-hook, endpoint: 'https://h?${keep}', header: [A: b]}}\nqueues: [abc]",
-	)
+	f.Add(one + "  - {name: b, tag: u, criteria: 'Task?', channel: {type: rest-hook, endpoint: 'https://h?${keep}', header: [A: b]}}\nqueues: [abc]")
 	f.Fuzz(func(t *testing.T, text string) {
-		if _, err := (Folder{{"dir/a.yaml", text}}).Parse(
-			NoSecrets,
-		); err != nil &&
-			!strings.HasPrefix(err.Error(), "dir") {
+		if _, err := (Folder{{"dir/a.yaml", text}}).Parse(NoSecrets); err != nil && !strings.HasPrefix(err.Error(), "dir") {
 			t.Errorf("the error names no place: %v", err)
 		}
 	})

@@ -63,14 +63,15 @@ func (p Provenance) String() string {
 	case p.Origin == FromFolder:
 		return "those in the folder"
 	case p.Origin == FromDeployment:
-		return "those that " + p.Deployed.Actor + " has run since " + report.Time(
-			p.Deployed.Since,
-		) + ", from the database"
+		return "those that " + p.Deployed.Actor + " has run since " + report.Time(p.Deployed.Since) + ", from the database"
 	case p.Unknown != nil:
 		return "the embedded defaults, since what is deployed is not known: " + p.Unknown.Error()
 	}
 	return "the embedded defaults"
 }
+
+// IsGuess says that these are the embedded defaults only because the database could not tell what is deployed.
+func (p Provenance) IsGuess() bool { return p.Origin == FromDefaults && p.Unknown != nil }
 
 // Problems reports a folder that was refused.
 func (p Provenance) Problems() []report.Problem {
@@ -104,7 +105,8 @@ func (src Source) Load(ctx context.Context) (Set, error) {
 		return deployed, errDeployed
 	}
 	// Nobody has chosen this owner's Subscriptions, but the views are not divided by owner.
-	defaults.Views, defaults.ViewFiles, defaults.Default = deployed.Views, deployed.ViewFiles, false
+	defaults.Views, defaults.ViewFiles = deployed.Views, deployed.ViewFiles
+	defaults.Default = false
 	return defaults, err
 }
 
@@ -137,17 +139,15 @@ func (src Source) Compare(ctx context.Context, set Set) Set {
 	if len(deployments) == 0 {
 		return set
 	}
-	set.Deployed, set.Owners = &deployments[0], owners(deployments)
+	set.Deployed = &deployments[0]
+	set.Owners = owners(deployments)
 	deployed, err := merge(deployments)
 	if set.Origin == FromDefaults {
 		set.Intake = cmp.Or(set.Intake, deployed.Intake)
 	}
 	set.Trial = set.Origin == FromFolder && (err != nil || !set.declaresSame(deployed, src.Owner))
 	set.Elsewhere = slices.DeleteFunc(deployed.WithIntake().Subscriptions, func(d subscriptions.Declared) bool {
-		return slices.ContainsFunc(
-			set.Subscriptions,
-			func(own subscriptions.Declared) bool { return own.Tag.Same(d.Tag) },
-		)
+		return slices.ContainsFunc(set.Subscriptions, func(own subscriptions.Declared) bool { return own.Tag.Same(d.Tag) })
 	})
 	return set
 }
@@ -206,8 +206,5 @@ func (s Set) hasChosen(owner string) bool {
 	if owner == "" || s.Deployed.Owner == "" {
 		return true
 	}
-	return slices.ContainsFunc(
-		s.Subscriptions,
-		func(d subscriptions.Declared) bool { return d.Owner == owner && !d.Default },
-	)
+	return slices.ContainsFunc(s.Subscriptions, func(d subscriptions.Declared) bool { return d.Owner == owner && !d.Default })
 }

@@ -59,7 +59,8 @@ func TestEachOwnersNewestChosenManifestsAreUsed(t *testing.T) {
 		t.Helper()
 		set, err := Source{Owner: owner, Store: s, Secrets: NoSecrets}.Load(t.Context())
 		rig.Must(t, err)
-		if set.Subscriptions, _ = set.Select(owner); routes(set) != want {
+		set.Subscriptions, _ = set.Select(owner)
+		if routes(set) != want {
 			t.Errorf("got %s, want %s", routes(set), want)
 		}
 	}
@@ -106,15 +107,7 @@ func TestTheRecordHasAllButTheSecrets(t *testing.T) {
   - {name: c, tag: c, absent: true}
 queues: [extra]`
 	s := new(store)
-	s.deploy(
-		t,
-		"",
-		rig.Folder(
-			t,
-			"s.yaml",
-			fmt.Sprintf(manifest, "${SOURCE}", "${SOURCE}", "s3cret", "k=s3cret", "s3cret", "${SOURCE}"),
-		),
-	)
+	s.deploy(t, "", rig.Folder(t, "s.yaml", fmt.Sprintf(manifest, "${SOURCE}", "${SOURCE}", "s3cret", "k=s3cret", "s3cret", "${SOURCE}")))
 	if record := fmt.Sprint(s.deployments); strings.Contains(record, "s3cret") || strings.Contains(record, "SOURCE") {
 		t.Errorf("the record is %s", record)
 	}

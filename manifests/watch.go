@@ -56,9 +56,9 @@ func (w *Watcher) Poll(ctx context.Context) (changed bool, err error) {
 	found := outcomeOf(set, err)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	steady := reflect.DeepEqual(found, w.previous)
+	isRepeated := reflect.DeepEqual(found, w.previous)
 	w.previous = found
-	if w.current.Unknown == nil && (!steady || reflect.DeepEqual(found, w.settled)) {
+	if w.current.Unknown == nil && (!isRepeated || reflect.DeepEqual(found, w.settled)) {
 		return false, nil
 	}
 	w.settled, w.refused = found, err
@@ -74,6 +74,9 @@ func (w *Watcher) Current() Set {
 	defer w.mu.Unlock()
 	return w.current
 }
+
+// Compared is Current, with how that stands to what is deployed.
+func (w *Watcher) Compared(ctx context.Context) Set { return w.source.Compare(ctx, w.Current()) }
 
 // Problems reports a change that was refused.
 func (w *Watcher) Problems() []report.Problem {

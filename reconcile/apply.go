@@ -13,10 +13,7 @@ import (
 )
 
 func field(change report.Change, name string) (report.Field, bool) {
-	if i := slices.IndexFunc(
-		change.Fields,
-		func(f report.Field) bool { return f.Name == name && f.After != "" },
-	); i >= 0 {
+	if i := slices.IndexFunc(change.Fields, func(f report.Field) bool { return f.Name == name && f.After != "" }); i >= 0 {
 		return change.Fields[i], true
 	}
 	return report.Field{}, false
@@ -32,12 +29,7 @@ func Try(ctx context.Context, client *fhir.Client, criteria string) (*int, error
 }
 
 // count gives up after the time that one request may take, so that a type that hangs is not asked over and over.
-func count(
-	ctx context.Context,
-	client *fhir.Client,
-	c subscriptions.Criteria,
-	diagnostics fhir.Diagnostics,
-) (*int, error) {
+func count(ctx context.Context, client *fhir.Client, c subscriptions.Criteria, diagnostics fhir.Diagnostics) (*int, error) {
 	var sum *int
 	for _, search := range c.Searches() {
 		ctx, cancel := context.WithTimeout(ctx, client.Timeout)
@@ -59,7 +51,7 @@ func (p *pass) vet(ctx context.Context, a *attempt, change report.Change) (match
 	if _, changed := field(change, subscriptions.FieldCriteria); !changed && change.Action != report.Reactivate {
 		return nil, true
 	}
-	matches, err := Try(ctx, p.FHIR, a.declared.Criteria)
+	matches, err := Try(ctx, p.reconciler.FHIR, a.declared.Criteria)
 	if fhir.Rejected(err) {
 		a.refusal = err
 	} else if err != nil {
@@ -76,19 +68,14 @@ func (p *pass) describe(ctx context.Context, a *attempt, steps []subscriptions.S
 		if criteria, changed := field(change, subscriptions.FieldCriteria); changed && ok {
 			change.Matches = &report.Matches{After: after}
 			if before, err := subscriptions.ParseCriteria(criteria.Before); err == nil {
-				change.Matches.Before, _ = count(
-					ctx,
-					p.FHIR,
-					before,
-					fhir.WithholdDiagnostics,
-				) // The old ones may well be bad.
+				change.Matches.Before, _ = count(ctx, p.reconciler.FHIR, before, fhir.WithholdDiagnostics) // The old ones may well be bad.
 			}
 		}
 		a.changes = append(a.changes, change)
 	}
 }
 
-// apply stops at the first step that is refused or finds the server changed, since the rest were planned with it.
+// apply stops at the first step that is refused or finds the server changed, since the rest were worked out with it.
 func (p *pass) apply(ctx context.Context, a *attempt, steps []subscriptions.Step) {
 	for _, step := range steps {
 		if _, ok := p.vet(ctx, a, step.Change); !ok {
@@ -116,16 +103,16 @@ func (p *pass) apply(ctx context.Context, a *attempt, steps []subscriptions.Step
 
 // write is not done when another writer has already created the Subscription.
 func (p *pass) write(ctx context.Context, d subscriptions.Declared, step subscriptions.Step) (done bool, err error) {
-	intent := fhir.Intent{Reason: p.Reason, Change: step.Change}
+	intent := fhir.Intent{Reason: p.request.Reason, Change: step.Change}
 	if d.HoldsNoSecret(step.Target) {
 		intent.Diagnostics = fhir.QuoteDiagnostics
 	}
 	switch step.Change.Action {
 	case report.Create:
-		return p.FHIR.CreateSubscription(ctx, step.Body, url.Values{"_tag": {d.Tag.String()}}.Encode(), intent)
+		return p.reconciler.FHIR.CreateSubscription(ctx, step.Body, url.Values{"_tag": {d.Tag.String()}}.Encode(), intent)
 	case report.Delete:
-		return true, p.FHIR.DeleteSubscription(ctx, step.Target.ID, step.Target.Version, intent)
+		return true, p.reconciler.FHIR.DeleteSubscription(ctx, step.Target.ID, step.Target.Version, intent)
 	default:
-		return true, p.FHIR.UpdateSubscription(ctx, step.Target.ID, step.Target.Version, step.Body, intent)
+		return true, p.reconciler.FHIR.UpdateSubscription(ctx, step.Target.ID, step.Target.Version, step.Body, intent)
 	}
 }

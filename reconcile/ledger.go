@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
+	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
 
@@ -21,6 +22,10 @@ type Ledger interface {
 	RecordSightings(ctx context.Context, sightings []Sighting) error
 	// Managed returns each Subscription that has been seen delivering as declared, and has not been released.
 	Managed(ctx context.Context) ([]Managed, error)
+	// Release forgets that a Subscription was managed, and says whether it was.
+	Release(ctx context.Context, id string) (bool, error)
+	// Gaps returns a Subscription's latest, newest first.
+	Gaps(ctx context.Context, d subscriptions.Declared, limit int) ([]report.Gap, error)
 }
 
 // Managed is a Subscription on the server, and how it was declared. A record from schema 1 has only ID and Name.
@@ -37,22 +42,22 @@ type Sighting struct {
 	At         time.Time
 }
 
-// sight notes what an observation shows, if it is about a declaration in force and leaves no doubt.
-func (p *pass) sight(a *attempt, observed subscriptions.Observed) {
+// noteHealth notes what an observation shows, if it is about a declaration in force and leaves no doubt.
+func (p *pass) noteHealth(a *attempt, observed subscriptions.Observed) {
 	d := a.declared
 	if a.state.Delivering {
 		a.memory.past = hasDelivered
 	}
-	isInForce := p.ID == "" && !p.Trial && !d.IsUnadopted(observed.Copies)
-	if p.Ledger == nil || !isInForce || d.Absent || observed.Doubt != nil {
+	isInForce := p.request.ID == "" && !p.request.Trial && !d.IsUnadopted(observed.Copies)
+	if p.reconciler.Ledger == nil || !isInForce || d.Absent || observed.Doubt != nil {
 		return
 	}
-	p.note(Sighting{Managed{a.state.ID, d.Name, d.Tag, d.Criteria}, a.state.Delivering, observed.Now})
+	p.reconciler.addSighting(Sighting{Managed{a.state.ID, d.Name, d.Tag, d.Criteria}, a.state.Delivering, observed.Now})
 }
 
-// note keeps only the first and the last of a run of like sightings, which keeps the list short for as long as it
+// addSighting keeps only the first and the last of a run of like sightings, which keeps the list short for as long as it
 // cannot be recorded.
-func (r *Reconciler) note(s Sighting) {
+func (r *Reconciler) addSighting(s Sighting) {
 	var like []int
 	for i, earlier := range slices.Backward(r.sightings) {
 		if earlier.Tag != s.Tag {
@@ -101,13 +106,13 @@ func (p *pass) hadFlaws(ctx context.Context, a *attempt) bool {
 	if a.memory.past != notKnown {
 		return a.memory.past == hasDelivered
 	}
-	managed, hasLedger := readManaged(ctx, p.Ledger)
+	managed, hasLedger := readManaged(ctx, p.reconciler.Ledger)
 	if slices.ContainsFunc(managed, func(m Managed) bool {
 		return m.Tag.Same(d.Tag) && d.AddsNoFlawTo(m.Criteria) || m.Criteria == "" && m.Name == d.Name
 	}) {
 		return true
 	}
-	answer := p.FHIR.SearchHistory(ctx, "Subscription", func(e fhir.Entry) bool {
+	answer := p.reconciler.FHIR.SearchHistory(ctx, "Subscription", func(e fhir.Entry) bool {
 		live, err := subscriptions.ParseLive(e.JSON)
 		return err == nil && live.Carries(d.Tag) && d.AddsNoFlawTo(live.Criteria)
 	})

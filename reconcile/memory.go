@@ -71,7 +71,8 @@ func (m *memory) endIsClamped(observed subscriptions.Observed, justWritten bool)
 	}
 	live := slices.MinFunc(observed.Copies, subscriptions.First)
 	if justWritten && m.declared.EndIsNear(live, observed.Now) {
-		m.clampedEnd, m.retryEnd = live.End, observed.Now.Add(max(live.End.Sub(observed.Now)/2, time.Minute))
+		m.clampedEnd = live.End
+		m.retryEnd = observed.Now.Add(max(live.End.Sub(observed.Now)/2, time.Minute))
 	}
 	return live.End.Equal(m.clampedEnd) && observed.Now.Before(m.retryEnd)
 }

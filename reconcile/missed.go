@@ -7,26 +7,112 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	models "github.com/samply/golang-fhir-models/fhir-models/fhir"
+	"time"
 
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
 
-// resendBatch is small, so that little time passes between reading a resource's status and sending it.
-const resendBatch = 50
+// recentGaps is how many of a Subscription's gaps are shown.
+const recentGaps = 6
 
-// Missed lists the resources that last changed during a gap and still match, as Type/id. With ids, only those.
-func Missed(
-	ctx context.Context,
-	client *fhir.Client,
-	d subscriptions.Declared,
-	gap report.Gap,
-	ids []string,
-	progress func(int),
-) ([]string, error) {
+// MissedRequest asks what a Subscription has missed.
+type MissedRequest struct {
+	Declared subscriptions.Declared
+	// Gap is a person's choice. Without its start, it is the latest that is recorded.
+	Gap report.Gap
+	// Only narrows the answer to these resources, each given by its id or as Type/id.
+	Only []string
+	// Progress, if set, is told how many have been listed.
+	Progress func(int)
+}
+
+// Missed is what last changed during a gap, and still matches.
+type Missed struct {
+	Name string `json:"name"`
+	// Gap is nil when none is recorded.
+	Gap         *report.Gap  `json:"gap"`
+	EarlierGaps []report.Gap `json:"earlierGaps,omitempty"`
+	// WorkingSince is set when a span with no end runs on past the Subscription's last repair.
+	WorkingSince time.Time `json:"workingSince,omitzero"`
+	// Resources and Resent are given as Type/id.
+	Resources []string `json:"resources"`
+	Resent    []string `json:"resent,omitempty"`
+}
+
+// FindMissed only reads.
+func (r *Reconciler) FindMissed(ctx context.Context, req MissedRequest) (Missed, error) {
+	missed, err := r.chooseGap(ctx, req)
+	if err != nil || missed.Gap == nil {
+		return missed, err
+	}
+	if gap := missed.Gap; !gap.Until.IsZero() && gap.Until.Before(gap.Since) {
+		return Missed{}, errors.New("--until is before the start of the gap")
+	}
+	found, err := r.matching(ctx, req.Declared, *missed.Gap, nil, req.Progress)
+	if err != nil {
+		return Missed{}, err
+	}
+	chosen, err := choose(found, req.Only)
+	missed.Resources = append(missed.Resources, chosen...)
+	return missed, err
+}
+
+func (r *Reconciler) chooseGap(ctx context.Context, req MissedRequest) (Missed, error) {
+	missed := Missed{Name: req.Declared.Name, Resources: []string{}}
+	// If no copy is working, the time of its last write is zero.
+	working, _, err := r.working(ctx, req.Declared)
+	if err != nil {
+		return missed, err
+	}
+	gap := req.Gap
+	if gap.Since.IsZero() {
+		recorded, err := r.recordedGaps(ctx, req.Declared)
+		if err != nil || len(recorded) == 0 {
+			return missed, err
+		}
+		gap.Since = recorded[0].Since
+		// A gap that no pass has closed yet ended when the Subscription was last written.
+		gap.Until = cmp.Or(gap.Until, recorded[0].Until, working.Updated)
+		missed.EarlierGaps = recorded[1:]
+	}
+	missed.Gap = &gap
+	if gap.Until.IsZero() && working.Updated.After(gap.Since) {
+		missed.WorkingSince = working.Updated
+	}
+	return missed, nil
+}
+
+func (r *Reconciler) recordedGaps(ctx context.Context, d subscriptions.Declared) ([]report.Gap, error) {
+	if r.Ledger == nil {
+		return nil, errors.New("without a database no gap is recorded: give --since")
+	}
+	gaps, err := r.Ledger.Gaps(ctx, d, recentGaps)
+	if err != nil {
+		return nil, fmt.Errorf("%w: --since works without it", err)
+	}
+	return gaps, nil
+}
+
+// choose narrows a list of Type/id to those named, each by its id or in full. With none named, it keeps all.
+func choose(refs, names []string) ([]string, error) {
+	if len(names) == 0 {
+		return refs, nil
+	}
+	is := func(ref, name string) bool { return ref == name || strings.HasSuffix(ref, "/"+name) }
+	for _, name := range names {
+		if !slices.ContainsFunc(refs, func(ref string) bool { return is(ref, name) }) {
+			return nil, fmt.Errorf("%s did not last change in the gap, or no longer matches", name)
+		}
+	}
+	return slices.DeleteFunc(refs, func(ref string) bool {
+		return !slices.ContainsFunc(names, func(name string) bool { return is(ref, name) })
+	}), nil
+}
+
+// matching lists the resources that last changed during a gap and still match, as Type/id. With ids, only those.
+func (r *Reconciler) matching(ctx context.Context, d subscriptions.Declared, gap report.Gap, ids []string, progress func(int)) ([]string, error) {
 	c, err := subscriptions.ParseCriteria(d.Criteria)
 	if err != nil {
 		return nil, err
@@ -45,7 +131,7 @@ func Missed(
 		}
 		search.Params.Set("_elements", "id")
 		search.Params.Set("_sort", "_lastUpdated")
-		listing, err := fhir.List(ctx, client, fhir.Query{Type: search.Type, Params: search.Params},
+		listing, err := fhir.List(ctx, r.FHIR, fhir.Query{Type: search.Type, Params: search.Params},
 			func(e fhir.Entry) (string, error) { return search.Type + "/" + e.ID, nil }, progress)
 		if err := cmp.Or(err, listing.Doubt()); err != nil {
 			return nil, err
@@ -55,67 +141,16 @@ func Missed(
 	return refs, nil
 }
 
-// Working returns a declaration's Subscription if it has one copy, active and as declared, and otherwise the zero value.
-func (r *Reconciler) Working(ctx context.Context, d subscriptions.Declared) (subscriptions.Live, error) {
-	observed, err := r.observe(ctx, []subscriptions.Declared{d}, nil)
-	if err != nil || observed[0].Doubt != nil || len(observed[0].Copies) != 1 ||
-		!subscriptions.Make(d, observed[0], subscriptions.Options{}).State.Delivering {
-		return subscriptions.Live{}, err
+// working returns a declaration's Subscription, if it has just one copy, which is active and as declared.
+func (r *Reconciler) working(ctx context.Context, d subscriptions.Declared) (live subscriptions.Live, ok bool, err error) {
+	all, err := r.observe(ctx, []subscriptions.Declared{d}, nil)
+	if err != nil {
+		return subscriptions.Live{}, false, err
 	}
-	return observed[0].Copies[0], nil
-}
-
-// Resend has the server deliver resources again, to this Subscription only. It passes over any that no longer match,
-// or that have changed since the gap and so have been delivered. It returns those that it sent.
-func (r *Reconciler) Resend(
-	ctx context.Context,
-	d subscriptions.Declared,
-	gap report.Gap,
-	refs []string,
-	reason string,
-) (sent []string, err error) {
-	for batch := range slices.Chunk(refs, resendBatch) {
-		// HAPI accepts a trigger for a Subscription that is off, and sends nothing.
-		live, err := r.Working(ctx, d)
-		if err != nil {
-			return sent, err
-		}
-		if live.ID == "" {
-			return sent, errors.New(
-				"the Subscription is not one active copy as declared: first run operator reconcile " + d.Name,
-			)
-		}
-		ids := make([]string, len(batch))
-		for i, ref := range batch {
-			_, ids[i], _ = strings.Cut(ref, "/")
-		}
-		matching, err := Missed(ctx, r.FHIR, d, gap, ids, nil)
-		if err != nil {
-			return sent, err
-		}
-		// Resources of two types may share an id.
-		batch = slices.DeleteFunc(matching, func(ref string) bool { return !slices.Contains(batch, ref) })
-		if len(batch) == 0 {
-			continue
-		}
-		parameters := make([]models.ParametersParameter, len(batch))
-		for i := range batch {
-			parameters[i] = models.ParametersParameter{Name: "resourceId", ValueUri: &batch[i]}
-		}
-		target := live.Ref()
-		intent := fhir.Intent{
-			Reason: reason,
-			Change: report.Change{
-				Action:   report.Resend,
-				Subject:  report.OfSubscription(d.Name),
-				Resource: target,
-				Notes:    batch,
-			},
-		}
-		if err := r.FHIR.Call(ctx, target, fhir.OpTrigger, parameters, intent); err != nil {
-			return sent, fmt.Errorf("%s may or may not have been sent: %w", strings.Join(batch, " "), err)
-		}
-		sent = append(sent, batch...)
+	observed := all[0]
+	isOnly := observed.Doubt == nil && len(observed.Copies) == 1
+	if !isOnly || !subscriptions.Repair(d, observed, subscriptions.Options{}).State.Delivering {
+		return subscriptions.Live{}, false, nil
 	}
-	return sent, nil
+	return observed.Copies[0], true, nil
 }

@@ -18,18 +18,12 @@ const tagsPerSearch = 40
 // List returns the Subscriptions that a search finds.
 func List(ctx context.Context, client *fhir.Client, params url.Values) (fhir.Listing[subscriptions.Live], error) {
 	q := fhir.Query{Type: "Subscription", Params: params, Diagnostics: fhir.QuoteDiagnostics}
-	return fhir.List(
-		ctx,
-		client,
-		q,
-		func(e fhir.Entry) (subscriptions.Live, error) { return subscriptions.ParseLive(e.JSON) },
-		nil,
-	)
+	return fhir.List(ctx, client, q, func(e fhir.Entry) (subscriptions.Live, error) { return subscriptions.ParseLive(e.JSON) }, nil)
 }
 
-// observeEach returns all that the plan for each attempt rests on.
+// observeEach returns all that the diff for each attempt rests on.
 func (p *pass) observeEach(ctx context.Context, attempts []*attempt) ([]subscriptions.Observed, error) {
-	if p.ID != "" && len(attempts) > 0 {
+	if p.request.ID != "" && len(attempts) > 0 {
 		observed, err := p.observeByID(ctx)
 		return []subscriptions.Observed{observed}, err
 	}
@@ -37,11 +31,11 @@ func (p *pass) observeEach(ctx context.Context, attempts []*attempt) ([]subscrip
 	for i, a := range attempts {
 		declared[i] = a.declared
 	}
-	all, err := p.observe(ctx, declared, p.All)
+	all, err := p.reconciler.observe(ctx, declared, p.request.All)
 	for i, observed := range all {
 		a := attempts[i]
 		isMissing := len(observed.Copies) == 0 && observed.Doubt == nil && !a.declared.Absent
-		if isMissing && p.Goal == Repair && a.err == nil {
+		if isMissing && p.request.Goal == Repair && a.err == nil {
 			all[i], a.err = p.observeMissing(ctx, a, observed)
 		}
 	}
@@ -49,33 +43,26 @@ func (p *pass) observeEach(ctx context.Context, attempts []*attempt) ([]subscrip
 }
 
 func (p *pass) observeByID(ctx context.Context) (subscriptions.Observed, error) {
-	listing, err := List(ctx, p.FHIR, url.Values{"_id": {p.ID}})
+	listing, err := List(ctx, p.reconciler.FHIR, url.Values{"_id": {p.request.ID}})
 	if err != nil {
 		return subscriptions.Observed{}, err
 	}
 	if err := listing.Doubt(); err != nil {
 		return subscriptions.Observed{}, err
 	}
-	copies := slices.DeleteFunc(listing.Items, func(l subscriptions.Live) bool { return l.ID != p.ID })
+	copies := slices.DeleteFunc(listing.Items, func(l subscriptions.Live) bool { return l.ID != p.request.ID })
 	if len(copies) == 0 {
-		return subscriptions.Observed{}, errors.New("the server has no Subscription/" + p.ID)
+		return subscriptions.Observed{}, errors.New("the server has no Subscription/" + p.request.ID)
 	}
 	return subscriptions.Observed{Copies: copies, Now: listing.Clock}, nil
 }
 
 // observe finds the copies of each declaration, in their order.
-func (r *Reconciler) observe(
-	ctx context.Context,
-	declared, all []subscriptions.Declared,
-) ([]subscriptions.Observed, error) {
+func (r *Reconciler) observe(ctx context.Context, declared, all []subscriptions.Declared) ([]subscriptions.Observed, error) {
 	return r.observeInBatches(ctx, declared, all, tagsPerSearch)
 }
 
-func (r *Reconciler) observeInBatches(
-	ctx context.Context,
-	declared, all []subscriptions.Declared,
-	size int,
-) ([]subscriptions.Observed, error) {
+func (r *Reconciler) observeInBatches(ctx context.Context, declared, all []subscriptions.Declared, size int) ([]subscriptions.Observed, error) {
 	var found []subscriptions.Observed
 	for batch := range slices.Chunk(declared, size) {
 		observed, err := r.observeBatch(ctx, batch, all)
@@ -90,10 +77,7 @@ func (r *Reconciler) observeInBatches(
 	return found, nil
 }
 
-func (r *Reconciler) observeBatch(
-	ctx context.Context,
-	batch, all []subscriptions.Declared,
-) ([]subscriptions.Observed, error) {
+func (r *Reconciler) observeBatch(ctx context.Context, batch, all []subscriptions.Declared) ([]subscriptions.Observed, error) {
 	tokens := make([]string, len(batch))
 	for i, d := range batch {
 		tokens[i] = d.Tag.String()
@@ -130,12 +114,8 @@ func declaring(declared []subscriptions.Declared, live subscriptions.Live, excep
 }
 
 // observeMissing adds what matters before a create.
-func (p *pass) observeMissing(
-	ctx context.Context,
-	a *attempt,
-	observed subscriptions.Observed,
-) (subscriptions.Observed, error) {
-	if p.Unsure && !p.DryRun {
+func (p *pass) observeMissing(ctx context.Context, a *attempt, observed subscriptions.Observed) (subscriptions.Observed, error) {
+	if p.request.Unsure && !p.request.DryRun {
 		if err := p.checkDefaultsAreInCharge(ctx); err != nil {
 			return observed, err
 		}
@@ -143,43 +123,34 @@ func (p *pass) observeMissing(
 	if len(subscriptions.WithEffect(a.declared.Flaws(), subscriptions.Mismatches)) > 0 {
 		observed.HadFlaws = p.hadFlaws(ctx, a)
 	}
-	if p.Force {
+	if p.request.Force {
 		return observed, nil
 	}
 	twins, err := p.twins(ctx, a.declared)
-	observed.Twins, observed.Doubt = twins.Items, twins.Doubt()
+	observed.Twins = twins.Items
+	observed.Doubt = twins.Doubt()
 	return observed, err
 }
 
 // checkDefaultsAreInCharge asks the server what the database cannot say. They are, if they made some of their
 // Subscriptions and all the rest are as they would have made them, or if the server has none at all.
 func (p *pass) checkDefaultsAreInCharge(ctx context.Context) error {
-	observed, err := p.observe(ctx, p.All, p.All)
+	observed, err := p.reconciler.observe(ctx, p.request.All, p.request.All)
 	if err != nil {
 		return err
 	}
 	made, unadopted := false, false
-	for i, d := range p.All {
+	for i, d := range p.request.All {
 		unadopted = unadopted || d.IsUnadopted(observed[i].Copies)
-		made = made ||
-			slices.ContainsFunc(
-				observed[i].Copies,
-				func(l subscriptions.Live) bool { return l.Mark == subscriptions.MadeByDefaults },
-			)
+		made = made || slices.ContainsFunc(observed[i].Copies, func(l subscriptions.Live) bool { return l.Mark == subscriptions.MadeByDefaults })
 	}
 	if made && !unadopted {
 		return nil
 	}
-	if count, err := p.FHIR.Count(
-		ctx,
-		fhir.Query{Type: "Subscription", Diagnostics: fhir.QuoteDiagnostics},
-	); err != nil ||
-		count == 0 {
+	if count, err := p.reconciler.FHIR.Count(ctx, fhir.Query{Type: "Subscription", Diagnostics: fhir.QuoteDiagnostics}); err != nil || count == 0 {
 		return err
 	}
-	return errors.New(
-		"it is not created while the database cannot say what is deployed, since the server shows other work than the embedded defaults'",
-	)
+	return errors.New("it is not created while the database cannot say what is deployed, since the server shows other work than the embedded defaults'")
 }
 
 // twins finds the undeclared Subscriptions that a new one would make a second route beside.
@@ -189,11 +160,11 @@ func (p *pass) twins(ctx context.Context, d subscriptions.Declared) (fhir.Listin
 	if d.Channel.Queue() != "" { // Any other endpoint may hold a secret, which has no place in a URL.
 		params.Set("url", d.Channel.Endpoint)
 	}
-	found, err := List(ctx, p.FHIR, params)
+	found, err := List(ctx, p.reconciler.FHIR, params)
 	found.Items = slices.DeleteFunc(found.Items, func(l subscriptions.Live) bool {
 		theirs, _ := subscriptions.ParseCriteria(l.Criteria)
 		return l.Channel.Endpoint != d.Channel.Endpoint || !theirs.Overlaps(criteria) ||
-			l.Carries(d.Tag) || declaring(p.All, l, "") != ""
+			l.Carries(d.Tag) || declaring(p.request.All, l, "") != ""
 	})
 	return found, err
 }

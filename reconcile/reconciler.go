@@ -61,13 +61,13 @@ type Request struct {
 	Reason string
 }
 
-// pass is the state of one RunOnce.
+// pass is one RunOnce. Only reconciler, and the memory of each attempt, outlive it.
 type pass struct {
-	*Reconciler
-	Request
-	started  time.Time
-	attempts []*attempt
-	tasks    tasks
+	reconciler *Reconciler
+	request    Request
+	started    time.Time
+	attempts   []*attempt
+	tasks      tasks
 }
 
 // attempt is how far a pass has come with one declaration. While it has a task, only that may touch it.
@@ -96,7 +96,7 @@ func (r *Reconciler) RunOnce(ctx context.Context, req Request) report.Run {
 	if req.ID != "" {
 		req.Declared = []subscriptions.Declared{{Name: "Subscription/" + req.ID}}
 	}
-	p := pass{Reconciler: r, Request: req, started: run.Started, tasks: newTasks()}
+	p := pass{reconciler: r, request: req, started: run.Started, tasks: newTasks()}
 	for _, d := range req.Declared {
 		p.attempts = append(p.attempts, &attempt{declared: d, memory: r.memory(d)})
 	}
@@ -121,22 +121,22 @@ func (r *Reconciler) RunOnce(ctx context.Context, req Request) report.Run {
 	return run.Finish(err)
 }
 
-// preview plans each declaration once, and tries the criteria that would be written.
+// preview compares each declaration once, and tries the criteria that would be written.
 func (p *pass) preview(ctx context.Context) error {
 	observed, err := p.observeEach(ctx, p.attempts)
 	if err != nil {
 		return err
 	}
 	for i, a := range p.attempts {
-		plan := p.plan(a, observed[i])
-		if steps := slices.Concat(plan.Steps, plan.Afterwards); len(steps) > 0 && a.err == nil {
+		diff := p.diff(a, observed[i])
+		if steps := slices.Concat(diff.Steps, diff.Afterwards); len(steps) > 0 && a.err == nil {
 			p.tasks.start(a, func() { p.describe(ctx, a, steps) })
 		}
 	}
 	p.tasks.wait()
 	for i, a := range p.attempts {
 		if a.refusal != nil {
-			p.plan(a, observed[i])
+			p.diff(a, observed[i])
 		}
 	}
 	return nil
@@ -187,49 +187,49 @@ const (
 
 // advance takes one declaration a step on.
 func (p *pass) advance(ctx context.Context, a *attempt, observed subscriptions.Observed) progress {
-	plan := p.plan(a, observed)
-	p.sight(a, observed)
+	diff := p.diff(a, observed)
+	p.noteHealth(a, observed)
 	switch {
 	case a.err != nil:
-	case plan.Waiting && time.Since(p.started) < 2*p.Deadline:
+	case diff.Waiting && time.Since(p.started) < 2*p.reconciler.Deadline:
 		return awaited
-	case plan.Waiting || len(plan.Steps) > 0 && a.rounds == maxRounds:
+	case diff.Waiting || len(diff.Steps) > 0 && a.rounds == maxRounds:
 		a.flag(report.NotHeld, "it keeps changing as fast as it is put right: another writer may be at work")
-	case len(plan.Steps) > 0:
+	case len(diff.Steps) > 0:
 		a.rounds++
-		p.tasks.start(a, func() { p.apply(ctx, a, plan.Steps) })
+		p.tasks.start(a, func() { p.apply(ctx, a, diff.Steps) })
 		return written
 	}
 	return settled
 }
 
-// plan notes a declaration's state and problems as of an observation. While it is paused, its plan is empty.
-func (p *pass) plan(a *attempt, observed subscriptions.Observed) subscriptions.Plan {
+// diff notes a declaration's state and problems as of an observation. While it is paused, its diff is empty.
+func (p *pass) diff(a *attempt, observed subscriptions.Observed) subscriptions.Diff {
 	options := subscriptions.Options{
-		Adopt: p.Adopt, Force: p.Force, Reactivate: p.Reactivate && !a.reactivated, Command: p.Command, Trial: p.Trial,
-		Deadline: p.Deadline, Refusal: a.refusal, Defaults: manifests.DefaultSubscriptions(),
+		Adopt: p.request.Adopt, Force: p.request.Force, Reactivate: p.request.Reactivate && !a.reactivated, Command: p.request.Command, Trial: p.request.Trial,
+		Deadline: p.reconciler.Deadline, Refusal: a.refusal, Defaults: manifests.DefaultSubscriptions(),
 	}
-	var plan subscriptions.Plan
-	switch p.Goal {
+	var diff subscriptions.Diff
+	switch p.request.Goal {
 	case Stop:
-		plan = subscriptions.MakeStop(a.declared, observed, options)
+		diff = subscriptions.Stop(a.declared, observed, options)
 	case Release:
-		plan = subscriptions.MakeRelease(a.declared, observed, options)
+		diff = subscriptions.Release(a.declared, observed, options)
 	case Repair:
 		options.Contested = a.memory.contested(time.Now())
 		options.KeepEnd = a.memory.endIsClamped(observed, a.wroteEnd)
 		a.wroteEnd = false
-		plan = subscriptions.Make(a.declared, observed, options)
+		diff = subscriptions.Repair(a.declared, observed, options)
 	}
-	a.state, a.problems = &plan.State, plan.Problems
+	a.state, a.problems = &diff.State, diff.Problems
 	if options.KeepEnd {
 		a.flag(report.Clamped, "the server grants a shorter end than was asked for, so it is extended more often")
 	}
-	if pause, paused := a.declared.Pause(p.Pauses); paused {
+	if pause, paused := a.declared.Pause(p.request.Pauses); paused {
 		a.problems = []report.Problem{pause.Problem()}
-		return subscriptions.Plan{}
+		return subscriptions.Diff{}
 	}
-	return plan
+	return diff
 }
 
 func (a *attempt) flag(kind report.Kind, detail string) {

@@ -70,7 +70,8 @@ func correct(d Declared, live Live, now time.Time, held func(field string) bool)
 	if changed, effect := compareCriteria(live.Criteria, d.Criteria); len(changed) > 0 && !held(FieldCriteria) {
 		field := report.Field{Name: FieldCriteria, Before: live.Criteria, After: d.Criteria}
 		if live.ID != "" {
-			field.Parameters, e.notes = changed, append(e.notes, effect)
+			field.Parameters = changed
+			e.notes = append(e.notes, effect)
 		}
 		e.change(field, FieldCriteria, d.Criteria)
 	}
@@ -84,16 +85,9 @@ func correct(d Declared, live Live, now time.Time, held func(field string) bool)
 		}
 	}
 	if have.Endpoint != want.Endpoint && !held(fieldEndpoint) {
-		e.change(
-			report.Field{Name: fieldEndpoint, Before: want.Mask(have.Endpoint), After: want.Mask(want.Endpoint)},
-			fieldEndpoint,
-			want.Endpoint,
-		)
+		e.change(report.Field{Name: fieldEndpoint, Before: want.Mask(have.Endpoint), After: want.Mask(want.Endpoint)}, fieldEndpoint, want.Endpoint)
 		if live.ID != "" {
-			e.notes = append(
-				e.notes,
-				"the endpoint moves: HAPI before 8.8.0 may go on delivering to the old one until it restarts",
-			)
+			e.notes = append(e.notes, "the endpoint moves: HAPI before 8.8.0 may go on delivering to the old one until it restarts")
 		}
 	}
 	if sorted := func(s []string) []string { return slices.Sorted(slices.Values(s)) }; want.Headers != nil &&
@@ -102,11 +96,7 @@ func correct(d Declared, live Live, now time.Time, held func(field string) bool)
 		if len(want.Headers) > 0 {
 			headers = want.Headers
 		}
-		e.change(
-			report.Field{Name: "channel.header", Before: maskHeaders(have.Headers), After: maskHeaders(want.Headers)},
-			"channel.header",
-			headers,
-		)
+		e.change(report.Field{Name: "channel.header", Before: maskHeaders(have.Headers), After: maskHeaders(want.Headers)}, "channel.header", headers)
 	}
 	if want.Deletes && !have.Deletes && !held("channel.deletes") {
 		e.setExtensions(channelExtensions, deletesExtension, `{"url":"`+deletesExtension+`","valueBoolean":true}`)

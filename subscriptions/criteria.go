@@ -46,9 +46,7 @@ func ParseCriteria(text string) (Criteria, error) {
 	c := Criteria{[]string{resourceType}, params}
 	switch {
 	case !hasQuery || !typePattern.MatchString(resourceType):
-		return c, errors.New(
-			"criteria must have the form Type?name=value, or be a list with no parameters: [Task,CarePlan]",
-		)
+		return c, errors.New("criteria must have the form Type?name=value, or be a list with no parameters: [Task,CarePlan]")
 	case err != nil:
 		return c, fmt.Errorf("criteria are not a valid query: %w", err)
 	}
@@ -80,9 +78,7 @@ func Selecting(types ...string) url.Values {
 }
 
 // resultParameters shape a search's reply, and make no difference to what is delivered.
-var resultParameters = strings.Fields(
-	"_format _pretty _count _offset _sort _total _summary _elements _include _revinclude",
-)
+var resultParameters = strings.Fields("_format _pretty _count _offset _sort _total _summary _elements _include _revinclude")
 
 func isResultParameter(name string) bool {
 	name, _, _ = strings.Cut(name, ":")
@@ -182,7 +178,8 @@ func SameCriteria(a, b string) bool {
 func implies(name string, strict, loose []string) bool {
 	for _, l := range loose {
 		if !slices.ContainsFunc(strict, func(s string) bool {
-			subset, superset := alternatives(s), alternatives(l)
+			subset := alternatives(s)
+			superset := alternatives(l)
 			if strings.HasSuffix(name, ":not") {
 				subset, superset = superset, subset
 			}

@@ -67,10 +67,7 @@ func holdsSecret(extension gjson.Result, underSecretName bool) bool {
 	for key, value := range extension.ForEach {
 		switch key.Str {
 		case "extension":
-			if slices.ContainsFunc(
-				value.Array(),
-				func(inner gjson.Result) bool { return holdsSecret(inner, underSecretName) },
-			) {
+			if slices.ContainsFunc(value.Array(), func(inner gjson.Result) bool { return holdsSecret(inner, underSecretName) }) {
 				return true
 			}
 		case "url", "id":
@@ -135,7 +132,8 @@ func (list Extensions) isSecret(url string) bool {
 
 // resolve fills the kept secrets in from a live list. It is not ok if one cannot be found.
 func (list Extensions) resolve(live Extensions) (resolved Extensions, ok bool) {
-	resolved, unused := slices.Clone(list), slices.Clone(live)
+	resolved = slices.Clone(list)
+	unused := slices.Clone(live)
 	for i, e := range list {
 		if !e.isKept() {
 			continue
@@ -152,16 +150,15 @@ func (list Extensions) resolve(live Extensions) (resolved Extensions, ok bool) {
 
 func (e *edit) correctExtensions(path string, want, have Extensions, held func(field string) bool) {
 	for _, url := range want.urls() {
-		name, before, after := path+" "+url, have.withURL(url), want.withURL(url)
+		name := path + " " + url
+		before := have.withURL(url)
+		after := want.withURL(url)
 		if slices.Equal(before, after) || held(name) {
 			continue
 		}
 		e.setExtensions(path, url, after...)
 		secret := want.isSecret(url) || have.isSecret(url)
-		e.fields = append(
-			e.fields,
-			report.Field{Name: name, Before: values(before, secret), After: values(after, secret)},
-		)
+		e.fields = append(e.fields, report.Field{Name: name, Before: values(before, secret), After: values(after, secret)})
 	}
 }
 

@@ -91,10 +91,7 @@ func parameters(c Criteria) (all []parameter) {
 	for _, key := range slices.Sorted(maps.Keys(c.Params)) {
 		name, modifier, _ := strings.Cut(key, ":")
 		for _, value := range c.Params[key] {
-			all = append(
-				all,
-				parameter{key: key, name: name, modifier: modifier, value: value, kind: kindOf(c.Types[0], name)},
-			)
+			all = append(all, parameter{key: key, name: name, modifier: modifier, value: value, kind: kindOf(c.Types[0], name)})
 		}
 	}
 	return all
@@ -197,11 +194,7 @@ func negatedID(p parameter) (Flaw, bool) {
 func negatedLabels(p parameter) (Flaw, bool) {
 	labels := alternatives(p.value)
 	instead := p.key + "=" + strings.Join(labels, "&"+p.key+"=")
-	return p.mismatch(
-			"excludes only resources that have every label",
-			instead,
-		), p.key == "_security:not" &&
-			len(labels) > 1
+	return p.mismatch("excludes only resources that have every label", instead), p.key == "_security:not" && len(labels) > 1
 }
 
 func coarseDate(p parameter) (Flaw, bool) {

@@ -11,9 +11,7 @@ import (
 )
 
 var (
-	commonParameters = strings.Fields(
-		"_id _lastUpdated _tag _profile _security _source _text _content _list _has _filter _language",
-	)
+	commonParameters = strings.Fields("_id _lastUpdated _tag _profile _security _source _text _content _list _has _filter _language")
 	modifiers        = strings.Fields("missing exact contains text not above below in not-in of-type identifier")
 	parameterPattern = regexp.MustCompile(`^[\w.:-]+$`)
 )

@@ -63,14 +63,14 @@ func ParseLive(resource string) (Live, error) {
 		case "channel":
 			live.Channel = parseChannel(value)
 		case "meta":
-			live.Version, live.Updated = value.Get("versionId").Str, value.Get("lastUpdated").Time()
+			live.Version = value.Get("versionId").Str
+			live.Updated = value.Get("lastUpdated").Time()
 			for _, tag := range value.Get("tag").Array() {
 				live.Tags = append(live.Tags, Tag{tag.Get("system").Str, tag.Get("code").Str})
 			}
 		}
 	}
-	if resourceType != "Subscription" || live.ID == "" || live.Version == "" ||
-		!slices.Contains([]string{Requested, Active, Errored, Off}, live.Status) {
+	if resourceType != "Subscription" || live.ID == "" || live.Version == "" || !slices.Contains([]string{Requested, Active, Errored, Off}, live.Status) {
 		return Live{}, fmt.Errorf("the server sent Subscription/%s without an id, a version or a known status", live.ID)
 	}
 	return live, nil
@@ -98,13 +98,16 @@ func parseChannel(channel gjson.Result) (c Channel) {
 }
 
 // parseEnd also takes the instants without a zone or a time that HAPI lets through, as UTC.
-func parseEnd(text string) (end time.Time) {
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04Z07:00", "2006-01-02T15:04", time.DateOnly, "2006-01", "2006"} {
-		if end, _ = time.Parse(layout, text); text == "" || !end.IsZero() {
-			break
+func parseEnd(text string) time.Time {
+	layouts := []string{
+		time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04Z07:00", "2006-01-02T15:04", time.DateOnly, "2006-01", "2006",
+	}
+	for _, layout := range layouts {
+		if end, err := time.Parse(layout, text); err == nil {
+			return end
 		}
 	}
-	return end
+	return time.Time{}
 }
 
 // Ref is the Subscription's Type/id.
@@ -135,14 +138,8 @@ func (l Live) OwnTags() []Tag {
 // Brief keeps what Describe needs, and shares no memory with the JSON. A server may have 100,000 Subscriptions.
 func (l Live) Brief() Live {
 	brief := Live{
-		ID:       strings.Clone(l.ID),
-		Status:   strings.Clone(l.Status),
-		Criteria: strings.Clone(l.Criteria),
-		Channel: Channel{
-			Endpoint: strings.Clone(l.Channel.Endpoint),
-		},
-		Mark:     Mark(strings.Clone(string(l.Mark))),
-		Labelled: l.Labelled,
+		ID: strings.Clone(l.ID), Status: strings.Clone(l.Status), Criteria: strings.Clone(l.Criteria),
+		Channel: Channel{Endpoint: strings.Clone(l.Channel.Endpoint)}, Mark: Mark(strings.Clone(string(l.Mark))), Labelled: l.Labelled,
 	}
 	for _, tag := range l.OwnTags() {
 		brief.Tags = append(brief.Tags, Tag{strings.Clone(tag.System), strings.Clone(tag.Code)})

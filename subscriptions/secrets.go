@@ -62,7 +62,8 @@ func (c Channel) Mask(endpoint string) string { return c.hide(endpoint, masked) 
 // Kept returns a channel with Keep in place of every secret, as far as this declared channel can tell them.
 func (c Channel) Kept(actual Channel) Channel {
 	kept := actual
-	kept.Endpoint, kept.SecretEndpoint = c.hide(actual.Endpoint, Keep), false
+	kept.Endpoint = c.hide(actual.Endpoint, Keep)
+	kept.SecretEndpoint = false
 	kept.Headers = slices.Clone(actual.Headers)
 	for i, header := range actual.Headers {
 		kept.Headers[i] = Keep

@@ -1,4 +1,5 @@
-// Package sweeper runs jobs when they are due. It knows nothing of what they do.
+// Package sweeper schedules every job of the operator, and knows nothing of what they do. It does not sweep: the job
+// that keeps the views current is in package mirror.
 //
 // Guarantees:
 //   - Each job has its own goroutine, so one that fails, hangs or panics delays no other.

@@ -2,10 +2,6 @@ package sweeper
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -102,233 +98,23 @@ func (s *Sweeper) Wake(name string) {
 	}
 }
 
-// Holds reports whether this replica has a job's lease, paused or not.
-func (s *Sweeper) Holds(key string) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	_, held := s.held[key]
-	return held
-}
-
-// Jobs returns the latest record of each job, by key, from this replica or another. With an error, it returns this
-// replica's own.
-func (s *Sweeper) Jobs(ctx context.Context) (map[string]report.Job, error) {
-	jobs := map[string]report.Job{}
-	var err error
-	if s.Store != nil {
-		var stored map[string]report.Job
-		stored, err = s.Store.Jobs(ctx)
-		maps.Copy(jobs, stored)
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for key, own := range s.records {
-		job := jobs[key]
-		if own.Last.Started.After(job.Last.Started) {
-			job.Last = own.Last
-		}
-		if own.LastSuccess.After(job.LastSuccess) {
-			job.LastSuccess = own.LastSuccess
-		}
-		jobs[key] = job
-	}
-	return jobs, err
-}
-
 // Run returns when ctx has ended, every job has stopped and the leases are released.
 func (s *Sweeper) Run(ctx context.Context) {
-	s.coordinate(ctx)
 	var running sync.WaitGroup
-	for ticker := time.Tick(beat); ctx.Err() == nil; {
+	keepUp := func() {
+		s.coordinate(ctx)
 		for _, w := range s.workers {
 			w.keepParts(ctx, func(ctx context.Context, p *part) {
 				running.Go(func() { s.work(ctx, w, p) })
 			})
 		}
-		select {
-		case <-ticker:
-			s.coordinate(ctx)
-		case <-ctx.Done():
-		}
 	}
+	keepUp()
+	parallel.Every(ctx, beat, keepUp)
 	running.Wait()
 	if s.Store != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
 		defer cancel()
 		_ = s.Store.Release(ctx, s.Holder) // If it fails, the leases run out.
-	}
-}
-
-func (s *Sweeper) coordinate(parent context.Context) {
-	if s.Store == nil {
-		return
-	}
-	ctx, cancel := context.WithTimeout(parent, storeTimeout)
-	defer cancel()
-	var keys []string
-	for _, w := range s.workers {
-		keys = append(keys, w.Key)
-	}
-	s.mu.Lock()
-	asking := slices.Collect(maps.Keys(s.asking))
-	s.asking = map[string]bool{}
-	s.mu.Unlock()
-	var held map[string]int64
-	err := s.Pauses.Refresh(ctx)
-	if err == nil && len(asking) > 0 {
-		err = s.Store.Ask(ctx, asking)
-	}
-	if err == nil {
-		held, err = s.Store.Lease(ctx, Holder{s.Holder, s.Standby != nil && s.Standby()}, keys, leaseTTL)
-	}
-	if parent.Err() != nil {
-		return
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err != nil && !s.storeDown {
-		s.Log.Warn("the database is down: repair and renewal go on without it", zap.Error(err))
-	} else if err == nil && s.storeDown {
-		s.Log.Info("the database is back")
-	}
-	for _, w := range s.workers {
-		before, had := s.held[w.Key]
-		if now, has := held[w.Key]; has && had && now != before {
-			w.nudge()
-		}
-	}
-	s.storeDown, s.held = err != nil, held
-}
-
-func (s *Sweeper) mayRun(job Job) bool {
-	_, paused := s.Pauses.InForce()[job.Name]
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.storeDown {
-		return !paused && !job.NeedsStore
-	}
-	_, held := s.held[job.Key]
-	return !paused && (s.Store == nil || held)
-}
-
-func (s *Sweeper) work(ctx context.Context, w *worker, p *part) {
-	started, retry := time.Now(), firstRetry
-	var due time.Time // Zero until this replica has the job.
-	var previous report.Run
-	for ctx.Err() == nil {
-		wait := beat
-		switch {
-		case !s.mayRun(w.Job):
-			due = time.Time{}
-			w.forget(p)
-		case due.IsZero():
-			due, wait = s.firstDue(ctx, w.Job, started), 0
-		case time.Now().Before(due):
-			wait = min(beat, time.Until(due))
-		default:
-			run := runOnce(ctx, w.Job, p.name)
-			if ctx.Err() != nil {
-				return
-			}
-			logRun(s.Log, previous, run)
-			s.record(ctx, w, p, run)
-			previous, due, wait = run, nextDue(w.Job, run.Started), 0
-			if run.Error == "" {
-				retry = firstRetry
-			} else {
-				due, retry = earliest(due, time.Now().Add(retry)), min(2*retry, longestRetry)
-			}
-			if run.Unfinished {
-				due = time.Now()
-			}
-		}
-		select {
-		case <-time.After(wait):
-		case <-p.wake:
-			// A storm of requests comes to one run a second.
-			due = earliest(due, latest(time.Now(), previous.Started.Add(beat)))
-		case <-ctx.Done():
-		}
-	}
-}
-
-// firstDue is when a job runs after this replica has taken it on.
-func (s *Sweeper) firstDue(ctx context.Context, job Job, processStarted time.Time) time.Time {
-	if job.Every > 0 {
-		return time.Now()
-	}
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	jobs, _ := s.Jobs(ctx) // Without the record, the next tick is the best guess.
-	if last := jobs[job.Key].LastSuccess; !last.IsZero() {
-		return job.Schedule.Next(last)
-	}
-	return job.Schedule.Next(processStarted)
-}
-
-func nextDue(job Job, runStarted time.Time) time.Time {
-	switch {
-	case job.Schedule == nil:
-		return time.Now().Add(job.Every)
-	case job.Every == 0:
-		return job.Schedule.Next(runStarted)
-	}
-	return earliest(time.Now().Add(job.Every), job.Schedule.Next(runStarted))
-}
-
-func earliest(a, b time.Time) time.Time {
-	if a.Before(b) {
-		return a
-	}
-	return b
-}
-
-func latest(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
-
-func runOnce(ctx context.Context, job Job, part string) report.Run {
-	ctx, cancel := context.WithTimeout(ctx, job.Timeout)
-	defer cancel()
-	run := report.Start(job.Name, false)
-	err := parallel.Catch(func() error {
-		run = job.Run(ctx, part)
-		return nil
-	})
-	if err != nil {
-		return run.Finish(err)
-	}
-	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		run = run.Finish(fmt.Errorf("the job did not end within %s", job.Timeout))
-	}
-	return run
-}
-
-func (s *Sweeper) record(ctx context.Context, w *worker, p *part, run report.Run) {
-	w.recording.Lock()
-	defer w.recording.Unlock()
-	key := w.Key
-	run = w.merge(p, run)
-	s.mu.Lock()
-	if s.records == nil {
-		s.records = map[string]report.Job{}
-	}
-	job := s.records[key]
-	if job.Last = run.Abridged(); run.Error == "" {
-		job.LastSuccess = run.Started
-	}
-	s.records[key] = job
-	skip := s.Store == nil || s.storeDown
-	s.mu.Unlock()
-	if skip {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	if err := s.Store.RecordRun(ctx, key, run); err != nil {
-		s.Log.Warn("the run was not recorded", zap.String("job", run.Job), zap.Error(err))
 	}
 }

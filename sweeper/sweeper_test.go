@@ -39,28 +39,13 @@ func TestAJobThatFailsHangsOrPanicsDelaysNoOther(t *testing.T) {
 		var runs atomic.Int64
 		core, logs := observer.New(zap.InfoLevel)
 		bad := func(name string, run func(context.Context)) Job {
-			return Job{
-				Name:    name,
-				Key:     name,
-				Every:   time.Minute,
-				Timeout: 10 * time.Minute,
-				Run: func(ctx context.Context, _ string) report.Run {
-					run(ctx)
-					return report.Start(name, false).Finish(errors.New("no"))
-				},
-			}
+			return Job{Name: name, Key: name, Every: time.Minute, Timeout: 10 * time.Minute, Run: func(ctx context.Context, _ string) report.Run {
+				run(ctx)
+				return report.Start(name, false).Finish(errors.New("no"))
+			}}
 		}
-		runFor(
-			59*time.Minute,
-			&Sweeper{Log: zap.New(core)},
-			counting("good", 5*time.Minute, &runs),
-			bad(
-				"fails",
-				func(context.Context) {},
-			),
-			bad("hangs", func(ctx context.Context) { <-ctx.Done() }),
-			bad("panics", func(context.Context) { panic("oops") }),
-		)
+		runFor(59*time.Minute, &Sweeper{Log: zap.New(core)}, counting("good", 5*time.Minute, &runs),
+			bad("fails", func(context.Context) {}), bad("hangs", func(ctx context.Context) { <-ctx.Done() }), bad("panics", func(context.Context) { panic("oops") }))
 		if runs.Load() != 12 {
 			t.Errorf("the good job ran %d times", runs.Load())
 		}
@@ -124,7 +109,8 @@ func (f *fakeStore) set(change func()) {
 
 func (f *fakeStore) Pauses(context.Context) (pauses report.Pauses, err error) {
 	f.set(func() {
-		if pauses = f.pauses; f.down {
+		pauses = f.pauses
+		if f.down {
 			err = errors.New("down")
 		}
 	})
@@ -159,17 +145,14 @@ func TestWithoutTheStoreEveryReplicaRepairsUnderThePausesLastRead(t *testing.T) 
 			runFor(30*time.Second, &Sweeper{Store: store, Pauses: NewPauses(store, file), Log: zap.NewNop()},
 				counting("repair", time.Minute, &repair), counting("paused", time.Minute, &paused), needy)
 		}
-		if replica(); repair.Load() != 0 {
+		replica()
+		if repair.Load() != 0 {
 			t.Error("a job ran while another replica had its lease")
 		}
 		store.down = true
-		if replica(); repair.Load() != 1 || paused.Load() != 0 || sweep.Load() != 0 {
-			t.Errorf(
-				"after a restart with the store down: repair %d, paused %d, sweep %d",
-				repair.Load(),
-				paused.Load(),
-				sweep.Load(),
-			)
+		replica()
+		if repair.Load() != 1 || paused.Load() != 0 || sweep.Load() != 0 {
+			t.Errorf("after a restart with the store down: repair %d, paused %d, sweep %d", repair.Load(), paused.Load(), sweep.Load())
 		}
 	})
 }
@@ -180,16 +163,14 @@ func TestAMissedTickIsMadeUpOnce(t *testing.T) {
 		var runs atomic.Int64
 		job := counting("verify", 0, &runs)
 		job.Schedule = &schedule
-		store := &fakeStore{
-			granted: true,
-			jobs:    map[string]report.Job{"verify": {LastSuccess: time.Now().AddDate(0, 0, -3)}},
-		}
+		store := &fakeStore{granted: true, jobs: map[string]report.Job{"verify": {LastSuccess: time.Now().AddDate(0, 0, -3)}}}
 		time.AfterFunc(time.Minute, func() {
 			if runs.Load() != 1 {
 				t.Errorf("three missed nights gave %d runs at start", runs.Load())
 			}
 		})
-		if runFor(4*time.Hour, &Sweeper{Store: store, Log: zap.NewNop()}, job); runs.Load() != 2 {
+		runFor(4*time.Hour, &Sweeper{Store: store, Log: zap.NewNop()}, job)
+		if runs.Load() != 2 {
 			t.Errorf("%d runs by 04:00", runs.Load())
 		}
 	})

@@ -19,8 +19,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/fhiroperator/fhir-operator/config"
+	"github.com/fhiroperator/fhir-operator/internal/jobs"
 	"github.com/fhiroperator/fhir-operator/internal/postgres"
-	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/manifests"
 	"github.com/fhiroperator/fhir-operator/sweeper"
 )
@@ -46,11 +46,15 @@ type action func(ctx context.Context, args []string) error
 
 // configured makes a command that reads the settings first.
 func (a *app) configured(run action) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) (err error) {
-		if a.cfg, err = config.Load(cmd.Flags(), nil); err != nil {
+	return func(cmd *cobra.Command, args []string) error {
+		cfg, err := config.Load(cmd.Flags(), nil)
+		if err != nil {
 			return err
 		}
-		a.flags, a.command, a.log = cmd.Flags(), cmd.CommandPath(), a.newLogger()
+		a.cfg = cfg
+		a.flags = cmd.Flags()
+		a.command = cmd.CommandPath()
+		a.log = a.newLogger()
 		for _, warning := range a.cfg.Warnings {
 			a.log.Warn(warning)
 		}
@@ -71,9 +75,8 @@ func (a *app) newLogger() *zap.Logger {
 	encoding.EncodeTime = zapcore.RFC3339NanoTimeEncoder
 	encoder := zapcore.NewJSONEncoder(encoding)
 	if a.cfg.Log.Format == "text" || a.cfg.Log.Format == "auto" && isTerminal(a.stderr) {
-		encoding.EncodeTime, encoding.EncodeLevel = zapcore.TimeEncoderOfLayout(
-			time.TimeOnly,
-		), zapcore.CapitalLevelEncoder
+		encoding.EncodeTime = zapcore.TimeEncoderOfLayout(time.TimeOnly)
+		encoding.EncodeLevel = zapcore.CapitalLevelEncoder
 		encoder = zapcore.NewConsoleEncoder(encoding)
 	}
 	level, _ := zapcore.ParseLevel(a.cfg.Log.Level) // config has checked it.
@@ -98,13 +101,12 @@ func (a *app) openDatabase() error {
 	if err != nil {
 		return err
 	}
+	a.db = db
+	a.closers = append(a.closers, db.Close)
 	cache, _ := os.UserCacheDir()
 	folder := cmp.Or(a.cfg.CacheDir, filepath.Join(cmp.Or(cache, os.TempDir()), "fhir-operator"))
-	a.db, a.closers = db, append(a.closers, db.Close)
-	a.pauses = sweeper.NewPauses(
-		postgres.Control{DB: db},
-		filepath.Join(folder, fmt.Sprintf("pauses-%.8x.json", sha256.Sum256([]byte(db.Address())))),
-	)
+	file := fmt.Sprintf("pauses-%.8x.json", sha256.Sum256([]byte(db.Address())))
+	a.pauses = sweeper.NewPauses(postgres.Control{DB: db}, filepath.Join(folder, file))
 	return nil
 }
 
@@ -115,50 +117,7 @@ func (a *app) needDatabase() error {
 	return a.openDatabase()
 }
 
-// readPauses falls back on the pauses last read on this machine, so that repair is possible while the database is down.
-func (a *app) readPauses(ctx context.Context) {
-	if err := a.pauses.Refresh(ctx); err != nil {
-		a.log.Warn("going on under the pauses last read on this machine", zap.Error(err))
-	}
-}
-
-// force runs a job once, unless it is paused. The run of a whole job is recorded, so that status shows its result, unless
-// its manifests are not the deployed ones.
-func (a *app) force(
-	ctx context.Context,
-	set manifests.Set,
-	job string,
-	whole bool,
-	runOnce func() report.Run,
-) report.Run {
-	if err := mayWrite(set); err != nil {
-		return report.Start(job, false).Finish(err)
-	}
-	a.readPauses(ctx)
-	if pause, paused := a.pauses.InForce()[job]; paused {
-		run := report.Start(job, false)
-		run.Problems = append(run.Problems, pause.Problem())
-		return run
-	}
-	run := runOnce()
-	if a.db != nil && whole && !set.Trial && run.Error == "" {
-		ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
-		defer cancel()
-		_ = postgres.Jobs{
-			DB: a.db,
-		}.RecordRun(
-			ctx,
-			a.jobKey(job),
-			run,
-		) // readPauses has warned of a database that is down.
-	}
-	return run
-}
-
-// jobKey lets each owner's processes have a Subscription job of their own.
-func (a *app) jobKey(job string) string {
-	if job == report.JobReconcile && a.cfg.Owner != "" {
-		return job + "/" + a.cfg.Owner
-	}
-	return job
+// order is a command's order for a job.
+func (a *app) order(set manifests.Set, command jobs.Command) jobs.Order {
+	return jobs.Order{Manifests: set, Reason: a.command, Command: &command}
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -11,11 +10,9 @@ import (
 
 	"github.com/fhiroperator/fhir-operator/config"
 	"github.com/fhiroperator/fhir-operator/internal/input"
-	"github.com/fhiroperator/fhir-operator/internal/mirror"
 	"github.com/fhiroperator/fhir-operator/internal/postgres"
 	"github.com/fhiroperator/fhir-operator/internal/queues"
 	"github.com/fhiroperator/fhir-operator/manifests"
-	"github.com/fhiroperator/fhir-operator/reconcile"
 )
 
 // ownSecrets reads the channel secrets of the Subscriptions that this process manages, and of no others.
@@ -52,7 +49,9 @@ func (a *app) lastGood(ctx context.Context, secrets manifests.Secrets) (manifest
 		return manifests.Set{}, err
 	}
 	set, err := a.source(secrets).LoadLastGood(ctx)
-	if _, isMistake := errors.AsType[input.Errors](err); err != nil && (!isMistake || len(set.Subscriptions) == 0) {
+	_, isMistake := errors.AsType[input.Errors](err)
+	hasSoundPart := isMistake && len(set.Subscriptions) > 0
+	if err != nil && !hasSoundPart {
 		return set, err
 	}
 	return a.accept(ctx, set)
@@ -88,36 +87,11 @@ func (a *app) inherit(set manifests.Set) error {
 	return nil
 }
 
-// mayWrite keeps a command from acting on the embedded defaults only because the database is out of reach.
-func mayWrite(set manifests.Set) error {
-	if set.Origin != manifests.FromDefaults || set.Unknown == nil {
-		return nil
+// hasOtherSettings reports whether a process without manifests has not taken these from the Deployment.
+func (a *app) hasOtherSettings(deployed map[string]string) bool {
+	if a.cfg.Manifests != "" {
+		return false
 	}
-	return fmt.Errorf("nothing is written, since what is deployed is not known: give --manifests, "+
-		"or run this in the Deployment's Pod: %w", set.Unknown)
-}
-
-// views says how far a set's views may change those in the database.
-func views(set manifests.Set) mirror.Declared {
-	declared := mirror.Declared{Views: set.Views, BesideService: set.Deployed != nil && set.Deployed.Running}
-	switch {
-	case set.Default:
-		declared.Origin = mirror.Defaults
-	case set.Trial:
-		declared.Origin = mirror.Trial
-	}
-	return declared
-}
-
-// watchRequest holds the live Subscriptions against a set, and what is deployed besides.
-func (a *app) watchRequest(set manifests.Set) reconcile.WatchRequest {
-	req := reconcile.WatchRequest{Declared: slices.Concat(set.WithIntake().Subscriptions, set.Elsewhere)}
-	isPart := a.cfg.Owner != "" || set.Refused != nil
-	switch {
-	case set.Origin == manifests.FromDefaults:
-		req.Reach = reconcile.OnlyDefaults
-	case isPart && set.Deployed == nil:
-		req.Reach = reconcile.OnlyAPart
-	}
-	return req
+	cfg, err := config.Load(a.flags, deployed)
+	return err == nil && !maps.Equal(cfg.Shared, a.cfg.Shared)
 }

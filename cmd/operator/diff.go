@@ -8,10 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fhiroperator/fhir-operator/internal/fhir"
 	"github.com/fhiroperator/fhir-operator/internal/report"
-	"github.com/fhiroperator/fhir-operator/manifests"
-	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
 
 func (a *app) diffCommand() *cobra.Command {
@@ -27,58 +24,39 @@ Exit 0: nothing differs. 1: there are changes or problems. 2: it failed, or new 
 }
 
 func (a *app) diff(ctx context.Context, _ []string) error {
-	client, set, err := a.connect(ctx, readOnly, a.ownSecrets)
+	runner, set, err := a.connect(ctx, readOnly, a.ownSecrets)
 	if err != nil {
 		return err
 	}
-	account, err := a.account()
-	if err != nil {
+	if err := a.addQueues(runner); err != nil {
 		return err
 	}
-	req, err := a.request(ctx, client, set)
-	if err != nil {
-		return err
-	}
-	req.DryRun, req.Pauses = true, nil
-	run := a.reconciler(client).RunOnce(ctx, req)
-	if run.Error == "" {
-		others := a.diffOthers(ctx, client, set)
-		run.Others, run.Problems, run.Error = others.Others, append(run.Problems, others.Problems...), others.Error
-	}
-	if account != nil {
-		topology := account.RunOnce(ctx, a.topology(set), true)
-		run.Changes, run.Error = append(run.Changes, topology.Changes...), cmp.Or(run.Error, topology.Error)
-	}
-	summary := report.Count(len(run.Changes), "change") + ", " + report.Count(len(run.Problems), "problem")
-	switch {
-	case run.Error != "":
-		summary = "The diff is not complete"
-	case len(run.Changes)+len(run.Problems) == 0:
-		summary = "No changes: " + report.Count(len(run.Subscriptions), "Subscription") + " as declared"
-		if slices.ContainsFunc(run.Subscriptions, func(s report.Subscription) bool { return s.SecretsUnchecked }) {
-			summary += ", with what ${keep} stands for not checked"
-		}
-	}
-	return cmp.Or(a.print(run, func(p *page) {
+	run := runner.Diff(ctx, set)
+	errPrint := a.print(run, func(p *page) {
 		if a.output == "markdown" {
-			p.markdown(run, summary)
+			p.markdown(run, summarizeDiff(run))
 			return
 		}
 		p.changes(run.Changes)
 		p.problems(run.Problems)
 		p.others(run.Others)
-		p.line("%s.", summary)
-	}), verdict(run))
+		p.line("%s.", summarizeDiff(run))
+	})
+	return cmp.Or(errPrint, verdict(run))
 }
 
-// diffOthers says what these manifests would leave undeclared. It tries no search, for which CI's role may be too narrow.
-func (a *app) diffOthers(ctx context.Context, client *fhir.Client, set manifests.Set) report.Run {
-	set.Elsewhere = slices.DeleteFunc(set.Elsewhere, func(d subscriptions.Declared) bool {
-		return d.Owner != subscriptions.IntakeOwner && (a.cfg.Owner == "" || d.Owner == a.cfg.Owner)
-	})
-	req := a.watchRequest(set)
-	req.TableOnly = true
-	return a.watch(client).RunOnce(ctx, req)
+func summarizeDiff(run report.Run) string {
+	switch {
+	case run.Error != "":
+		return "The diff is not complete"
+	case len(run.Changes)+len(run.Problems) > 0:
+		return report.Count(len(run.Changes), "change") + ", " + report.Count(len(run.Problems), "problem")
+	}
+	summary := "No changes: " + report.Count(len(run.Subscriptions), "Subscription") + " as declared"
+	if slices.ContainsFunc(run.Subscriptions, func(s report.Subscription) bool { return s.SecretsUnchecked }) {
+		summary += ", with what ${keep} stands for not checked"
+	}
+	return summary
 }
 
 // markdown puts all outside text in a fenced block. Each line there starts with a mark, so none can close the fence.

@@ -24,43 +24,26 @@ func (a *app) doctorCommand() *cobra.Command {
 }
 
 func (a *app) doctor(ctx context.Context, _ []string) error {
-	client, set, err := a.connect(ctx, readOnly, manifests.NoSecrets)
+	runner, set, err := a.connect(ctx, readOnly, manifests.NoSecrets)
 	if err != nil {
 		return err
 	}
+	declared, err := set.Select(a.cfg.Owner)
+	if err != nil {
+		return err
+	}
+	if err := a.addQueues(runner); err != nil {
+		return err
+	}
 	doctor := status.Doctor{
-		FHIR: client, Renewer: a.renewer(client), Watch: a.watch(client), Known: a.watchRequest(set),
-		Types: set.Types(), Topology: a.topology(set),
-	}
-	if doctor.Declared, err = set.Select(a.cfg.Owner); err != nil {
-		return err
-	}
-	if doctor.Queues, err = a.account(); err != nil {
-		return err
+		FHIR: runner.FHIR, Renewer: runner.Renewer, Declared: declared, Types: set.Types(),
+		Watch: runner.Watch, Known: runner.WatchRequest(set), Queues: runner.Account, Topology: runner.Topology(set),
 	}
 	if a.db != nil {
 		doctor.Database = a.db
 	}
 	checks, reached := doctor.Run(ctx)
-	err = a.print(map[string]any{"checks": checks}, func(p *page) {
-		paints := map[string]color.Attribute{
-			status.Pass: color.Reset,
-			status.Warn: color.FgYellow,
-			status.Fail: color.FgRed,
-			status.Skip: color.Faint,
-		}
-		for _, check := range checks {
-			if p.painted(
-				paints[check.Result],
-				"%-4s  %s: %s",
-				check.Result,
-				check.Name,
-				check.Detail,
-			); check.Fix != "" {
-				p.line("      fix: %s", check.Fix)
-			}
-		}
-	})
+	err = a.print(map[string]any{"checks": checks}, func(p *page) { p.checks(checks) })
 	switch {
 	case !reached:
 		return errors.New("the FHIR server could not be asked")
@@ -68,4 +51,16 @@ func (a *app) doctor(ctx context.Context, _ []string) error {
 		return errFound
 	}
 	return err
+}
+
+func (p *page) checks(checks []status.Check) {
+	paints := map[status.Result]color.Attribute{
+		status.Pass: color.Reset, status.Warn: color.FgYellow, status.Fail: color.FgRed, status.Skip: color.Faint,
+	}
+	for _, check := range checks {
+		p.painted(paints[check.Result], "%-4s  %s: %s", check.Result, check.Name, check.Detail)
+		if check.Fix != "" {
+			p.line("      fix: %s", check.Fix)
+		}
+	}
 }

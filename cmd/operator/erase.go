@@ -14,9 +14,11 @@ import (
 func (a *app) eraseCommand() *cobra.Command {
 	var yes bool
 	cmd := &cobra.Command{
-		Use:     "erase Type/id...",
-		Short:   "Remove a resource, or everything about a Patient, from every view for good",
-		Long:    "No later notification, sweep, verify or rebuild brings it back, unless the server has moved it to another Patient.\nIt cannot be undone, and it does not touch the FHIR server.",
+		Use:   "erase Type/id...",
+		Short: "Remove a resource, or everything about a Patient, from every view for good",
+		Long: `No later notification, sweep, verify or rebuild brings it back, ` +
+			`unless the server has moved it to another Patient.
+It cannot be undone, and it does not touch the FHIR server.`,
 		Example: "  operator erase Patient/123\n  operator erase Patient/123 --yes --output json >receipt.json",
 		Args:    cobra.MinimumNArgs(1),
 		RunE:    a.configured(func(ctx context.Context, args []string) error { return a.erase(ctx, args, yes) }),
@@ -28,10 +30,11 @@ func (a *app) eraseCommand() *cobra.Command {
 func (a *app) erase(ctx context.Context, args []string, yes bool) error {
 	subjects := make([]projection.Ref, len(args))
 	for i, arg := range args {
-		var err error
-		if subjects[i], err = projection.ParseRef(arg); err != nil {
+		subject, err := projection.ParseRef(arg)
+		if err != nil {
 			return err
 		}
+		subjects[i] = subject
 	}
 	if err := a.needDatabase(); err != nil {
 		return err
@@ -45,32 +48,33 @@ func (a *app) erase(ctx context.Context, args []string, yes bool) error {
 		"the queues, above all the poison queues, whose messages hold whole resources",
 		"the database's backups, write-ahead log, and dead rows until they are vacuumed",
 		"copies that others have made of the views",
-		"logs, operator.audit, operator.claims, operator.differences and operator.jobs, which hold ids and no content")
-	return a.print(receipt, func(p *page) {
-		if yes {
-			p.line("Erasure %d by %s at %s: %v", receipt.ID, receipt.Actor, report.Time(receipt.Time), receipt.Subjects)
+		"logs, operator.audit, operator.claims, operator.differences and operator.jobs, "+
+			"which hold ids and no content")
+	return a.print(receipt, func(p *page) { p.receipt(receipt) })
+}
+
+func (p *page) receipt(receipt projection.Receipt) {
+	if receipt.Confirmed {
+		p.line("Erasure %d by %s at %s: %v", receipt.ID, receipt.Actor, report.Time(receipt.Time), receipt.Subjects)
+	}
+	rows := [][]string{{"TABLE", "RESOURCES", "ROWS"}}
+	for _, t := range receipt.Tables {
+		rows = append(rows, []string{t.Table, strconv.Itoa(t.Resources), strconv.Itoa(t.Rows)})
+	}
+	p.table("", rows)
+	for _, t := range receipt.Tables {
+		if t.Shared > 0 {
+			p.line("In %s, %d of them refer to another Patient too. "+
+				"Each comes back once the server drops its reference to the erased one.", t.Table, t.Shared)
 		}
-		rows := [][]string{{"TABLE", "RESOURCES", "ROWS"}}
-		for _, t := range receipt.Tables {
-			rows = append(rows, []string{t.Table, strconv.Itoa(t.Resources), strconv.Itoa(t.Rows)})
-		}
-		p.table("", rows)
-		for _, t := range receipt.Tables {
-			if t.Shared > 0 {
-				p.line(
-					"In %s, %d of them refer to another Patient too. Each comes back once the server drops its reference to the erased one.",
-					t.Table,
-					t.Shared,
-				)
-			}
-		}
-		p.line("Not cleared:")
-		for _, place := range receipt.NotCleared {
-			p.line("  - %s", place)
-		}
-		p.line(
-			"%s",
-			map[bool]string{true: "Read back: nothing is left in these tables.", false: "This was a preview. Add --yes to erase, which cannot be undone."}[yes],
-		)
-	})
+	}
+	p.line("Not cleared:")
+	for _, place := range receipt.NotCleared {
+		p.line("  - %s", place)
+	}
+	if receipt.Confirmed {
+		p.line("Read back: nothing is left in these tables.")
+	} else {
+		p.line("This was a preview. Add --yes to erase, which cannot be undone.")
+	}
 }

@@ -25,21 +25,17 @@ func (a *app) exportCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE:    a.configured(func(ctx context.Context, _ []string) error { return a.export(ctx, dir) }),
 	}
-	cmd.Flags().StringVar(
-		&dir,
-		"dir",
-		"",
-		"Write a whole manifest folder here, with the current queues and views. It must be new or empty.",
-	)
+	cmd.Flags().StringVar(&dir, "dir", "",
+		"Write a whole manifest folder here, with the current queues and views. It must be new or empty.")
 	return cmd
 }
 
 func (a *app) export(ctx context.Context, dir string) error {
-	client, set, err := a.connect(ctx, readOnly, manifests.NoSecrets)
+	runner, set, err := a.connect(ctx, readOnly, manifests.NoSecrets)
 	if err != nil {
 		return err
 	}
-	listing, err := reconcile.List(ctx, client, url.Values{})
+	listing, err := reconcile.List(ctx, runner.FHIR, url.Values{})
 	if err != nil {
 		return err
 	}

@@ -24,21 +24,17 @@ func (a *app) pauseCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "pause NAME",
 		Short: "Keep the operator's hands off a job or one Subscription",
-		Long: "NAME is a Subscription, or one of the jobs: " + strings.Join(
-			report.Jobs(),
-			", ",
-		) + ".\nDeliveries go on: to end them, use operator stop.",
+		Long: "NAME is a Subscription, or one of the jobs: " + strings.Join(report.Jobs(), ", ") +
+			".\nDeliveries go on: to end them, use operator stop.",
 		Example: `  operator pause cr-events --reason "trying other criteria by hand" --for 2h`,
 		Args:    cobra.ExactArgs(1),
-		RunE: a.configured(func(ctx context.Context, args []string) (err error) {
+		RunE: a.configured(func(ctx context.Context, args []string) error {
 			if strings.TrimSpace(reason) == "" {
 				return errors.New("give --reason: whoever finds the pause needs to know why")
 			}
-			var duration time.Duration
-			if length != "" {
-				if duration, err = input.Duration(length); err != nil || duration < time.Second {
-					return fmt.Errorf("--for %q: write at least a second, such as 30m, 2h or 1d", length)
-				}
+			duration, err := pauseLength(length)
+			if err != nil {
+				return err
 			}
 			return a.pause(ctx, args[0], reason, duration)
 		}),
@@ -46,6 +42,18 @@ func (a *app) pauseCommand() *cobra.Command {
 	cmd.Flags().StringVar(&reason, "reason", "", "Why. It is required.")
 	cmd.Flags().StringVar(&length, "for", "", "How long, such as 2h. Without it, until operator resume.")
 	return cmd
+}
+
+// pauseLength is zero for a pause that lasts until it is resumed.
+func pauseLength(text string) (time.Duration, error) {
+	if text == "" {
+		return 0, nil
+	}
+	duration, err := input.Duration(text)
+	if err != nil || duration < time.Second {
+		return 0, fmt.Errorf("--for %q: write at least a second, such as 30m, 2h or 1d", text)
+	}
+	return duration, nil
 }
 
 // declaration finds a Subscription by name, whoever owns it.
@@ -83,9 +91,8 @@ func (a *app) pause(ctx context.Context, name, reason string, duration time.Dura
 	a.log.Info("paused", zap.Any("pause", pause))
 	return a.print(pause, func(p *page) {
 		p.line("%s is %s", name, pause.Problem().Detail)
-		p.line(
-			"Deliveries go on, and a run that has begun goes to its end. To end a Subscription's deliveries: operator stop NAME",
-		)
+		p.line("Deliveries go on, and a run that has begun goes to its end. " +
+			"To end a Subscription's deliveries: operator stop NAME")
 	})
 }
 
@@ -95,25 +102,27 @@ func (a *app) resumeCommand() *cobra.Command {
 		Short:   "End a pause",
 		Example: "  operator resume cr-events",
 		Args:    cobra.ExactArgs(1),
-		RunE: a.configured(func(ctx context.Context, args []string) error {
-			if err := a.needDatabase(); err != nil {
-				return err
-			}
-			if err := a.pauses.Refresh(ctx); err != nil {
-				return err
-			}
-			pause, resumed := a.pauseNamed(ctx, args[0])
-			if resumed {
-				if err := (postgres.Control{DB: a.db}).Resume(ctx, pause); err != nil {
-					return err
-				}
-			}
-			a.readPauses(ctx)
-			return a.print(map[string]any{"name": args[0], "resumed": resumed}, func(p *page) {
-				p.line("%s %s.", args[0], map[bool]string{true: "is resumed", false: "was not paused"}[resumed])
-			})
-		}),
+		RunE:    a.configured(func(ctx context.Context, args []string) error { return a.resume(ctx, args[0]) }),
 	}
+}
+
+func (a *app) resume(ctx context.Context, name string) error {
+	if err := a.needDatabase(); err != nil {
+		return err
+	}
+	if err := a.pauses.Refresh(ctx); err != nil {
+		return err
+	}
+	pause, found := a.pauseNamed(ctx, name)
+	outcome := "was not paused"
+	if found {
+		if err := (postgres.Control{DB: a.db}).Resume(ctx, pause); err != nil {
+			return err
+		}
+		outcome = "is resumed"
+	}
+	a.baseRunner().ReadPauses(ctx) // This machine's copy of the pauses must lose it too.
+	return a.print(map[string]any{"name": name, "resumed": found}, func(p *page) { p.line("%s %s.", name, outcome) })
 }
 
 // pauseNamed finds the pause on the Subscription that has a name now, or else one that was made under that name.

@@ -113,10 +113,8 @@ func details(change report.Change) (lines []string) {
 			}
 			return strconv.Itoa(*n)
 		}
-		lines = append(
-			lines,
-			transition(report.Field{Name: "resources that match", Before: count(m.Before), After: count(m.After)}),
-		)
+		matches := report.Field{Name: "resources that match", Before: count(m.Before), After: count(m.After)}
+		lines = append(lines, transition(matches))
 	}
 	return append(lines, change.Notes...)
 }
@@ -155,10 +153,11 @@ func (a *app) finish(run report.Run, summarize func(*page)) error {
 
 // verdict turns a run into an exit code.
 func verdict(run report.Run) error {
+	failsTheJob := func(p report.Problem) bool { return p.Kind.Severity() == report.FailsTheJob }
 	switch {
 	case run.Error != "":
 		return errors.New(run.Error)
-	case slices.ContainsFunc(run.Problems, func(p report.Problem) bool { return p.Kind.Severity() == report.FailsTheJob }):
+	case slices.ContainsFunc(run.Problems, failsTheJob):
 		return errors.New("some of the declared criteria are refused")
 	case len(run.Problems) > 0 || run.DryRun && len(run.Changes) > 0:
 		return errFound

@@ -13,133 +13,88 @@ import (
 
 	"github.com/fhiroperator/fhir-operator/internal/input"
 	"github.com/fhiroperator/fhir-operator/internal/intake"
+	"github.com/fhiroperator/fhir-operator/internal/jobs"
 	"github.com/fhiroperator/fhir-operator/internal/queues"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/internal/status"
 	"github.com/fhiroperator/fhir-operator/manifests"
 )
 
-const maxRedrive = 10_000
+// queuesAction is a command that needs the storage account. Its argument, if any, names a declared queue.
+type queuesAction func(ctx context.Context, runner *jobs.Runner, set manifests.Set, name string) error
 
 func (a *app) queuesCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "queues",
-		Short:   "Show the depth and age of every queue",
-		Example: "  operator queues\n  operator queues peek cr-events-poison\n  operator queues redrive cr-events --limit 10 --yes",
-		Args:    cobra.NoArgs,
-		RunE: a.withQueues(func(ctx context.Context, account *queues.Account, set manifests.Set, _ string) error {
-			run := account.RunOnce(ctx, a.topology(set), true)
-			for _, q := range run.Queues {
-				run.Flag(q.Problems()...)
-			}
-			run.Changes = run.Changes[:0]
-			return a.finish(run, func(p *page) { p.table("", queueRows(run.Queues)) })
-		}),
+		Use:   "queues",
+		Short: "Show the depth and age of every queue",
+		Example: `  operator queues
+  operator queues peek cr-events-poison
+  operator queues redrive cr-events --limit 10 --yes`,
+		Args: cobra.NoArgs,
+		RunE: a.withQueues(a.showQueues),
 	}
 	ensure := &cobra.Command{
 		Use:   "ensure",
 		Short: "Create the queues that are missing",
 		Args:  cobra.NoArgs,
-		RunE: a.withQueues(func(ctx context.Context, account *queues.Account, set manifests.Set, _ string) error {
-			run := a.force(
-				ctx,
-				set,
-				report.JobQueues,
-				true,
-				func() report.Run { return account.RunOnce(ctx, a.topology(set), false) },
-			)
-			return a.finish(run, func(p *page) { p.table("", queueRows(run.Queues)) })
-		}),
+		RunE:  a.withQueues(a.ensureQueues),
 	}
 	peek := &cobra.Command{
 		Use:   "peek NAME",
 		Short: "List the ids in a queue's first 32 messages, without touching them",
 		Args:  cobra.ExactArgs(1),
-		RunE: a.withQueues(func(ctx context.Context, account *queues.Account, _ manifests.Set, name string) error {
-			messages, err := peekIDs(ctx, account, name)
-			if err != nil {
-				return err
-			}
-			return a.print(map[string]any{"queue": name, "messages": messages}, func(p *page) { p.messages(messages) })
-		}),
+		RunE:  a.withQueues(a.peekQueue),
 	}
 	cmd.AddCommand(ensure, peek, a.redriveCommand())
 	return cmd
 }
 
-func (a *app) redriveCommand() *cobra.Command {
-	var limit int
-	var yes bool
-	cmd := &cobra.Command{
-		Use:   "redrive NAME",
-		Short: "Move messages from a poison queue back to its main queue",
-		Args:  cobra.ExactArgs(1),
-		RunE: a.withQueues(func(ctx context.Context, account *queues.Account, set manifests.Set, name string) error {
-			if limit < 1 || limit > maxRedrive {
-				return fmt.Errorf("--limit must be from 1 to %d", maxRedrive)
-			}
-			main := strings.TrimSuffix(name, input.PoisonSuffix)
-			poison := main + input.PoisonSuffix
-			if yes {
-				if err := mayWrite(set); err != nil {
-					return err
-				}
-				moved, err := account.Redrive(ctx, main, limit)
-				return errors.Join(
-					err,
-					a.print(
-						map[string]any{"from": poison, "to": main, "moved": append([]string{}, moved...)},
-						func(p *page) {
-							p.line("Moved %s from %s to %s.", report.Count(len(moved), "message"), poison, main)
-						},
-					),
-				)
-			}
-			state, errInspect := account.Inspect(ctx, poison)
-			messages, err := peekIDs(ctx, account, poison)
-			if err := cmp.Or(errInspect, err); err != nil {
-				return err
-			}
-			messages, count := messages[:min(limit, len(messages))], min(limit, state.Depth)
-			return a.print(
-				map[string]any{"from": poison, "to": main, "wouldMove": count, "messages": messages},
-				func(p *page) {
-					p.messages(messages)
-					p.line(
-						"Would move %d of %s from %s to %s, where they are acted on however old they are. Add --yes to do it.",
-						count,
-						report.Count(state.Depth, "message"),
-						poison,
-						main,
-					)
-				},
-			)
-		}),
-	}
-	cmd.Flags().IntVar(&limit, "limit", 100, "The most messages to move.")
-	cmd.Flags().BoolVar(&yes, "yes", false, "Carry it out. Without this, it only previews.")
-	return cmd
-}
-
-// withQueues makes a command that needs the storage account. Its argument, if any, must name a declared queue.
-func (a *app) withQueues(
-	run func(ctx context.Context, account *queues.Account, set manifests.Set, name string) error,
-) func(*cobra.Command, []string) error {
+func (a *app) withQueues(run queuesAction) func(*cobra.Command, []string) error {
 	return a.configured(func(ctx context.Context, args []string) error {
 		if !a.cfg.HasQueues() {
 			return errors.New("no storage account is set: set queues.connection_string or queues.url")
 		}
-		set, errSet := a.declared(ctx, manifests.NoSecrets)
-		account, err := a.account()
-		if err := cmp.Or(errSet, err); err != nil {
+		set, err := a.declared(ctx, manifests.NoSecrets)
+		if err != nil {
 			return err
 		}
-		t, name := a.topology(set), strings.Join(args, "")
-		if len(args) > 0 && !slices.Contains(t.Mains, strings.TrimSuffix(name, input.PoisonSuffix)) {
-			return fmt.Errorf("no queue is named %q: the main queues are %s", name, strings.Join(t.Mains, ", "))
+		runner := a.baseRunner()
+		if err := a.addQueues(runner); err != nil {
+			return err
 		}
-		return run(ctx, account, set, name)
+		if len(args) == 0 {
+			return run(ctx, runner, set, "")
+		}
+		mains := runner.Topology(set).Mains
+		if !slices.Contains(mains, strings.TrimSuffix(args[0], input.PoisonSuffix)) {
+			return fmt.Errorf("no queue is named %q: the main queues are %s", args[0], strings.Join(mains, ", "))
+		}
+		return run(ctx, runner, set, args[0])
 	})
+}
+
+func (a *app) showQueues(ctx context.Context, runner *jobs.Runner, set manifests.Set, _ string) error {
+	order := a.order(set, jobs.Command{})
+	order.DryRun = true
+	run := runner.RunNow(ctx, report.JobQueues, order)
+	run.Changes = run.Changes[:0] // A missing queue is shown as a problem.
+	for _, q := range run.Queues {
+		run.Flag(q.Problems()...)
+	}
+	return a.finish(run, func(p *page) { p.table("", queueRows(run.Queues)) })
+}
+
+func (a *app) ensureQueues(ctx context.Context, runner *jobs.Runner, set manifests.Set, _ string) error {
+	run := runner.RunNow(ctx, report.JobQueues, a.order(set, jobs.Command{}))
+	return a.finish(run, func(p *page) { p.table("", queueRows(run.Queues)) })
+}
+
+func (a *app) peekQueue(ctx context.Context, runner *jobs.Runner, _ manifests.Set, name string) error {
+	messages, err := peekIDs(ctx, runner.Account, name)
+	if err != nil {
+		return err
+	}
+	return a.print(map[string]any{"queue": name, "messages": messages}, func(p *page) { p.messages(messages) })
 }
 
 // peeked is a message without its body.

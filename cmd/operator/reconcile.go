@@ -5,50 +5,43 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fhiroperator/fhir-operator/internal/jobs"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 )
 
 func (a *app) reconcileCommand() *cobra.Command {
-	var adopt, force, reactivate bool
+	var command jobs.Command
 	cmd := &cobra.Command{
 		Use:     "reconcile [NAME...]",
 		Short:   "Repair the Subscriptions now, and wait until they are active",
 		Example: "  operator reconcile\n  operator reconcile cr-events --reactivate",
 		RunE: a.configured(func(ctx context.Context, names []string) error {
-			client, set, err := a.connect(ctx, writable, a.ownSecrets)
-			if err != nil {
-				return err
-			}
-			req, err := a.request(ctx, client, set, names...)
-			if err != nil {
-				return err
-			}
-			if set.Trial && !set.Deployed.Chosen {
-				a.note(
-					"The Deployment runs on the embedded defaults, so it will not put back what these manifests change.",
-				)
-			}
-			run := a.force(ctx, set, report.JobReconcile, len(names) == 0, func() report.Run {
-				req.Adopt, req.Force, req.Reactivate = adopt, force, reactivate
-				req.Command, req.Pauses = true, a.pauses.InForce()
-				return a.reconciler(client).RunOnce(ctx, req)
-			})
-			return a.finish(run, func(p *page) { p.table("", subscriptionRows(run.Subscriptions)) })
+			command.Only = names
+			return a.reconcile(ctx, command)
 		}),
 	}
-	cmd.Flags().BoolVar(
-		&adopt,
-		"adopt",
-		false,
-		"Take over an untagged Subscription with the same endpoint and type, or let the embedded defaults overwrite one that they did not make.",
-	)
-	cmd.Flags().BoolVar(
-		&force,
-		"force",
-		false,
-		"Create a Subscription beside such a one. Events that match both are delivered twice.",
-	)
-	cmd.Flags().BoolVar(&reactivate, "reactivate", false, "Revive a Subscription that is off or in error.")
+	flags := cmd.Flags()
+	flags.BoolVar(&command.Adopt, "adopt", false, "Take over an untagged Subscription with the same endpoint and type, "+
+		"or let the embedded defaults overwrite one that they did not make.")
+	flags.BoolVar(&command.Force, "force", false,
+		"Create a Subscription beside such a one. Events that match both are delivered twice.")
+	flags.BoolVar(&command.Reactivate, "reactivate", false, "Revive a Subscription that is off or in error.")
 	cmd.MarkFlagsMutuallyExclusive("adopt", "force")
 	return cmd
+}
+
+func (a *app) reconcile(ctx context.Context, command jobs.Command) error {
+	runner, set, err := a.connect(ctx, writable, a.ownSecrets)
+	if err != nil {
+		return err
+	}
+	order := a.order(set, command)
+	if _, err := runner.Request(ctx, order); err != nil { // A wrong name is a mistake in the command, and not a run.
+		return err
+	}
+	if set.Trial && !set.Deployed.Chosen {
+		a.note("The Deployment runs on the embedded defaults, so it will not put back what these manifests change.")
+	}
+	run := runner.RunNow(ctx, report.JobReconcile, order)
+	return a.finish(run, func(p *page) { p.table("", subscriptionRows(run.Subscriptions)) })
 }

@@ -4,23 +4,21 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
-	"time"
 
 	"github.com/fatih/color"
 	"github.com/spf13/cobra"
 
 	"github.com/fhiroperator/fhir-operator/duevents"
-	"github.com/fhiroperator/fhir-operator/internal/postgres"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/internal/status"
 )
 
 func (a *app) statusCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:     "status [CarePlan/id]",
-		Short:   "Say whether patients are getting their messages, and what to type if not",
-		Long:    "Asks the server, the queues and the database, and works with any of them down. Exit 1 means that there is a problem.",
+		Use:   "status [CarePlan/id]",
+		Short: "Say whether patients are getting their messages, and what to type if not",
+		Long: "Asks the server, the queues and the database, and works with any of them down. " +
+			"Exit 1 means that there is a problem.",
 		Example: "  operator status\n  operator status CarePlan/123",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: a.configured(func(ctx context.Context, args []string) error {
@@ -32,89 +30,40 @@ func (a *app) statusCommand() *cobra.Command {
 	}
 }
 
-// statusSource lists the jobs that these settings call for, with how long each may go without a success.
-func (a *app) statusSource(recorded func(context.Context) (map[string]report.Job, error)) status.Source {
-	passes := max(3*a.cfg.Interval, time.Minute)
-	nextVerify := a.cfg.Verify.Schedule.Next(time.Now())
-	limits := map[string]time.Duration{
-		report.JobReconcile: passes + 2*a.cfg.ActivationDeadline,
-		report.JobRenew:     3 * hourly,
-		report.JobCriteria:  passes + a.cfg.FHIR.Timeout,
-	}
-	src := status.Source{Recorded: recorded, Pauses: a.pauses.InForce, MaxLag: passes}
-	if a.db != nil {
-		limits[report.JobSweep], limits[report.JobVerify] = passes, 2*a.cfg.Verify.Schedule.Next(
-			nextVerify,
-		).Sub(
-			nextVerify,
-		)+time.Hour
-		src.Records = struct {
-			postgres.Mirror
-			postgres.Control
-			postgres.Jobs
-		}{postgres.Mirror{DB: a.db}, postgres.Control{DB: a.db}, postgres.Jobs{DB: a.db}}
-	}
-	if a.cfg.HasQueues() {
-		limits[report.JobQueues] = passes
-	}
-	for _, name := range report.Jobs() {
-		if limits[name] > 0 {
-			src.Jobs = append(src.Jobs, status.Job{Name: name, Key: a.jobKey(name), Limit: limits[name]})
-		}
-	}
-	return src
-}
-
 func (a *app) status(ctx context.Context) error {
 	set, errSet := a.lastGood(ctx, a.ownSecrets)
 	client, errClient := a.client(readOnly)
-	account, err := a.account()
-	if err := cmp.Or(errSet, errClient, err); err != nil {
+	if err := cmp.Or(errSet, errClient); err != nil {
 		return err
 	}
-	client = client.Once() // Someone is waiting, and a failure is an answer too.
-	renewer := a.renewer(client)
-	looks := []func() report.Run{
-		func() report.Run {
-			req, err := a.request(ctx, client, set)
-			if req.DryRun, req.Pauses = true, nil; err != nil {
-				return report.Start(report.JobReconcile, true).Finish(err)
-			}
-			return a.reconciler(client).RunOnce(ctx, req)
-		},
-		func() report.Run { return renewer.RunOnce(ctx, duevents.Request{DryRun: true}) },
-		func() report.Run { return a.watch(client).RunOnce(ctx, a.watchRequest(set)) },
+	runner := a.runnerWith(client.Once()) // Someone is waiting, and a failure is an answer too.
+	if err := a.addQueues(runner); err != nil {
+		return err
 	}
-	if account != nil {
-		looks = append(looks, func() report.Run { return account.RunOnce(ctx, a.topology(set), true) })
-	}
-	fresh := make([]report.Run, len(looks))
-	var looking sync.WaitGroup
-	for i, look := range looks {
-		looking.Go(func() { fresh[i] = look() })
-	}
-	errPauses := a.pauses.Refresh(ctx)
-	looking.Wait()
-	s := a.statusSource(func(ctx context.Context) (map[string]report.Job, error) {
-		if a.db == nil || errPauses != nil {
-			return nil, errPauses
-		}
-		jobs, err := postgres.Jobs{DB: a.db}.Jobs(ctx)
-		if a.cfg.Owner == "" && len(set.Owners) > 0 {
-			jobs[report.JobReconcile] = status.OfAllOwners(jobs, report.JobReconcile, set.Owners)
-		}
-		return jobs, err
-	}).Read(ctx, fresh, set.Problems()...)
+	s := runner.Status(ctx, set)
 	s.History = nil
-	return cmp.Or(a.print(s, func(p *page) { p.status(s, a.db != nil) }), verdict(report.Run{Problems: s.Problems}))
+	errPrint := a.print(s, func(p *page) {
+		p.health(s)
+		p.section("Subscriptions", subscriptionRows(s.Subscriptions))
+		if s.Coverage != nil {
+			p.section("Due events", [][]string{{status.DescribeCoverage(*s.Coverage)}})
+		}
+		p.section("Queues", queueRows(s.Queues))
+		p.section("Views", viewRows(s.Views))
+		if a.db != nil {
+			p.section("Last success", jobRows(s.Jobs))
+		}
+		p.section("Recent changes", auditRows(s.Changes))
+	})
+	return cmp.Or(errPrint, verdict(report.Run{Problems: s.Problems}))
 }
 
-func (p *page) status(s status.Status, hasRecords bool) {
+func (p *page) health(s status.Status) {
 	if s.Healthy {
 		p.painted(color.FgGreen, "OK: no problems found.")
-	} else {
-		p.painted(color.FgRed, "NOT OK: %s.", report.Count(len(s.Problems), "problem"))
+		return
 	}
+	p.painted(color.FgRed, "NOT OK: %s.", report.Count(len(s.Problems), "problem"))
 	// One screen has room for a few of each kind.
 	const perKind = 4
 	seen := map[report.Kind]int{}
@@ -122,47 +71,49 @@ func (p *page) status(s status.Status, hasRecords bool) {
 		seen[problem.Kind]++
 		return seen[problem.Kind] > perKind
 	})
-	if p.problems(shown); len(shown) < len(s.Problems) {
+	p.problems(shown)
+	if len(shown) < len(s.Problems) {
 		p.line("  and %d more like these: --output json lists them all", len(s.Problems)-len(shown))
 	}
-	section := func(title string, rows [][]string) {
-		if len(rows) > 0 {
-			p.line("")
-			p.painted(color.Bold, "%s", title)
-			p.table("  ", rows)
-		}
+}
+
+func (p *page) section(title string, rows [][]string) {
+	if len(rows) == 0 {
+		return
 	}
-	section("Subscriptions", subscriptionRows(s.Subscriptions))
-	if s.Coverage != nil {
-		section("Due events", [][]string{{status.DescribeCoverage(*s.Coverage)}})
+	p.line("")
+	p.painted(color.Bold, "%s", title)
+	p.table("  ", rows)
+}
+
+func viewRows(views []report.View) (rows [][]string) {
+	for _, v := range views {
+		rows = append(rows, []string{v.Name, v.Resource, status.DescribeView(v)})
 	}
-	section("Queues", queueRows(s.Queues))
-	var views, jobs, changes [][]string
-	for _, v := range s.Views {
-		views = append(views, []string{v.Name, v.Resource, status.DescribeView(v)})
-	}
-	for three := range slices.Chunk(s.Jobs, 3) {
+	return rows
+}
+
+func jobRows(jobs []status.Job) (rows [][]string) {
+	for three := range slices.Chunk(jobs, 3) {
 		var row []string
 		for _, job := range three {
 			row = append(row, job.Name, status.Ago(job.LastSuccess)+"  ")
 		}
-		jobs = append(jobs, row)
+		rows = append(rows, row)
 	}
-	for _, record := range s.Changes[:min(len(s.Changes), 4)] {
-		changes = append(
-			changes,
-			[]string{
-				status.Ago(record.Time),
-				heading(record.Change) + map[bool]string{true: ", failed"}[record.Error != ""],
-				record.Actor + ": " + record.Reason,
-			},
-		)
+	return rows
+}
+
+func auditRows(records []report.Audit) (rows [][]string) {
+	const shown = 4
+	for _, record := range records[:min(len(records), shown)] {
+		what := heading(record.Change)
+		if record.Error != "" {
+			what += ", failed"
+		}
+		rows = append(rows, []string{status.Ago(record.Time), what, record.Actor + ": " + record.Reason})
 	}
-	section("Views", views)
-	if hasRecords {
-		section("Last success", jobs)
-	}
-	section("Recent changes", changes)
+	return rows
 }
 
 func (a *app) explainPlan(ctx context.Context, plan string) error {
@@ -170,30 +121,33 @@ func (a *app) explainPlan(ctx context.Context, plan string) error {
 	if err != nil {
 		return err
 	}
-	client, _, err := a.connectPlans(ctx, readOnly)
+	runner, _, err := a.connectPlans(ctx, readOnly)
 	if err != nil {
 		return err
 	}
-	e, err := a.renewer(client).Explain(ctx, id)
+	e, err := runner.Renewer.Explain(ctx, id)
 	if err != nil {
 		return err
 	}
-	return cmp.Or(a.print(e, func(p *page) {
-		rows := [][]string{
-			{e.Plan, e.Status, map[bool]string{true: "has", false: "lacks"}[e.Tagged] + " the scheduling tag"},
-		}
-		for _, sub := range e.Subscriptions {
-			rows = append(rows, []string{sub.Resource, sub.Status, "ends " + cmp.Or(sub.Time, "never")})
-		}
-		if task := e.NextTask; task != nil {
-			rows = append(
-				rows,
-				[]string{task.Resource, task.Status, "the next Task, due " + cmp.Or(task.Time, "at no set time")},
-			)
-		}
-		if p.table("", rows); e.NextTask == nil {
-			p.line("No Task is waiting.")
-		}
-		p.problems(e.Problems)
-	}), verdict(report.Run{Problems: e.Problems}))
+	return cmp.Or(a.print(e, func(p *page) { p.explanation(e) }), verdict(report.Run{Problems: e.Problems}))
+}
+
+func (p *page) explanation(e duevents.Explanation) {
+	tag := "lacks the scheduling tag"
+	if e.Tagged {
+		tag = "has the scheduling tag"
+	}
+	rows := [][]string{{e.Plan, e.Status, tag}}
+	for _, sub := range e.Subscriptions {
+		rows = append(rows, []string{sub.Resource, sub.Status, "ends " + cmp.Or(sub.Time, "never")})
+	}
+	if task := e.NextTask; task != nil {
+		due := "the next Task, due " + cmp.Or(task.Time, "at no set time")
+		rows = append(rows, []string{task.Resource, task.Status, due})
+	}
+	p.table("", rows)
+	if e.NextTask == nil {
+		p.line("No Task is waiting.")
+	}
+	p.problems(e.Problems)
 }

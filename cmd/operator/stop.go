@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fhiroperator/fhir-operator/internal/fhir"
+	"github.com/fhiroperator/fhir-operator/internal/jobs"
 	"github.com/fhiroperator/fhir-operator/manifests"
 	"github.com/fhiroperator/fhir-operator/reconcile"
 	"github.com/fhiroperator/fhir-operator/subscriptions"
@@ -32,23 +32,23 @@ No pause holds it back, and no pass undoes it.`,
 }
 
 func (a *app) stop(ctx context.Context, subject, reason string) error {
-	if err := a.openDatabase(); err != nil {
-		return err
-	}
-	client, err := a.client(writable)
+	runner, err := a.openRunner(writable)
 	if err != nil {
 		return err
 	}
-	req, err := a.stopRequest(ctx, client, subject)
+	req, err := a.stopRequest(ctx, runner, subject)
 	if err != nil {
 		return err
 	}
-	req.Goal, req.Pauses, req.Reason = reconcile.Stop, nil, reason
+	req.Goal = reconcile.Stop
+	req.Pauses = nil
+	req.Reason = reason
 	undo := "operator reconcile " + subject + " --reactivate"
 	if req.ID != "" {
-		undo = "operator reconcile NAME --reactivate, or if nothing declares it, set its status to requested on the server"
+		undo = "operator reconcile NAME --reactivate, " +
+			"or if nothing declares it, set its status to requested on the server"
 	}
-	run := a.reconciler(client).RunOnce(ctx, req)
+	run := runner.Reconciler.RunOnce(ctx, req)
 	return a.finish(run, func(p *page) {
 		p.table("", subscriptionRows(run.Subscriptions))
 		if verdict(run) == nil && run.Subscriptions[0].Status == subscriptions.Off {
@@ -58,7 +58,7 @@ func (a *app) stop(ctx context.Context, subject, reason string) error {
 }
 
 // stopRequest needs no manifests for a Subscription that is given by its id.
-func (a *app) stopRequest(ctx context.Context, client *fhir.Client, subject string) (reconcile.Request, error) {
+func (a *app) stopRequest(ctx context.Context, runner *jobs.Runner, subject string) (reconcile.Request, error) {
 	if strings.Contains(subject, "/") {
 		id, err := idOf("Subscription", subject)
 		return reconcile.Request{ID: id}, err
@@ -67,5 +67,5 @@ func (a *app) stopRequest(ctx context.Context, client *fhir.Client, subject stri
 	if err != nil {
 		return reconcile.Request{}, err
 	}
-	return a.request(ctx, client, set, subject)
+	return runner.Request(ctx, a.order(set, jobs.Command{Only: []string{subject}}))
 }

@@ -13,9 +13,10 @@ import (
 
 func (a *app) validateCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:     "validate",
-		Short:   "Lint the manifests and the settings, offline",
-		Long:    "Needs no server and no channel secrets. Exit 1: a manifest has mistakes. Exit 2: a file cannot be read, or a setting is wrong.",
+		Use:   "validate",
+		Short: "Lint the manifests and the settings, offline",
+		Long: "Needs no server and no channel secrets. Exit 1: a manifest has mistakes. " +
+			"Exit 2: a file cannot be read, or a setting is wrong.",
 		Example: "  operator validate --manifests deploy/declarations --config deploy/operator.yaml",
 		Args:    cobra.NoArgs,
 		RunE:    a.configured(a.validate),
@@ -41,12 +42,8 @@ func (a *app) validate(ctx context.Context, _ []string) error {
 			p.line("%v", mistake)
 		}
 		if !found {
-			p.line(
-				"Valid: %s, %s, %s.",
-				report.Count(len(set.Subscriptions), "Subscription"),
-				report.Count(len(set.Queues), "queue"),
-				report.Count(len(set.Views), "view"),
-			)
+			p.line("Valid: %s, %s, %s.",
+				report.Count(len(set.Subscriptions), "Subscription"), report.Count(len(set.Queues), "queue"), report.Count(len(set.Views), "view"))
 		}
 	})
 	if found {

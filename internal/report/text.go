@@ -16,7 +16,8 @@ func Seconds(seconds float64) time.Duration { return time.Duration(seconds * flo
 // Span formats a duration for people, to two units at most.
 func Span(d time.Duration) string {
 	const day = 24 * time.Hour
-	switch d = max(d, 0); {
+	d = max(d, 0)
+	switch {
 	case d >= day:
 		return fmt.Sprintf("%dd%dh", d/day, d%day/time.Hour)
 	case d >= time.Hour:

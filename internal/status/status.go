@@ -105,18 +105,6 @@ func (src Source) Read(ctx context.Context, fresh []report.Run, problems ...repo
 	return s
 }
 
-// OfAllOwners joins the records of a job that each owner's processes run for themselves. It is as old as the oldest.
-func OfAllOwners(recorded map[string]report.Job, name string, owners []string) (joined report.Job) {
-	for _, owner := range owners {
-		job := recorded[name+"/"+owner]
-		joined.Last.Problems = append(joined.Last.Problems, job.Last.Problems...)
-		if joined.LastSuccess.IsZero() || !job.LastSuccess.IsZero() && job.LastSuccess.Before(joined.LastSuccess) {
-			joined.LastSuccess = job.LastSuccess
-		}
-	}
-	return joined
-}
-
 func (s *Status) readRecords(ctx context.Context, records Records) error {
 	views, errViews := records.Views(ctx)
 	changes, errChanges := records.RecentChanges(ctx, recentChanges)

@@ -51,10 +51,10 @@ type Step struct {
 	Body   string
 }
 
-// Plan is what stands between one declaration and the server.
-type Plan struct {
+// Diff is what stands between one declaration and the server.
+type Diff struct {
 	Steps []Step
-	// Afterwards is what the next plan will hold, once Steps have been read back.
+	// Afterwards is what the next diff will hold, once Steps have been read back.
 	Afterwards []Step
 	Problems   []report.Problem
 	// Waiting says that the server is still activating a copy, so the steps must wait.
@@ -62,54 +62,55 @@ type Plan struct {
 	State   report.Subscription
 }
 
+// planner works one diff out.
 type planner struct {
-	Plan
-	d Declared
-	Observed
-	Options
+	declared Declared
+	observed Observed
+	options  Options
+	diff     Diff
 }
 
 func newPlanner(d Declared, observed Observed, options Options) *planner {
 	observed.Copies = slices.SortedFunc(slices.Values(observed.Copies), First)
-	p := &planner{d: d, Observed: observed, Options: options}
+	p := &planner{declared: d, observed: observed, options: options}
 	p.describe()
 	return p
 }
 
-// Make plans one declaration.
-func Make(d Declared, observed Observed, options Options) Plan {
+// Repair works out what would make the server meet one declaration.
+func Repair(d Declared, observed Observed, options Options) Diff {
 	p := newPlanner(d, observed, options)
 	isOff := func(l Live) bool { return l.Status == Off }
-	switch off := slices.IndexFunc(p.Copies, isOff); {
-	case p.Doubt != nil:
-		p.flag(report.Incomplete, "nothing is written, since a copy may be unseen: %v", p.Doubt)
-	case len(p.Copies) == 0 && d.Absent:
-	case len(p.Copies) == 0:
+	switch off := slices.IndexFunc(p.observed.Copies, isOff); {
+	case p.observed.Doubt != nil:
+		p.flag(report.Incomplete, "nothing is written, since a copy may be unseen: %v", p.observed.Doubt)
+	case len(p.observed.Copies) == 0 && d.Absent:
+	case len(p.observed.Copies) == 0:
 		p.missing()
-	case p.Shared != "":
-		p.flag(report.Conflict, "one Subscription carries the tags of both %s and %s", d.Name, p.Shared)
+	case p.observed.Shared != "":
+		p.flag(report.Conflict, "one Subscription carries the tags of both %s and %s", d.Name, p.observed.Shared)
 	case p.systemsDisagree():
 		p.flag(report.Conflict, "%s carry the tag under different systems: if they are the same "+
-			"Subscription, delete all but one, and otherwise declare the tag as system|code", refs(p.Copies))
-	case off >= 0 && !p.Reactivate:
-		p.flag(report.Off, "%s is off, so nothing is written for this tag", p.Copies[off].Ref())
-	case d.IsUnadopted(p.Copies) && !p.Adopt:
+			"Subscription, delete all but one, and otherwise declare the tag as system|code", refs(p.observed.Copies))
+	case off >= 0 && !p.options.Reactivate:
+		p.flag(report.Off, "%s is off, so nothing is written for this tag", p.observed.Copies[off].Ref())
+	case d.IsUnadopted(p.observed.Copies) && !p.options.Adopt:
 		p.flag(report.Unadopted, "%s differs from the embedded defaults, which did "+
-			"not make it, so it is left alone: give manifests, or overwrite it with operator reconcile %s --adopt", refs(p.Copies), d.Name)
+			"not make it, so it is left alone: give manifests, or overwrite it with operator reconcile %s --adopt", refs(p.observed.Copies), d.Name)
 	case d.Absent:
-		p.Waiting = slices.ContainsFunc(p.Copies, p.activating)
-		for _, l := range p.Copies {
-			p.Steps = append(p.Steps, p.deletion(l, "it is declared absent"))
+		p.diff.Waiting = slices.ContainsFunc(p.observed.Copies, p.activating)
+		for _, l := range p.observed.Copies {
+			p.diff.Steps = append(p.diff.Steps, p.deletion(l, "it is declared absent"))
 		}
 	default:
-		p.Waiting = slices.ContainsFunc(p.Copies, p.activating)
+		p.diff.Waiting = slices.ContainsFunc(p.observed.Copies, p.activating)
 		// A duplicate may be the only copy that has a kept secret.
-		if resolved, ok := p.resolved(p.Copies[0]); ok {
-			p.keep(resolved, p.Copies[0])
-			p.removeDuplicates(p.Copies[0], p.Copies[1:])
+		if resolved, ok := p.resolved(p.observed.Copies[0]); ok {
+			p.keep(resolved, p.observed.Copies[0])
+			p.removeDuplicates(p.observed.Copies[0], p.observed.Copies[1:])
 		}
 	}
-	return p.Plan
+	return p.diff
 }
 
 // IsUnadopted reports whether the embedded defaults must leave a tag's copies alone.
@@ -119,39 +120,41 @@ func (d Declared) IsUnadopted(copies []Live) bool {
 }
 
 func (p *planner) describe() {
-	p.State = report.Subscription{
-		Name: p.d.Name, Owner: p.d.Owner, Criteria: p.d.Criteria, Queue: p.d.Channel.Queue(),
-		Endpoint: p.d.Channel.Mask(p.d.Channel.Endpoint), Status: report.StatusMissing, Copies: len(p.Copies),
+	p.diff.State = report.Subscription{
+		Name: p.declared.Name, Owner: p.declared.Owner, Criteria: p.declared.Criteria, Queue: p.declared.Channel.Queue(),
+		Endpoint: p.declared.Channel.Mask(p.declared.Channel.Endpoint), Status: report.StatusMissing, Copies: len(p.observed.Copies),
 	}
 	switch {
-	case len(p.Copies) > 0:
-		p.State.ID, p.State.Status = p.Copies[0].ID, p.Copies[0].Status
-	case p.Doubt != nil:
-		p.State.Status = report.StatusUnknown
-	case p.d.Absent:
-		p.State.Status = report.StatusAbsent
+	case len(p.observed.Copies) > 0:
+		p.diff.State.ID, p.diff.State.Status = p.observed.Copies[0].ID, p.observed.Copies[0].Status
+	case p.observed.Doubt != nil:
+		p.diff.State.Status = report.StatusUnknown
+	case p.declared.Absent:
+		p.diff.State.Status = report.StatusAbsent
 	}
-	if p.d.Channel.Endpoint == "" && len(p.Copies) > 0 {
-		p.State.Endpoint, p.State.Queue = p.d.Channel.Mask(p.Copies[0].Channel.Endpoint), p.Copies[0].Channel.Queue()
+	if p.declared.Channel.Endpoint == "" && len(p.observed.Copies) > 0 {
+		channel := p.observed.Copies[0].Channel
+		p.diff.State.Endpoint = p.declared.Channel.Mask(channel.Endpoint)
+		p.diff.State.Queue = channel.Queue()
 	}
-	p.State.SecretsUnchecked = p.d.hasKept()
-	p.State.Delivering = !p.d.Absent && slices.ContainsFunc(p.Copies, func(l Live) bool {
-		return l.Status == Active && p.d.isMetBy(l)
+	p.diff.State.SecretsUnchecked = p.declared.hasKept()
+	p.diff.State.Delivering = !p.declared.Absent && slices.ContainsFunc(p.observed.Copies, func(l Live) bool {
+		return l.Status == Active && p.declared.isMetBy(l)
 	})
 }
 
 // flag adds a problem with its kind's usual command to type next.
 func (p *planner) flag(kind report.Kind, format string, args ...any) {
-	p.Problems = append(p.Problems, kind.About(p.State.Subject(), format, args...))
+	p.diff.Problems = append(p.diff.Problems, kind.About(p.diff.State.Subject(), format, args...))
 }
 
 // advise adds a problem with a command of its own.
 func (p *planner) advise(next string, kind report.Kind, format string, args ...any) {
-	p.Problems = append(p.Problems, kind.About(p.State.Subject(), format, args...).WithNext(next))
+	p.diff.Problems = append(p.diff.Problems, kind.About(p.diff.State.Subject(), format, args...).WithNext(next))
 }
 
 func (p *planner) step(action report.Action, target Live, e edit) Step {
-	change := report.Change{Action: action, Subject: p.State.Subject(), Fields: e.fields, Notes: e.notes}
+	change := report.Change{Action: action, Subject: p.diff.State.Subject(), Fields: e.fields, Notes: e.notes}
 	if target.ID != "" {
 		change.Resource = target.Ref()
 	}
@@ -159,29 +162,25 @@ func (p *planner) step(action report.Action, target Live, e edit) Step {
 }
 
 func (p *planner) write(action report.Action, target Live, e edit) {
-	p.Steps = append(p.Steps, p.step(action, target, e))
+	p.diff.Steps = append(p.diff.Steps, p.step(action, target, e))
 }
 
-func (p *planner) activating(l Live) bool { return l.Activating(p.Now, p.Deadline) }
+func (p *planner) activating(l Live) bool { return l.Activating(p.observed.Now, p.options.Deadline) }
 
 // systemsDisagree is true when two copies may belong to different applications that chose the same code.
 // A tag without a system is the operator's own, and agrees with any.
 func (p *planner) systemsDisagree() bool {
 	var shared []string
-	for _, l := range p.Copies {
-		systems := l.systems(p.d.Tag)
+	for _, l := range p.observed.Copies {
+		systems := l.systems(p.declared.Tag)
 		if len(systems) == 0 {
 			continue
 		}
 		if shared == nil {
 			shared = systems
 		}
-		if shared = slices.DeleteFunc(
-			shared,
-			func(s string) bool { return !slices.Contains(systems, s) },
-		); len(
-			shared,
-		) == 0 {
+		shared = slices.DeleteFunc(shared, func(s string) bool { return !slices.Contains(systems, s) })
+		if len(shared) == 0 {
 			return true
 		}
 	}
@@ -190,7 +189,7 @@ func (p *planner) systemsDisagree() bool {
 
 // resolved returns the declaration with its kept secrets filled in from a live copy.
 func (p *planner) resolved(live Live) (Declared, bool) {
-	d, ok := p.d.resolve(live)
+	d, ok := p.declared.resolve(live)
 	if !ok {
 		p.flag(report.BadManifest, "the server does not have the secret that %s stands for, so "+
 			"nothing is written: give manifests that take it from the environment or a file", Keep)
@@ -201,54 +200,38 @@ func (p *planner) resolved(live Live) (Declared, bool) {
 // refuses reports whether the declared criteria must not come into force, and says why. Flaws that are in force
 // already are no reason.
 func (p *planner) refuses(inForce []Flaw) bool {
-	if flaw, adds := p.d.flawBeyond(inForce); adds {
+	if flaw, adds := p.declared.flawBeyond(inForce); adds {
 		p.flag(report.Refused, "the criteria are not written: %s", flaw)
 		return true
 	}
-	if p.Refusal != nil {
-		p.advise(
-			"operator diff",
-			report.Refused,
-			"the server refuses the criteria as a search, so they are not written: %v",
-			p.Refusal,
-		)
+	if p.options.Refusal != nil {
+		p.advise("operator diff", report.Refused, "the server refuses the criteria as a search, so they are not written: %v", p.options.Refusal)
 	}
-	return p.Refusal != nil
+	return p.options.Refusal != nil
 }
 
 func (p *planner) missing() {
 	switch {
-	case len(p.Twins) == 0 || p.Force && !p.Adopt:
+	case len(p.observed.Twins) == 0 || p.options.Force && !p.options.Adopt:
 		p.create()
-	case len(p.Twins) > 1 || p.Twins[0].IsForOnePlan():
-		p.advise(
-			"operator reconcile SUBJECT --force",
-			report.Conflict,
-			"no Subscription has the tag, but this endpoint already gets %s from %s",
-			TypeOf(p.d.Criteria),
-			refs(p.Twins),
-		)
-	case !p.Adopt:
-		p.advise(
-			"operator reconcile SUBJECT --adopt",
-			report.Conflict,
-			"no Subscription has the tag, but this endpoint already gets %s from %s (%s)",
-			TypeOf(p.d.Criteria),
-			p.Twins[0].Ref(),
-			p.Twins[0].Status,
-		)
+	case len(p.observed.Twins) > 1 || p.observed.Twins[0].IsForOnePlan():
+		p.advise("operator reconcile SUBJECT --force", report.Conflict, "no Subscription has the tag, but this endpoint already gets %s from %s",
+			TypeOf(p.declared.Criteria), refs(p.observed.Twins))
+	case !p.options.Adopt:
+		p.advise("operator reconcile SUBJECT --adopt", report.Conflict, "no Subscription has the tag, but this endpoint already gets %s from %s (%s)",
+			TypeOf(p.declared.Criteria), p.observed.Twins[0].Ref(), p.observed.Twins[0].Status)
 	default:
-		p.Waiting = p.activating(p.Twins[0])
-		e := edit{json: p.Twins[0].JSON}
-		e.tag(p.d.Tag)
+		p.diff.Waiting = p.activating(p.observed.Twins[0])
+		e := edit{json: p.observed.Twins[0].JSON}
+		e.tag(p.declared.Tag)
 		e.mark(p.origin())
-		p.write(report.Adopt, p.Twins[0], e)
+		p.write(report.Adopt, p.observed.Twins[0], e)
 	}
 }
 
 // origin is the mark of a Subscription that this declaration creates or adopts.
 func (p *planner) origin() Mark {
-	if p.d.Default {
+	if p.declared.Default {
 		return MadeByDefaults
 	}
 	return Unmarked
@@ -256,14 +239,14 @@ func (p *planner) origin() Mark {
 
 func (p *planner) create() {
 	var tolerated []Flaw
-	if p.HadFlaws { // Wrong matches do less harm than the silence of a Subscription that stays deleted.
-		tolerated = WithEffect(p.d.Flaws(), Mismatches)
+	if p.observed.HadFlaws { // Wrong matches do less harm than the silence of a Subscription that stays deleted.
+		tolerated = WithEffect(p.declared.Flaws(), Mismatches)
 	}
 	d, ok := p.resolved(Live{})
 	if !ok || p.refuses(tolerated) {
 		return
 	}
-	e := correct(d, blank(d, p.Trial), p.Now, func(string) bool { return false })
+	e := correct(d, blank(d, p.options.Trial), p.observed.Now, func(string) bool { return false })
 	e.tag(d.Tag)
 	e.mark(p.origin())
 	p.write(report.Create, Live{}, e)
@@ -271,7 +254,7 @@ func (p *planner) create() {
 
 // keep corrects the copy that stays.
 func (p *planner) keep(d Declared, first Live) {
-	reviving := p.Reactivate && !first.IsOn()
+	reviving := p.options.Reactivate && !first.IsOn()
 	inForce := Flaws(first.Criteria)
 	if reviving {
 		inForce = WithEffect(inForce, Mismatches)
@@ -280,27 +263,24 @@ func (p *planner) keep(d Declared, first Live) {
 	if flaws := WithEffect(d.Flaws(), Mismatches); len(flaws) > 0 && !refused {
 		p.flag(report.Mismatched, "it does not deliver what its criteria say: %s", flaws[0])
 	}
-	e := correct(d, first, p.Now, func(field string) bool {
+	e := correct(d, first, p.observed.Now, func(field string) bool {
 		if field == FieldEnd {
-			return p.KeepEnd
+			return p.options.KeepEnd
 		}
 		return refused || p.isContested(first, field)
 	})
 	action := report.Update
 	switch {
-	case d.Default && p.Adopt && first.Mark != MadeByDefaults:
+	case d.Default && p.options.Adopt && first.Mark != MadeByDefaults:
 		action = report.Adopt
 		e.mark(MadeByDefaults)
 		e.fields = append(e.fields, report.Field{Name: "kept by", After: "the embedded defaults"})
 	case d.Default:
 	case len(e.fields) == 0 && d.isMetBy(first) && p.defaultsWouldChange(first):
 		e.mark(Unmarked)
-		e.fields = append(
-			e.fields,
-			report.Field{Name: "kept by", Before: "the embedded defaults", After: "these manifests"},
-		)
+		e.fields = append(e.fields, report.Field{Name: "kept by", Before: "the embedded defaults", After: "these manifests"})
 	case len(e.fields) == 0:
-	case p.Command:
+	case p.options.Command:
 		e.mark(EditedByCommand)
 	default:
 		e.mark(Unmarked)
@@ -310,7 +290,7 @@ func (p *planner) keep(d Declared, first Live) {
 	case p.activating(first):
 	case first.Status == Requested:
 		p.flag(report.Stuck, "%s has stayed requested for over %s: the server may not have %s channels enabled",
-			first.Ref(), report.Span(p.Deadline), first.Channel.Type)
+			first.Ref(), report.Span(p.options.Deadline), first.Channel.Type)
 	case reviving && !refused:
 		action = report.Reactivate
 		e.status(first.Status, Requested)
@@ -325,13 +305,13 @@ func (p *planner) keep(d Declared, first Live) {
 
 // defaultsWouldChange is true of a copy that they made, and that someone has since changed by hand.
 func (p *planner) defaultsWouldChange(live Live) bool {
-	return live.Mark == MadeByDefaults && slices.ContainsFunc(p.Defaults, func(d Declared) bool {
+	return live.Mark == MadeByDefaults && slices.ContainsFunc(p.options.Defaults, func(d Declared) bool {
 		return live.Carries(d.Tag) && !d.isMetBy(live)
 	})
 }
 
 func (p *planner) isContested(live Live, field string) bool {
-	if !slices.Contains(p.Contested, field) || p.d.Overrules(live) {
+	if !slices.Contains(p.options.Contested, field) || p.declared.Overrules(live) {
 		return false
 	}
 	p.flag(report.Contested, "another writer keeps putting %s back, so it is left alone for now", field)
@@ -340,33 +320,27 @@ func (p *planner) isContested(live Live, field string) bool {
 
 // takeOverSystem lets a sweeper that searches by system|code find the copy that stays, or it would make its own again.
 func (p *planner) takeOverSystem(e *edit, first Live) {
-	i := slices.IndexFunc(p.Copies, func(l Live) bool { return len(l.systems(p.d.Tag)) > 0 })
-	if i >= 0 && len(first.systems(p.d.Tag)) == 0 {
-		e.tag(Tag{p.Copies[i].systems(p.d.Tag)[0], p.d.Tag.Code})
+	i := slices.IndexFunc(p.observed.Copies, func(l Live) bool { return len(l.systems(p.declared.Tag)) > 0 })
+	if i >= 0 && len(first.systems(p.declared.Tag)) == 0 {
+		e.tag(Tag{p.observed.Copies[i].systems(p.declared.Tag)[0], p.declared.Tag.Code})
 	}
 }
 
 // removeDuplicates deletes none that may deliver what the first copy does not, until that has been read back as right.
 func (p *planner) removeDuplicates(first Live, duplicates []Live) {
-	correcting := len(p.Steps) > 0 && !slices.ContainsFunc(p.Problems, func(problem report.Problem) bool {
+	correcting := len(p.diff.Steps) > 0 && !slices.ContainsFunc(p.diff.Problems, func(problem report.Problem) bool {
 		return problem.Kind == report.Contested || problem.Kind == report.Refused
 	})
 	for _, l := range duplicates {
 		deletion := p.deletion(l, "it duplicates "+first.Ref())
 		switch {
-		case p.d.keepsOtherSecrets(first, l):
-			p.advise(
-				"operator reconcile SUBJECT --manifests DIR",
-				report.Conflict,
-				"%s and %s differ in a secret that these manifests do not have, "+
-					"so both stay and patients may get each message twice",
-				first.Ref(),
-				l.Ref(),
-			)
-		case p.d.isMetBy(first) || deliverAlike(first, l):
-			p.Steps = append(p.Steps, deletion)
+		case p.declared.keepsOtherSecrets(first, l):
+			p.advise("operator reconcile SUBJECT --manifests DIR", report.Conflict, "%s and %s differ in a secret that these manifests do not have, "+
+				"so both stay and patients may get each message twice", first.Ref(), l.Ref())
+		case p.declared.isMetBy(first) || deliverAlike(first, l):
+			p.diff.Steps = append(p.diff.Steps, deletion)
 		case correcting:
-			p.Afterwards = append(p.Afterwards, deletion)
+			p.diff.Afterwards = append(p.diff.Afterwards, deletion)
 		}
 	}
 }
@@ -374,7 +348,7 @@ func (p *planner) removeDuplicates(first Live, duplicates []Live) {
 func (p *planner) deletion(l Live, why string) Step {
 	return p.step(report.Delete, l, edit{notes: []string{why}, fields: []report.Field{
 		{Name: FieldCriteria, Before: l.Criteria},
-		{Name: fieldEndpoint, Before: p.d.Channel.Mask(l.Channel.Endpoint)},
+		{Name: fieldEndpoint, Before: p.declared.Channel.Mask(l.Channel.Endpoint)},
 	}})
 }
 

@@ -15,22 +15,13 @@ import (
 
 var (
 	now      = time.Date(2027, 1, 2, 12, 0, 0, 0, time.UTC)
-	declared = Declared{
-		Name:     "n",
-		Tag:      Tag{Code: "t"},
-		Criteria: "Task?status=ready,draft&code=a|b",
-		Channel:  QueueChannel("q"),
-	}
+	declared = Declared{Name: "n", Tag: Tag{Code: "t"}, Criteria: "Task?status=ready,draft&code=a|b", Channel: QueueChannel("q")}
 )
 
 // live is a copy as declared, an hour old, with the given paths and values set.
 func live(id, status string, edits ...any) Live {
-	text := fmt.Sprintf(
-		`{"resourceType":"Subscription","id":%q,"meta":{"versionId":"2","lastUpdated":"2027-01-02T11:00:00Z","tag":[{"code":"t"}]},"status":%q,`+
-			`"criteria":"Task?status=ready,draft&code=a|b","channel":{"type":"message","endpoint":"channel:fire-arrow-azure-queue:q","payload":"application/fhir+json"}}`,
-		id,
-		status,
-	)
+	text := fmt.Sprintf(`{"resourceType":"Subscription","id":%q,"meta":{"versionId":"2","lastUpdated":"2027-01-02T11:00:00Z","tag":[{"code":"t"}]},"status":%q,`+
+		`"criteria":"Task?status=ready,draft&code=a|b","channel":{"type":"message","endpoint":"channel:fire-arrow-azure-queue:q","payload":"application/fhir+json"}}`, id, status)
 	for pair := range slices.Chunk(edits, 2) {
 		text, _ = sjson.Set(text, pair[0].(string), pair[1])
 	}
@@ -41,7 +32,7 @@ func live(id, status string, edits ...any) Live {
 	return l
 }
 
-func summary(p Plan) string {
+func summary(p Diff) string {
 	var parts []string
 	if p.Waiting {
 		parts = append(parts, "wait")
@@ -64,7 +55,7 @@ func summary(p Plan) string {
 	return strings.Join(parts, "; ")
 }
 
-func TestPlan(t *testing.T) {
+func TestDiff(t *testing.T) {
 	fresh, drifted := []any{"meta.lastUpdated", now.Add(-time.Second)}, []any{"criteria", "Task?status=ready"}
 	system := func(s string) []any { return []any{"meta.tag.0.system", s} }
 	absent, lasting := declared, declared
@@ -105,7 +96,7 @@ func TestPlan(t *testing.T) {
 		"a twin, even off":               {twins: []Live{live("7", Off)}, want: "!conflict"},
 		"adopt":                          {twins: []Live{live("7", Active)}, options: Options{Adopt: true}, want: "adopt 7 tag"},
 		"adopt one of two":               {twins: []Live{live("7", Active), live("8", Active)}, options: Options{Adopt: true}, want: "!conflict"},
-		"adopt a plan's own":             {twins: []Live{live("7", Active, "criteria", "Task?based-on=CarePlan/1")}, options: Options{Adopt: true}, want: "!conflict"},
+		"adopt a CarePlan's own":         {twins: []Live{live("7", Active, "criteria", "Task?based-on=CarePlan/1")}, options: Options{Adopt: true}, want: "!conflict"},
 		"force":                          {twins: []Live{live("7", Active)}, options: Options{Force: true}, want: "create"},
 		"absent":                         {declared: &absent, copies: []Live{live("1", Active)}, want: "delete 1"},
 		"absent and gone":                {declared: &absent},
@@ -174,72 +165,37 @@ func TestPlan(t *testing.T) {
 			d = *c.declared
 		}
 		c.options.Deadline = time.Minute
-		c.observed.Copies, c.observed.Twins, c.observed.Now = c.copies, c.twins, now
-		if got := summary(Make(d, c.observed, c.options)); got != c.want {
+		c.observed.Copies, c.observed.Twins = c.copies, c.twins
+		c.observed.Now = now
+		if got := summary(Repair(d, c.observed, c.options)); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}
 }
 
 func TestAnUpdateKeepsWhatItDoesNotOwn(t *testing.T) {
-	before := live(
-		"1",
-		Active,
-		"criteria",
-		"Task?",
-		"_criteria.id",
-		"x",
-		"contained.0.id",
-		"c",
-		"channel.extension.0.url",
-		"other",
-	)
+	before := live("1", Active, "criteria", "Task?", "_criteria.id", "x", "contained.0.id", "c", "channel.extension.0.url", "other")
 	d := declared
 	d.Channel.Deletes = true
 	want, _ := sjson.Set(before.JSON, "criteria", declared.Criteria)
 	want, _ = sjson.SetRaw(want, "channel.extension.-1", `{"url":"`+deletesExtension+`","valueBoolean":true}`)
-	if got := Make(d, Observed{Copies: []Live{before}, Now: now}, Options{}).Steps[0].Body; got != want {
+	if got := Repair(d, Observed{Copies: []Live{before}, Now: now}, Options{}).Steps[0].Body; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
 
 func TestSecretsAreMaskedAndKept(t *testing.T) {
 	d := declared
-	d.Channel = Channel{
-		Type:     "rest-hook",
-		Endpoint: "https://new/hook?code=SECRET",
-		Headers:  []string{"Authorization: " + Keep, "X-Key: SECRET"},
-	}
-	before := live(
-		"1",
-		Active,
-		"channel.endpoint",
-		"https://user:SECRET@old/hook",
-		"channel.header",
-		[]string{"Authorization: Bearer SECRET", "SECRET"},
-	)
-	plan := Make(
-		d,
-		Observed{Copies: []Live{before, live("2", Errored, "channel.endpoint", "https://x/SECRET?k=SECRET")}, Now: now},
-		Options{},
-	)
-	if shown := fmt.Sprint(
-		plan.Steps[0].Change,
-		plan.Afterwards[0].Change,
-		plan.State,
-	); strings.Contains(
-		shown,
-		"SECRET",
-	) {
+	d.Channel = Channel{Type: "rest-hook", Endpoint: "https://new/hook?code=SECRET", Headers: []string{"Authorization: " + Keep, "X-Key: SECRET"}}
+	before := live("1", Active, "channel.endpoint", "https://user:SECRET@old/hook", "channel.header", []string{"Authorization: Bearer SECRET", "SECRET"})
+	diff := Repair(d, Observed{Copies: []Live{before, live("2", Errored, "channel.endpoint", "https://x/SECRET?k=SECRET")}, Now: now}, Options{})
+	if shown := fmt.Sprint(diff.Steps[0].Change, diff.Afterwards[0].Change, diff.State); strings.Contains(shown, "SECRET") {
 		t.Errorf("a secret is shown: %s", shown)
 	}
-	if got := gjson.Get(
-		plan.Steps[0].Body,
-		"channel.header",
-	).Raw; got != `["Authorization: Bearer SECRET","X-Key: SECRET"]` {
+	if got := gjson.Get(diff.Steps[0].Body, "channel.header").Raw; got != `["Authorization: Bearer SECRET","X-Key: SECRET"]` {
 		t.Errorf("headers: %s", got)
 	}
-	if got := summary(Make(d, Observed{Now: now}, Options{})); got != "!bad-manifest" {
+	if got := summary(Repair(d, Observed{Now: now}, Options{})); got != "!bad-manifest" {
 		t.Errorf("a Subscription must not be created without its kept secret: %s", got)
 	}
 }
@@ -250,8 +206,8 @@ func TestEveryReplicaKeepsTheSameCopy(t *testing.T) {
 		for _, id := range rapid.SliceOfNDistinct(rapid.StringMatching(`[0-9a]{1,3}`), 1, 6, rapid.ID).Draw(t, "ids") {
 			copies = append(copies, live(id, rapid.SampledFrom([]string{Active, Errored, Requested}).Draw(t, "status")))
 		}
-		one := Make(declared, Observed{Copies: copies, Now: now}, Options{})
-		other := Make(declared, Observed{Copies: rapid.Permutation(copies).Draw(t, "order"), Now: now}, Options{})
+		one := Repair(declared, Observed{Copies: copies, Now: now}, Options{})
+		other := Repair(declared, Observed{Copies: rapid.Permutation(copies).Draw(t, "order"), Now: now}, Options{})
 		if summary(one) != summary(other) || len(one.Steps) != len(copies)-1 {
 			t.Fatalf("%s against %s", summary(one), summary(other))
 		}

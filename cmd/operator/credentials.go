@@ -1,0 +1,62 @@
+package main
+
+import (
+	"cmp"
+	"net/http"
+	"os"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
+
+	"github.com/fhiroperator/fhir-operator/config"
+	"github.com/fhiroperator/fhir-operator/internal/fhir"
+	"github.com/fhiroperator/fhir-operator/internal/queues"
+)
+
+// credential is nil if requests are to carry no token.
+func (a *app) credential(client *http.Client) fhir.Credential {
+	switch c := a.cfg.FHIR; {
+	case c.Auth == config.AuthOAuth2:
+		return fhir.ClientCredentials(client, c.TokenURL, c.ClientID, c.ClientSecret, c.Scopes)
+	case c.Auth != config.AuthToken:
+		request := policy.TokenRequestOptions{Scopes: c.Scopes}
+		if c.Auth == config.AuthAzureManaged {
+			// Managed identities share a cache for the whole process, and only claims get past it.
+			request.Claims = "{}"
+		}
+		identity := func() (azcore.TokenCredential, error) { return azureIdentity(c.Auth, c.ClientID) }
+		return fhir.AzureIdentity(identity, request)
+	case c.Token != nil:
+		return fhir.StaticToken(c.Token)
+	}
+	return nil
+}
+
+// azureIdentity makes the one kind of identity that was asked for. The SDK's default chain would try them all.
+func azureIdentity(kind, clientID string) (azcore.TokenCredential, error) {
+	if kind == config.AuthAzureWorkload {
+		return azidentity.NewWorkloadIdentityCredential(&azidentity.WorkloadIdentityCredentialOptions{ClientID: clientID})
+	}
+	var options azidentity.ManagedIdentityCredentialOptions
+	if id := cmp.Or(clientID, os.Getenv("AZURE_CLIENT_ID")); id != "" {
+		options.ID = azidentity.ClientID(id)
+	}
+	return azidentity.NewManagedIdentityCredential(&options)
+}
+
+// account is nil when no storage account is configured.
+func (a *app) account() (*queues.Account, error) {
+	c := a.cfg.Queues
+	switch {
+	case c.ConnectionString != nil:
+		return queues.FromConnectionString(c.ConnectionString)
+	case c.URL == "":
+		return nil, nil
+	}
+	identity, err := azureIdentity(c.Auth, "")
+	if err != nil {
+		return nil, err
+	}
+	return queues.FromIdentity(c.URL, identity)
+}

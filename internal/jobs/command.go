@@ -1,0 +1,87 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/fhiroperator/fhir-operator/internal/report"
+	"github.com/fhiroperator/fhir-operator/manifests"
+	"github.com/fhiroperator/fhir-operator/subscriptions"
+)
+
+const recordTimeout = 3 * time.Second
+
+// RunNow runs a job for a command, whoever has its lease. Unless it is a dry run, a pause holds it back, and a run of
+// the whole job on the deployed manifests is recorded, so that status shows its result.
+func (r *Runner) RunNow(ctx context.Context, name string, order Order) report.Run {
+	job := r.Named(name)
+	if order.DryRun {
+		return job.Run(ctx, order)
+	}
+	if err := MayWrite(order.Manifests); err != nil {
+		return report.Start(name, false).Finish(err)
+	}
+	if pause, paused := r.ReadPauses(ctx)[name]; paused {
+		run := report.Start(name, false)
+		run.Flag(pause.Problem())
+		return run
+	}
+	run := job.Run(ctx, order)
+	speaksForAll := len(order.Command.Only) == 0 && !order.Manifests.Trial
+	if r.Records != nil && speaksForAll && run.Error == "" {
+		ctx, cancel := context.WithTimeout(ctx, recordTimeout)
+		defer cancel()
+		_ = r.Records.RecordRun(ctx, r.Key(job), run) // ReadPauses has warned of a database that is down.
+	}
+	return run
+}
+
+// MayWrite keeps a command from acting on the embedded defaults only because the database is out of reach.
+func MayWrite(set manifests.Set) error {
+	if !set.IsGuess() {
+		return nil
+	}
+	return fmt.Errorf("nothing is written, since what is deployed is not known: give --manifests, "+
+		"or run this in the Deployment's Pod: %w", set.Unknown)
+}
+
+// ReadPauses falls back on the pauses last read on this machine, so that repair is possible while the database is down.
+func (r *Runner) ReadPauses(ctx context.Context) report.Pauses {
+	if err := r.Pauses.Refresh(ctx); err != nil {
+		r.Log.Warn("going on under the pauses last read on this machine", zap.Error(err))
+	}
+	return r.Pauses.InForce()
+}
+
+// Diff returns what passes over the Subscriptions and the queues would change, and what a set would leave undeclared.
+func (r *Runner) Diff(ctx context.Context, set manifests.Set) report.Run {
+	order := Order{Manifests: set, DryRun: true, Command: &Command{}}
+	run := r.reconcile(ctx, order)
+	if run.Error == "" {
+		others := r.undeclared(ctx, set)
+		run.Flag(others.Problems...)
+		run.Others, run.Error = others.Others, others.Error
+	}
+	if r.Account != nil {
+		queues := r.queues(ctx, order)
+		run.Changes = append(run.Changes, queues.Changes...)
+		run.Error = cmp.Or(run.Error, queues.Error)
+	}
+	return run
+}
+
+// undeclared takes the set to be deployed. It tries no search, for which CI's role may be too narrow.
+func (r *Runner) undeclared(ctx context.Context, set manifests.Set) report.Run {
+	wouldBeReplaced := func(d subscriptions.Declared) bool {
+		return d.Owner != subscriptions.IntakeOwner && (r.Settings.Owner == "" || d.Owner == r.Settings.Owner)
+	}
+	set.Elsewhere = slices.DeleteFunc(slices.Clone(set.Elsewhere), wouldBeReplaced)
+	req := r.WatchRequest(set)
+	req.TableOnly = true
+	return r.Watch.RunOnce(ctx, req)
+}

@@ -1,0 +1,142 @@
+// Package jobs describes each job once: when it is due, how long it may take, and what it runs. The service and the
+// commands both start a job from here, so they cannot differ.
+//
+// To add a job, give it a name in package report, and an entry in All.
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/fhiroperator/fhir-operator/duevents"
+	"github.com/fhiroperator/fhir-operator/internal/fhir"
+	"github.com/fhiroperator/fhir-operator/internal/mirror"
+	"github.com/fhiroperator/fhir-operator/internal/queues"
+	"github.com/fhiroperator/fhir-operator/internal/report"
+	"github.com/fhiroperator/fhir-operator/internal/status"
+	"github.com/fhiroperator/fhir-operator/manifests"
+	"github.com/fhiroperator/fhir-operator/reconcile"
+	"github.com/fhiroperator/fhir-operator/sweeper"
+)
+
+// Settings are those that shape the jobs.
+type Settings struct {
+	Owner string
+	// Interval is the time between sweeps, and Recheck that between passes over the Subscriptions, if it is shorter.
+	Interval, Recheck                  time.Duration
+	ActivationDeadline, RequestTimeout time.Duration
+	StallAfter                         time.Duration
+	RenewSchedule, VerifySchedule      sweeper.Schedule
+	// Subscribe lets the service subscribe plans.
+	Subscribe bool
+}
+
+// Records is what the database keeps about the jobs.
+type Records interface {
+	status.Records
+	RecordRun(ctx context.Context, key string, run report.Run) error
+	Jobs(ctx context.Context) (map[string]report.Job, error)
+}
+
+// Runner is all that the jobs work with.
+type Runner struct {
+	Settings Settings
+	Log      *zap.Logger
+
+	// These are nil for a command that works only on the queues.
+	FHIR       *fhir.Client
+	Reconciler *reconcile.Reconciler
+	Watch      *reconcile.Watch
+	Renewer    *duevents.Renewer
+
+	// These are nil without a database.
+	Mirror  *mirror.Mirror
+	Pauses  *sweeper.Pauses
+	Records Records
+
+	// Account is nil without a storage account.
+	Account *queues.Account
+}
+
+// Job is one entry of All.
+type Job struct {
+	Name string
+	// Every and Schedule say when the service runs it, and Timeout when it gives up on a run.
+	Every    time.Duration
+	Schedule *sweeper.Schedule
+	Timeout  time.Duration
+	// Overdue is how long it may go without a success.
+	Overdue time.Duration
+	// PerOwner gives each owner's processes a job of their own.
+	PerOwner bool
+	// WritesViews says that it can do nothing without the database. Status asks the other jobs for a dry run.
+	WritesViews bool
+	// SeesOtherOwners says that it needs to know what other owners have deployed.
+	SeesOtherOwners bool
+	// Parts, if set, names shares that the service runs each on its own time.
+	Parts func(manifests.Set) []string
+	Run   func(context.Context, Order) report.Run
+
+	isOff bool
+}
+
+// All returns the jobs that this runner has the means for, in the order in which people read about them.
+func (r *Runner) All() []Job {
+	s := r.Settings
+	recheck := min(cmp.Or(s.Recheck, s.Interval), s.Interval)
+	all := []Job{{
+		Name: report.JobReconcile, Run: r.reconcile, PerOwner: true,
+		Every: recheck, Timeout: 2*s.ActivationDeadline + 3*time.Minute, Overdue: s.fewPasses() + 2*s.ActivationDeadline,
+	}, {
+		Name: report.JobRenew, Run: r.renew,
+		Every: time.Hour, Schedule: &s.RenewSchedule, Timeout: 6 * time.Hour, Overdue: 3 * time.Hour,
+	}, {
+		// A sweep that is cut off resumes from its checkpoint, so the timeout loses nothing.
+		Name: report.JobSweep, Run: r.sweep, WritesViews: true, Parts: manifests.Set.Types, isOff: r.Mirror == nil,
+		Every: s.Interval, Timeout: time.Hour, Overdue: s.fewPasses(),
+	}, {
+		Name: report.JobVerify, Run: r.verify, WritesViews: true, isOff: r.Mirror == nil,
+		Schedule: &s.VerifySchedule, Timeout: 23 * time.Hour, Overdue: 2*period(s.VerifySchedule) + time.Hour,
+	}, {
+		Name: report.JobQueues, Run: r.queues, isOff: r.Account == nil,
+		Every: min(s.Interval, time.Minute), Timeout: 2 * time.Minute, Overdue: s.fewPasses(),
+	}, {
+		Name: report.JobCriteria, Run: r.criteria, SeesOtherOwners: true,
+		Every: recheck, Timeout: time.Hour, Overdue: s.fewPasses() + s.RequestTimeout,
+	}}
+	return slices.DeleteFunc(all, func(job Job) bool { return job.isOff })
+}
+
+// fewPasses is how long anything that each pass keeps current may be left before that is a problem.
+func (s Settings) fewPasses() time.Duration { return max(3*s.Interval, time.Minute) }
+
+// period is the time between a schedule's next two ticks.
+func period(schedule sweeper.Schedule) time.Duration {
+	next := schedule.Next(time.Now())
+	return schedule.Next(next).Sub(next)
+}
+
+// Key names a job's lease and its records.
+func (r *Runner) Key(job Job) string {
+	if !job.PerOwner {
+		return job.Name
+	}
+	return ownersKey(job.Name, r.Settings.Owner)
+}
+
+func ownersKey(name, owner string) string {
+	if owner == "" {
+		return name
+	}
+	return name + "/" + owner
+}
+
+// Named returns the job of that name. The runner must have the means for it.
+func (r *Runner) Named(name string) Job {
+	all := r.All()
+	return all[slices.IndexFunc(all, func(job Job) bool { return job.Name == name })]
+}

@@ -1,0 +1,69 @@
+package jobs
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/fhiroperator/fhir-operator/internal/report"
+	"github.com/fhiroperator/fhir-operator/internal/status"
+	"github.com/fhiroperator/fhir-operator/manifests"
+)
+
+// StatusSource lists the jobs that should be running. recorded returns the latest record of each, by key.
+func (r *Runner) StatusSource(recorded func(context.Context) (map[string]report.Job, error)) status.Source {
+	src := status.Source{Recorded: recorded, Pauses: r.Pauses.InForce, MaxLag: r.Settings.fewPasses()}
+	if r.Records != nil {
+		src.Records = r.Records
+	}
+	for _, job := range r.All() {
+		src.Jobs = append(src.Jobs, status.Job{Name: job.Name, Key: r.Key(job), Limit: job.Overdue})
+	}
+	return src
+}
+
+// Status asks the server, the queues and the database, all at once.
+func (r *Runner) Status(ctx context.Context, set manifests.Set) status.Status {
+	asked := slices.DeleteFunc(r.All(), func(job Job) bool { return job.WritesViews })
+	fresh := make([]report.Run, len(asked))
+	var asking sync.WaitGroup
+	for i, job := range asked {
+		asking.Go(func() { fresh[i] = job.Run(ctx, Order{Manifests: set, DryRun: true, Command: &Command{}}) })
+	}
+	errPauses := r.Pauses.Refresh(ctx)
+	asking.Wait()
+	recorded := func(ctx context.Context) (map[string]report.Job, error) {
+		if r.Records == nil || errPauses != nil { // A database that is down is not waited for twice.
+			return nil, errPauses
+		}
+		return r.recordedForAll(ctx, set.Owners)
+	}
+	return r.StatusSource(recorded).Read(ctx, fresh, set.Problems()...)
+}
+
+// recordedForAll lets a command without an owner see the jobs that each owner's Deployment runs for itself.
+func (r *Runner) recordedForAll(ctx context.Context, owners []string) (map[string]report.Job, error) {
+	recorded, err := r.Records.Jobs(ctx)
+	if err != nil || r.Settings.Owner != "" || len(owners) == 0 {
+		return recorded, err
+	}
+	for _, job := range r.All() {
+		if job.PerOwner {
+			recorded[job.Name] = joinOwners(recorded, job.Name, owners)
+		}
+	}
+	return recorded, nil
+}
+
+// joinOwners returns a record that has the problems of all, and is as old as the oldest.
+func joinOwners(recorded map[string]report.Job, name string, owners []string) (joined report.Job) {
+	for _, owner := range owners {
+		job := recorded[ownersKey(name, owner)]
+		joined.Last.Flag(job.Last.Problems...)
+		isOlder := !job.LastSuccess.IsZero() && job.LastSuccess.Before(joined.LastSuccess)
+		if joined.LastSuccess.IsZero() || isOlder {
+			joined.LastSuccess = job.LastSuccess
+		}
+	}
+	return joined
+}
