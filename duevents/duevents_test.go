@@ -117,11 +117,8 @@ func TestDowntime(t *testing.T) {
 					w.expect(renew, "!uncovered:12 renew:12")
 					w.expect(subscribe, "subscribe:12")
 				}
-				if run := w.expect(
-					subscribe,
-					"",
-				); run.Coverage.Covered != 12 ||
-					len(w.FHIR.Search("Subscription?status=active")) != 12 {
+				run := w.expect(subscribe, "")
+				if run.Coverage.Covered != 12 || len(w.FHIR.Search("Subscription?status=active")) != 12 {
 					w.Errorf("%+v", run.Coverage)
 				}
 			})
@@ -150,12 +147,13 @@ func TestOnceADayAlsoWhenTheClocksChange(t *testing.T) {
 }
 
 func TestAWrongParameterNameIsNeverASilentSuccess(t *testing.T) {
+	const advice = "set renew.parameters.end to one of until"
 	for _, published := range []bool{true, false} {
 		inWorld(t, firearrow.Switches{EndName: "until", NoDefinitions: !published}, 1, func(w world) {
 			w.FHIR.Put(rig.DueEvents("1", time.Now().Add(10*day)))
 			if !published {
 				w.expect(renew, "!not-held:1 renew:1")
-			} else if run := w.expect(renew, "error:1"); !strings.Contains(run.Error, "set renew.parameters.end to one of until") {
+			} else if run := w.expect(renew, "error:1"); !strings.Contains(run.Error, advice) {
 				w.Error(run.Error)
 			}
 			w.renewer.Names.End = "until"
@@ -273,5 +271,63 @@ func TestAServerWithoutTheOperations(t *testing.T) {
 	inWorld(t, firearrow.Switches{NoOperations: true}, 5, func(w world) {
 		w.expect(renew, "!unsupported:1")
 		w.expect(subscribe, "!unsupported:1 subscribe:1")
+	})
+}
+
+func TestAPlanThatIsDamagedOrEndsMeanwhileStopsNoOther(t *testing.T) {
+	inWorld(t, firearrow.Switches{}, 4, func(w world) {
+		w.expect(subscribe, "subscribe:4")
+		time.Sleep(day)
+		w.Server.Damage("CarePlan", "1")
+		w.renewer.FHIR.Concurrency = 1
+		end := func() { w.FHIR.Put(rig.CarePlan("4", "completed")) }
+		w.StandIn.Inject(firearrow.Fault{Contains: "$renew", Times: 1, Then: end})
+		if run := w.expect(renew, "!unreadable:1 renew:2"); run.Coverage.Active != 2 {
+			w.Errorf("%+v", run.Coverage)
+		}
+		w.expect(duevents.Request{Plans: []string{"2"}}, "")
+		w.expect(duevents.Request{Plans: []string{"1"}}, "error:1")
+		w.expect(duevents.Request{Plans: []string{"4"}}, "error:1")
+	})
+}
+
+func TestAListingThatIsNotWholeBlocksSubscribingUnlessItIsForced(t *testing.T) {
+	inWorld(t, firearrow.Switches{HideTag: "hidden"}, 2, func(w world) {
+		w.FHIR.Put(rig.Edit(rig.DueEvents("1", time.Now().Add(40*day)), "status", "active"))
+		w.FHIR.AddTag("Subscription/due-1", "hidden")
+		w.expect(subscribe, "!incomplete:1 !uncovered:2")
+		w.expect(duevents.Request{Subscribe: true, Force: true, Plans: []string{"2"}}, "!incomplete:1 subscribe:1")
+	})
+}
+
+func TestAnOutageEndsTheRenewalsEarly(t *testing.T) {
+	inWorld(t, firearrow.Switches{}, 60, func(w world) {
+		w.expect(subscribe, "subscribe:60")
+		time.Sleep(day)
+		w.StandIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: 503, Contains: "$renew"})
+		if run, _ := w.pass(renew); run.Error == "" || len(run.Problems) < 20 || len(run.Problems) > 30 {
+			w.Errorf("%d problems, and the error %q", len(run.Problems), run.Error)
+		}
+	})
+}
+
+func TestExplain(t *testing.T) {
+	inWorld(t, firearrow.Switches{}, 1, func(w world) {
+		w.FHIR.Put(rig.Edit(rig.DueEvents("1", time.Now().Add(day)), "status", "off"))
+		const task = `{"resourceType":"Task","id":%q,"status":"ready","basedOn":[{"reference":"CarePlan/1"}]}`
+		w.FHIR.Put(fmt.Sprintf(task, "undated"))
+		w.FHIR.Put(rig.Edit(fmt.Sprintf(task, "next"), "restriction.period.start", "2000-01-03T09:00:00+01:00"))
+		e, err := w.renewer.Explain(w.Context(), "1")
+		rig.Must(w, err)
+		const want = "[{Subscription/due-1 off 2000-01-02T00:00:00Z}] {Task/next ready 2000-01-03T08:00:00Z} uncovered"
+		if got := fmt.Sprint(e.Subscriptions, *e.NextTask, " ", e.Problems[0].Kind); got != want {
+			w.Errorf("got %s", got)
+		}
+		if e, err := w.renewer.Explain(w.Context(), "done"); err != nil || len(e.Problems) > 0 || e.NextTask != nil {
+			w.Errorf("a plan that is not active: %+v, %v", e, err)
+		}
+		if _, err := w.renewer.Explain(w.Context(), "none"); err == nil {
+			w.Error("a plan that does not exist is explained")
+		}
 	})
 }

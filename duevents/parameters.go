@@ -20,7 +20,11 @@ type ParameterNames struct{ ChannelType, Endpoint, Payload, End string }
 
 // Parameters builds an operation's input. A name that the server's definition lacks is an error, because the server
 // would ignore it and answer 200. Where the server publishes no definition, the read-back is the only check.
-func (r *Renewer) Parameters(ctx context.Context, operation string, end time.Time) ([]models.ParametersParameter, error) {
+func (r *Renewer) Parameters(
+	ctx context.Context,
+	operation string,
+	end time.Time,
+) ([]models.ParametersParameter, error) {
 	declared, err := r.FHIR.OperationInputs(ctx, operation)
 	if err != nil {
 		return nil, fmt.Errorf("read the definition of $%s: %w", operation, err)

@@ -177,7 +177,8 @@ func (p planner) renewal(plan *plan, v verdict) (from time.Time, due bool) {
 	case v.state == overdue: // It is still on, so renewing it starts nothing.
 		return end, true
 	}
-	// This role may not be shown a Subscription that exists. One that works for another queue says nothing against that.
+	// This role may not be shown a Subscription that exists. One that works for another queue says nothing
+	// against that.
 	speaksAgainst := func(s subscription) bool { return !s.elsewhere || s.status != subscriptions.Active }
 	return time.Time{}, plan.tagged && !slices.ContainsFunc(plan.subs, speaksAgainst)
 }

@@ -76,7 +76,9 @@ func TestEachPlansStateAndSteps(t *testing.T) {
 		"being activated": {subs: []subscription{with(sub("1", "requested", 31*day), justNow)}, state: covered},
 		"never activated": {subs: []subscription{sub("1", "requested", 31*day)}, state: neverActive},
 		"three that work": {
-			subs:  []subscription{sub("1", "active", 31*day), sub("2", "active", 33*day), sub("3", "requested", 40*day)},
+			subs: []subscription{
+				sub("1", "active", 31*day), sub("2", "active", 33*day), sub("3", "requested", 40*day),
+			},
 			state: doubled, steps: "delete 1, delete 3",
 		},
 		"a duplicate that is being activated": {
@@ -100,7 +102,8 @@ func TestEachPlansStateAndSteps(t *testing.T) {
 		},
 		"on another queue": {subs: []subscription{with(sub("1", "active", day), elsewhere)}, state: misrouted},
 		"on another queue, and tagged": {
-			subs: []subscription{with(sub("1", "active", day), elsewhere)}, tagged: true, state: misrouted, steps: "renew",
+			subs: []subscription{with(sub("1", "active", day), elsewhere)}, tagged: true, state: misrouted,
+			steps: "renew",
 		},
 
 		"new": {state: unsubscribed, steps: "subscribe"},

@@ -23,12 +23,12 @@ type renewal struct {
 	err     error
 }
 
+// outcome is zero for a renewal that the run has not reached.
 type outcome int
 
 const (
-	notReached outcome = iota
 	// tried: the call was made, or the last look before it failed.
-	tried
+	tried outcome = iota + 1
 	// planEnded and subscriptionStopped happened after the survey, so there was no call.
 	planEnded
 	subscriptionStopped

@@ -164,7 +164,8 @@ func (p *pass) subscribeClaimed(ctx context.Context, plan *plan, o offer) error 
 	if isBare, err := p.isStillBare(ctx, plan); err != nil || !isBare {
 		return errors.Join(err, unclaim())
 	}
-	errCall := p.renewer.FHIR.Call(ctx, plan.ref(), fhir.OpSubscribe, o.parameters, p.intent(subscribeChange(plan, o.end)))
+	intent := p.intent(subscribeChange(plan, o.end))
+	errCall := p.renewer.FHIR.Call(ctx, plan.ref(), fhir.OpSubscribe, o.parameters, intent)
 	if fhir.NotRun(errCall) {
 		isPlansOwn := fhir.Rejected(errCall) && !p.renewer.lacksOperation(ctx, errCall)
 		if err := unclaim(); err != nil || !isPlansOwn {

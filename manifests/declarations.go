@@ -21,9 +21,11 @@ var (
 	fold        = regexp.MustCompile(`\s*([?&=,])\s*`)
 	placeholder = regexp.MustCompile(`\$\{([^}]*)\}`)
 
-	subscriptionKeys = []string{"name", "owner", "tag", "criteria", "queue", "channel", "absent", "lifetime", "extension", "trust_criteria"}
-	channelKeys      = []string{"type", "endpoint", "payload", "header", "deletes", "extension"}
-	channelTypes     = []string{"message", "rest-hook", "websocket", "email", "sms"}
+	subscriptionKeys = []string{
+		"name", "owner", "tag", "criteria", "queue", "channel", "absent", "lifetime", "extension", "trust_criteria",
+	}
+	channelKeys  = []string{"type", "endpoint", "payload", "header", "deletes", "extension"}
+	channelTypes = []string{"message", "rest-hook", "websocket", "email", "sms"}
 )
 
 func (l *loader) declarations(document *yaml.Node) {

@@ -138,7 +138,8 @@ func (s Set) declaresSame(deployed Set, owner string) bool {
 	}
 	entries, views := summarize(written)
 	deployedEntries, deployedViews := summarize(deployed)
-	sameQueues := owner != "" || slices.Equal(written.Queues, deployed.Queues) // The deployed ones are those of all owners.
+	// The deployed queues are those of all owners.
+	sameQueues := owner != "" || slices.Equal(written.Queues, deployed.Queues)
 	return sameQueues && reflect.DeepEqual(entries, deployedEntries) && maps.Equal(views, deployedViews)
 }
 

@@ -81,7 +81,8 @@ func (s Set) Export(lives []subscriptions.Live, owner string) (m Manifest, notes
 		case !isDeclared && owner != "":
 			note("Not declared, and left out since it has no owner: %s", live.Describe())
 		case slices.ContainsFunc(exported, d.Tag.Same):
-			note("%s is left out: it also carries the tag %s, so a pass would take it for a duplicate", live.Ref(), d.Tag)
+			const message = "%s is left out: it also carries the tag %s, so a pass would take it for a duplicate"
+			note(message, live.Ref(), d.Tag)
 		default:
 			if slices.ContainsFunc(m.Subscriptions, func(e Entry) bool { return e.Name == d.Name }) {
 				d.Name += "-" + live.ID
@@ -113,7 +114,10 @@ func corrections(d subscriptions.Declared) (notes []string) {
 }
 
 // identify picks the tag that names a Subscription: a declared one, or else the one that the fewest others carry.
-func (s Set) identify(live subscriptions.Live, carriers map[subscriptions.Tag]int) (d subscriptions.Declared, isDeclared bool) {
+func (s Set) identify(
+	live subscriptions.Live,
+	carriers map[subscriptions.Tag]int,
+) (d subscriptions.Declared, isDeclared bool) {
 	tags := live.OwnTags()
 	slices.SortStableFunc(tags, func(a, b subscriptions.Tag) int { return cmp.Compare(len(b.System), len(a.System)) })
 	for _, d := range s.Subscriptions {
@@ -157,7 +161,13 @@ func entry(written, actual subscriptions.Declared) Entry {
 		e.Queue = c.Queue()
 		return e
 	}
-	e.Channel = &EntryChannel{Type: c.Type, Endpoint: c.Endpoint, Payload: c.Payload, Deletes: c.Deletes, Extension: documents(c.Extensions)}
+	e.Channel = &EntryChannel{
+		Type:      c.Type,
+		Endpoint:  c.Endpoint,
+		Payload:   c.Payload,
+		Deletes:   c.Deletes,
+		Extension: documents(c.Extensions),
+	}
 	if c.Headers != nil {
 		e.Channel.Header = &c.Headers
 	}

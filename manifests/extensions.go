@@ -22,7 +22,9 @@ func (l *loader) extensions(n *yaml.Node, sources sources) (extensions subscript
 		case url == "" || len(fields) < 2:
 			l.Errorf(item, "an extension needs a url and a value, such as valueString")
 		case subscriptions.IsReservedExtension(url):
-			l.Errorf(item, "the operator writes the extension %s itself: for deletes, write deletes: true in the channel", url)
+			const message = "the operator writes the extension %s itself: " +
+				"for deletes, write deletes: true in the channel"
+			l.Errorf(item, message, url)
 		}
 		object := l.object(fields)
 		written, _ := object["valueString"].(string)

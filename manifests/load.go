@@ -108,7 +108,7 @@ func (folder Folder) Parse(secrets Secrets) (Set, error) {
 		mistakes = append(mistakes, l.Errors...)
 	}
 	if len(folder) > 0 && len(mistakes) == 0 && len(l.set.Subscriptions)+len(l.set.Queues)+len(l.set.Views) == 0 {
-		mistakes = append(mistakes, input.Error{File: filepath.Dir(folder[0].Name), Message: "the folder declares nothing"})
+		mistakes = input.Errors{{File: filepath.Dir(folder[0].Name), Message: "the folder declares nothing"}}
 	}
 	if len(mistakes) > 0 {
 		l.sound.Flaws = l.set.Flaws
@@ -147,17 +147,20 @@ func (l *loader) view(document *yaml.Node, text string) {
 	case v.Name == "":
 		l.Errorf(document, "a view needs a name, which becomes the name of its table")
 	case len(v.Name+view.ProjectionSuffix) > maxIdentifier:
-		l.Errorf(document, "view %s: with %s added, the name is longer than PostgreSQL's limit of %d bytes", v.Name, view.ProjectionSuffix, maxIdentifier)
+		const message = "view %s: with %s added, the name is longer than PostgreSQL's limit of %d bytes"
+		l.Errorf(document, message, v.Name, view.ProjectionSuffix, maxIdentifier)
 	}
 	for _, other := range l.set.Views {
-		if v.Name == other.Name || v.Name == other.Name+view.ProjectionSuffix || other.Name == v.Name+view.ProjectionSuffix {
+		isOnesProjection := v.Name == other.Name+view.ProjectionSuffix || other.Name == v.Name+view.ProjectionSuffix
+		if v.Name == other.Name || isOnesProjection {
 			l.Errorf(document, "view %s: the name is taken by the view %s", v.Name, other.Name)
 		}
 	}
 	for _, column := range v.Columns {
 		at := &yaml.Node{Line: column.Line}
 		if len(column.Name) > maxIdentifier {
-			l.Errorf(at, "view %s: column %s: the name is longer than PostgreSQL's limit of %d bytes", v.Name, column.Name, maxIdentifier)
+			const message = "view %s: column %s: the name is longer than PostgreSQL's limit of %d bytes"
+			l.Errorf(at, message, v.Name, column.Name, maxIdentifier)
 		}
 		if slices.Contains(reservedColumns, column.Name) {
 			l.Errorf(at, "view %s: column %s: the name is reserved for a bookkeeping column", v.Name, column.Name)

@@ -35,7 +35,9 @@ type Set struct {
 
 // Select returns the Subscriptions of one owner, or of all, narrowed to the given names if there are any.
 func (s Set) Select(owner string, names ...string) ([]subscriptions.Declared, error) {
-	owned := slices.DeleteFunc(slices.Clone(s.Subscriptions), func(d subscriptions.Declared) bool { return owner != "" && d.Owner != owner })
+	owned := slices.DeleteFunc(slices.Clone(s.Subscriptions), func(d subscriptions.Declared) bool {
+		return owner != "" && d.Owner != owner
+	})
 	if owner != "" && owner != subscriptions.IntakeOwner && len(owned) == 0 {
 		return nil, fmt.Errorf("no Subscription in the manifests has the owner %q", owner)
 	}
@@ -48,7 +50,9 @@ func (s Set) Select(owner string, names ...string) ([]subscriptions.Declared, er
 			return nil, fmt.Errorf("no Subscription is named %q: the names are %s", name, strings.Join(known, ", "))
 		}
 	}
-	return slices.DeleteFunc(owned, func(d subscriptions.Declared) bool { return len(names) > 0 && !slices.Contains(names, d.Name) }), nil
+	return slices.DeleteFunc(owned, func(d subscriptions.Declared) bool {
+		return len(names) > 0 && !slices.Contains(names, d.Name)
+	}), nil
 }
 
 // Types lists the resource types that have a view.

@@ -63,7 +63,8 @@ func (p Provenance) String() string {
 	case p.Origin == FromFolder:
 		return "those in the folder"
 	case p.Origin == FromDeployment:
-		return "those that " + p.Deployed.Actor + " has run since " + report.Time(p.Deployed.Since) + ", from the database"
+		since := report.Time(p.Deployed.Since)
+		return "those that " + p.Deployed.Actor + " has run since " + since + ", from the database"
 	case p.Unknown != nil:
 		return "the embedded defaults, since what is deployed is not known: " + p.Unknown.Error()
 	}
@@ -85,7 +86,8 @@ func (p Provenance) Problems() []report.Problem {
 	return []report.Problem{report.BadManifest.About(report.OfArea("manifests"), "%s", detail)}
 }
 
-// Load returns the folder or, without one, what is deployed. A folder's error may come with a part of it, as from Parse.
+// Load returns the folder or, without one, what is deployed. A folder's error may come with a part of it, as from
+// Parse.
 func (src Source) Load(ctx context.Context) (Set, error) {
 	if src.Dir != "" {
 		return src.loadFolder()
@@ -147,7 +149,9 @@ func (src Source) Compare(ctx context.Context, set Set) Set {
 	}
 	set.Trial = set.Origin == FromFolder && (err != nil || !set.declaresSame(deployed, src.Owner))
 	set.Elsewhere = slices.DeleteFunc(deployed.WithIntake().Subscriptions, func(d subscriptions.Declared) bool {
-		return slices.ContainsFunc(set.Subscriptions, func(own subscriptions.Declared) bool { return own.Tag.Same(d.Tag) })
+		return slices.ContainsFunc(set.Subscriptions, func(own subscriptions.Declared) bool {
+			return own.Tag.Same(d.Tag)
+		})
 	})
 	return set
 }
@@ -206,5 +210,7 @@ func (s Set) hasChosen(owner string) bool {
 	if owner == "" || s.Deployed.Owner == "" {
 		return true
 	}
-	return slices.ContainsFunc(s.Subscriptions, func(d subscriptions.Declared) bool { return d.Owner == owner && !d.Default })
+	return slices.ContainsFunc(s.Subscriptions, func(d subscriptions.Declared) bool {
+		return d.Owner == owner && !d.Default
+	})
 }

@@ -98,16 +98,27 @@ func TestOnlyAFolderThatDeclaresSomethingElseIsATrial(t *testing.T) {
 func TestTheRecordHasAllButTheSecrets(t *testing.T) {
 	t.Setenv("SOURCE", "https://s3cret.example/s3cret")
 	const manifest = `subscriptions:
-  - {name: a, tag: s|a, criteria: [Task, Goal], lifetime: 10d, trust_criteria: true, channel: {type: rest-hook, endpoint: '%s', header: [], deletes: true}}
+  - {name: a, tag: s|a, criteria: [Task, Goal], lifetime: 10d, trust_criteria: true,
+     channel: {type: rest-hook, endpoint: '%s', header: [], deletes: true}}
   - name: b
     tag: b
     criteria: Task?
-    extension: [{url: urn:x, valueString: '%s'}, {url: urn:api-key, valueString: '%s'}, {url: urn:y, valueDate: 2026-01-02}]
-    channel: {type: rest-hook, endpoint: 'https://h/in?%s', header: ['A: %s', '%s'], extension: [{url: urn:z, valueInteger: 3000000}]}
+    extension: [{url: urn:x, valueString: '%s'}, {url: urn:api-key, valueString: '%s'},
+      {url: urn:y, valueDate: 2026-01-02}]
+    channel: {type: rest-hook, endpoint: 'https://h/in?%s', header: ['A: %s', '%s'],
+      extension: [{url: urn:z, valueInteger: 3000000}]}
   - {name: c, tag: c, absent: true}
 queues: [extra]`
 	s := new(store)
-	s.deploy(t, "", rig.Folder(t, "s.yaml", fmt.Sprintf(manifest, "${SOURCE}", "${SOURCE}", "s3cret", "k=s3cret", "s3cret", "${SOURCE}")))
+	s.deploy(
+		t,
+		"",
+		rig.Folder(
+			t,
+			"s.yaml",
+			fmt.Sprintf(manifest, "${SOURCE}", "${SOURCE}", "s3cret", "k=s3cret", "s3cret", "${SOURCE}"),
+		),
+	)
 	if record := fmt.Sprint(s.deployments); strings.Contains(record, "s3cret") || strings.Contains(record, "SOURCE") {
 		t.Errorf("the record is %s", record)
 	}

@@ -12,8 +12,10 @@ import (
 	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
 
+// field finds one that a change sets.
 func field(change report.Change, name string) (report.Field, bool) {
-	if i := slices.IndexFunc(change.Fields, func(f report.Field) bool { return f.Name == name && f.After != "" }); i >= 0 {
+	isSet := func(f report.Field) bool { return f.Name == name && f.After != "" }
+	if i := slices.IndexFunc(change.Fields, isSet); i >= 0 {
 		return change.Fields[i], true
 	}
 	return report.Field{}, false
@@ -29,7 +31,12 @@ func Try(ctx context.Context, client *fhir.Client, criteria string) (*int, error
 }
 
 // count gives up after the time that one request may take, so that a type that hangs is not asked over and over.
-func count(ctx context.Context, client *fhir.Client, c subscriptions.Criteria, diagnostics fhir.Diagnostics) (*int, error) {
+func count(
+	ctx context.Context,
+	client *fhir.Client,
+	c subscriptions.Criteria,
+	diagnostics fhir.Diagnostics,
+) (*int, error) {
 	var sum *int
 	for _, search := range c.Searches() {
 		ctx, cancel := context.WithTimeout(ctx, client.Timeout)
@@ -68,7 +75,8 @@ func (p *pass) describe(ctx context.Context, a *attempt, steps []subscriptions.S
 		if criteria, changed := field(change, subscriptions.FieldCriteria); changed && ok {
 			change.Matches = &report.Matches{After: after}
 			if before, err := subscriptions.ParseCriteria(criteria.Before); err == nil {
-				change.Matches.Before, _ = count(ctx, p.reconciler.FHIR, before, fhir.WithholdDiagnostics) // The old ones may well be bad.
+				// The old ones may well be bad.
+				change.Matches.Before, _ = count(ctx, p.reconciler.FHIR, before, fhir.WithholdDiagnostics)
 			}
 		}
 		a.changes = append(a.changes, change)
@@ -109,7 +117,8 @@ func (p *pass) write(ctx context.Context, d subscriptions.Declared, step subscri
 	}
 	switch step.Change.Action {
 	case report.Create:
-		return p.reconciler.FHIR.CreateSubscription(ctx, step.Body, url.Values{"_tag": {d.Tag.String()}}.Encode(), intent)
+		unlessTagged := url.Values{"_tag": {d.Tag.String()}}.Encode()
+		return p.reconciler.FHIR.CreateSubscription(ctx, step.Body, unlessTagged, intent)
 	case report.Delete:
 		return true, p.reconciler.FHIR.DeleteSubscription(ctx, step.Target.ID, step.Target.Version, intent)
 	default:

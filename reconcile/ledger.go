@@ -55,8 +55,8 @@ func (p *pass) noteHealth(a *attempt, observed subscriptions.Observed) {
 	p.reconciler.addSighting(Sighting{Managed{a.state.ID, d.Name, d.Tag, d.Criteria}, a.state.Delivering, observed.Now})
 }
 
-// addSighting keeps only the first and the last of a run of like sightings, which keeps the list short for as long as it
-// cannot be recorded.
+// addSighting keeps only the first and the last of a run of like sightings, which keeps the list short for as
+// long as it cannot be recorded.
 func (r *Reconciler) addSighting(s Sighting) {
 	var like []int
 	for i, earlier := range slices.Backward(r.sightings) {

@@ -112,7 +112,13 @@ func choose(refs, names []string) ([]string, error) {
 }
 
 // matching lists the resources that last changed during a gap and still match, as Type/id. With ids, only those.
-func (r *Reconciler) matching(ctx context.Context, d subscriptions.Declared, gap report.Gap, ids []string, progress func(int)) ([]string, error) {
+func (r *Reconciler) matching(
+	ctx context.Context,
+	d subscriptions.Declared,
+	gap report.Gap,
+	ids []string,
+	progress func(int),
+) ([]string, error) {
 	c, err := subscriptions.ParseCriteria(d.Criteria)
 	if err != nil {
 		return nil, err
@@ -142,7 +148,10 @@ func (r *Reconciler) matching(ctx context.Context, d subscriptions.Declared, gap
 }
 
 // working returns a declaration's Subscription, if it has just one copy, which is active and as declared.
-func (r *Reconciler) working(ctx context.Context, d subscriptions.Declared) (live subscriptions.Live, ok bool, err error) {
+func (r *Reconciler) working(
+	ctx context.Context,
+	d subscriptions.Declared,
+) (live subscriptions.Live, ok bool, err error) {
 	all, err := r.observe(ctx, []subscriptions.Declared{d}, nil)
 	if err != nil {
 		return subscriptions.Live{}, false, err

@@ -18,7 +18,8 @@ const tagsPerSearch = 40
 // List returns the Subscriptions that a search finds.
 func List(ctx context.Context, client *fhir.Client, params url.Values) (fhir.Listing[subscriptions.Live], error) {
 	q := fhir.Query{Type: "Subscription", Params: params, Diagnostics: fhir.QuoteDiagnostics}
-	return fhir.List(ctx, client, q, func(e fhir.Entry) (subscriptions.Live, error) { return subscriptions.ParseLive(e.JSON) }, nil)
+	parse := func(e fhir.Entry) (subscriptions.Live, error) { return subscriptions.ParseLive(e.JSON) }
+	return fhir.List(ctx, client, q, parse, nil)
 }
 
 // observeEach returns all that the diff for each attempt rests on.
@@ -58,11 +59,18 @@ func (p *pass) observeByID(ctx context.Context) (subscriptions.Observed, error) 
 }
 
 // observe finds the copies of each declaration, in their order.
-func (r *Reconciler) observe(ctx context.Context, declared, all []subscriptions.Declared) ([]subscriptions.Observed, error) {
+func (r *Reconciler) observe(
+	ctx context.Context,
+	declared, all []subscriptions.Declared,
+) ([]subscriptions.Observed, error) {
 	return r.observeInBatches(ctx, declared, all, tagsPerSearch)
 }
 
-func (r *Reconciler) observeInBatches(ctx context.Context, declared, all []subscriptions.Declared, size int) ([]subscriptions.Observed, error) {
+func (r *Reconciler) observeInBatches(
+	ctx context.Context,
+	declared, all []subscriptions.Declared,
+	size int,
+) ([]subscriptions.Observed, error) {
 	var found []subscriptions.Observed
 	for batch := range slices.Chunk(declared, size) {
 		observed, err := r.observeBatch(ctx, batch, all)
@@ -77,7 +85,10 @@ func (r *Reconciler) observeInBatches(ctx context.Context, declared, all []subsc
 	return found, nil
 }
 
-func (r *Reconciler) observeBatch(ctx context.Context, batch, all []subscriptions.Declared) ([]subscriptions.Observed, error) {
+func (r *Reconciler) observeBatch(
+	ctx context.Context,
+	batch, all []subscriptions.Declared,
+) ([]subscriptions.Observed, error) {
 	tokens := make([]string, len(batch))
 	for i, d := range batch {
 		tokens[i] = d.Tag.String()
@@ -114,7 +125,11 @@ func declaring(declared []subscriptions.Declared, live subscriptions.Live, excep
 }
 
 // observeMissing adds what matters before a create.
-func (p *pass) observeMissing(ctx context.Context, a *attempt, observed subscriptions.Observed) (subscriptions.Observed, error) {
+func (p *pass) observeMissing(
+	ctx context.Context,
+	a *attempt,
+	observed subscriptions.Observed,
+) (subscriptions.Observed, error) {
 	if p.request.Unsure && !p.request.DryRun {
 		if err := p.checkDefaultsAreInCharge(ctx); err != nil {
 			return observed, err
@@ -139,18 +154,21 @@ func (p *pass) checkDefaultsAreInCharge(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	isTheirs := func(l subscriptions.Live) bool { return l.Mark == subscriptions.MadeByDefaults }
 	made, unadopted := false, false
 	for i, d := range p.request.All {
 		unadopted = unadopted || d.IsUnadopted(observed[i].Copies)
-		made = made || slices.ContainsFunc(observed[i].Copies, func(l subscriptions.Live) bool { return l.Mark == subscriptions.MadeByDefaults })
+		made = made || slices.ContainsFunc(observed[i].Copies, isTheirs)
 	}
 	if made && !unadopted {
 		return nil
 	}
-	if count, err := p.reconciler.FHIR.Count(ctx, fhir.Query{Type: "Subscription", Diagnostics: fhir.QuoteDiagnostics}); err != nil || count == 0 {
+	all := fhir.Query{Type: "Subscription", Diagnostics: fhir.QuoteDiagnostics}
+	if count, err := p.reconciler.FHIR.Count(ctx, all); err != nil || count == 0 {
 		return err
 	}
-	return errors.New("it is not created while the database cannot say what is deployed, since the server shows other work than the embedded defaults'")
+	return errors.New("it is not created while the database cannot say what is deployed, " +
+		"since the server shows other work than the embedded defaults'")
 }
 
 // twins finds the undeclared Subscriptions that a new one would make a second route beside.

@@ -23,8 +23,17 @@ type world struct {
 func inWorld(t *testing.T, test func(w *world)) {
 	synctest.Test(t, func(t *testing.T) {
 		m := rig.NewInMemory(t)
-		test(&world{t, m, &reconcile.Reconciler{FHIR: m.Client(), Deadline: time.Minute},
-			subscriptions.Declared{Name: "n", Tag: subscriptions.Tag{Code: "t"}, Criteria: "Task?status=ready", Channel: subscriptions.QueueChannel("tasks")}})
+		test(&world{
+			t,
+			m,
+			&reconcile.Reconciler{FHIR: m.Client(), Deadline: time.Minute},
+			subscriptions.Declared{
+				Name:     "n",
+				Tag:      subscriptions.Tag{Code: "t"},
+				Criteria: "Task?status=ready",
+				Channel:  subscriptions.QueueChannel("tasks"),
+			},
+		})
 	})
 }
 
@@ -32,7 +41,8 @@ func (w *world) pass(changes int, problem report.Kind) report.Run {
 	w.Helper()
 	all := []subscriptions.Declared{w.declared}
 	run := w.reconciler.RunOnce(w.Context(), reconcile.Request{Declared: all, All: all})
-	if run.Error != "" || len(run.Changes) != changes || (problem == "") != (len(run.Problems) == 0) || problem != "" && !run.Found(problem) {
+	if run.Error != "" || len(run.Changes) != changes || (problem == "") != (len(run.Problems) == 0) ||
+		problem != "" && !run.Found(problem) {
 		w.Fatalf("want %d changes and the problem %q: %+v", changes, problem, run)
 	}
 	return run

@@ -206,7 +206,8 @@ func (p *pass) advance(ctx context.Context, a *attempt, observed subscriptions.O
 // diff notes a declaration's state and problems as of an observation. While it is paused, its diff is empty.
 func (p *pass) diff(a *attempt, observed subscriptions.Observed) subscriptions.Diff {
 	options := subscriptions.Options{
-		Adopt: p.request.Adopt, Force: p.request.Force, Reactivate: p.request.Reactivate && !a.reactivated, Command: p.request.Command, Trial: p.request.Trial,
+		Adopt: p.request.Adopt, Force: p.request.Force, Reactivate: p.request.Reactivate && !a.reactivated,
+		Command: p.request.Command, Trial: p.request.Trial,
 		Deadline: p.reconciler.Deadline, Refusal: a.refusal, Defaults: manifests.DefaultSubscriptions(),
 	}
 	var diff subscriptions.Diff

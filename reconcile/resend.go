@@ -18,7 +18,12 @@ const resendBatch = 50
 
 // Resend has the server deliver what was missed, to this Subscription only. It passes over any that no longer match,
 // or that have changed since the gap and so have been delivered. It returns those that it sent.
-func (r *Reconciler) Resend(ctx context.Context, d subscriptions.Declared, missed Missed, reason string) ([]string, error) {
+func (r *Reconciler) Resend(
+	ctx context.Context,
+	d subscriptions.Declared,
+	missed Missed,
+	reason string,
+) ([]string, error) {
 	var sent []string
 	for batch := range slices.Chunk(missed.Resources, resendBatch) {
 		// HAPI accepts a trigger for a Subscription that is off, and sends nothing.
@@ -42,7 +47,12 @@ func (r *Reconciler) Resend(ctx context.Context, d subscriptions.Declared, misse
 	return sent, nil
 }
 
-func (r *Reconciler) stillMatching(ctx context.Context, d subscriptions.Declared, gap report.Gap, refs []string) ([]string, error) {
+func (r *Reconciler) stillMatching(
+	ctx context.Context,
+	d subscriptions.Declared,
+	gap report.Gap,
+	refs []string,
+) ([]string, error) {
 	ids := make([]string, len(refs))
 	for i, ref := range refs {
 		_, ids[i], _ = strings.Cut(ref, "/")
@@ -52,7 +62,13 @@ func (r *Reconciler) stillMatching(ctx context.Context, d subscriptions.Declared
 	return slices.DeleteFunc(found, func(ref string) bool { return !slices.Contains(refs, ref) }), err
 }
 
-func (r *Reconciler) trigger(ctx context.Context, d subscriptions.Declared, live subscriptions.Live, refs []string, reason string) error {
+func (r *Reconciler) trigger(
+	ctx context.Context,
+	d subscriptions.Declared,
+	live subscriptions.Live,
+	refs []string,
+	reason string,
+) error {
 	if len(refs) == 0 {
 		return nil
 	}

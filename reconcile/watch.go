@@ -156,14 +156,17 @@ func (w *Watch) trySearches(ctx context.Context) (map[string]bool, error) {
 		w.accepted[l.search] = !blamesCriteria(answer)
 		return nil
 	}
-	return refused, parallel.Each(len(byType), slices.Sorted(maps.Keys(byType)), func(_ int, resourceType string) error {
+	types := slices.Sorted(maps.Keys(byType))
+	return refused, parallel.Each(len(types), types, func(_ int, resourceType string) error {
 		return parallel.All(ctx, w.FHIR.Concurrency, byType[resourceType], try)
 	})
 }
 
-// blamesCriteria tells a search that the server cannot run from one that this role may not, or that is too long to send.
+// blamesCriteria tells a search that the server cannot run from one that this role may not, or that is too long
+// to send.
 func blamesCriteria(answer error) bool {
-	return slices.Contains([]int{http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusUnprocessableEntity}, fhir.Status(answer))
+	refusals := []int{http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusUnprocessableEntity}
+	return slices.Contains(refusals, fhir.Status(answer))
 }
 
 // judgeCriteria is given the zero declaration for a Subscription that has none.

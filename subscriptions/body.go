@@ -16,6 +16,8 @@ const (
 	FieldCriteria = "criteria"
 	FieldEnd      = "end"
 	fieldEndpoint = "channel.endpoint"
+	fieldHeader   = "channel.header"
+	fieldDeletes  = "channel.deletes"
 )
 
 // defaultLifetime is used for a Subscription that has an end but no declared lifetime.
@@ -64,18 +66,41 @@ func blank(d Declared, trial bool) Live {
 	return Live{JSON: string(body)}
 }
 
-// correct edits the owned fields of a live copy that differ from the declaration, unless held says to leave one.
-func correct(d Declared, live Live, now time.Time, held func(field string) bool) edit {
+// isHeld says whether to leave a field as it is.
+type isHeld func(field string) bool
+
+// correct edits the owned fields of a live copy that differ from the declaration, unless they are held.
+func correct(d Declared, live Live, now time.Time, held isHeld) edit {
 	e := edit{json: live.JSON}
-	if changed, effect := compareCriteria(live.Criteria, d.Criteria); len(changed) > 0 && !held(FieldCriteria) {
-		field := report.Field{Name: FieldCriteria, Before: live.Criteria, After: d.Criteria}
-		if live.ID != "" {
-			field.Parameters = changed
-			e.notes = append(e.notes, effect)
+	e.correctCriteria(d, live, held)
+	e.correctChannel(d.Channel, live, held)
+	e.correctExtensions(ownExtensions, d.Extensions, live.Extensions, held)
+	e.correctExtensions(channelExtensions, d.Channel.Extensions, live.Channel.Extensions, held)
+	if d.EndIsNear(live, now) && !held(FieldEnd) {
+		field := report.Field{Name: FieldEnd, After: report.Time(now.Add(d.lifetime()))}
+		if !live.End.IsZero() {
+			field.Before = report.Time(live.End)
 		}
-		e.change(field, FieldCriteria, d.Criteria)
+		e.change(field, FieldEnd, field.After)
 	}
-	want, have := d.Channel, live.Channel
+	return e
+}
+
+func (e *edit) correctCriteria(d Declared, live Live, held isHeld) {
+	changed, effect := compareCriteria(live.Criteria, d.Criteria)
+	if len(changed) == 0 || held(FieldCriteria) {
+		return
+	}
+	field := report.Field{Name: FieldCriteria, Before: live.Criteria, After: d.Criteria}
+	if live.exists() {
+		field.Parameters = changed
+		e.notes = append(e.notes, effect)
+	}
+	e.change(field, FieldCriteria, d.Criteria)
+}
+
+func (e *edit) correctChannel(want Channel, live Live, held isHeld) {
+	have := live.Channel
 	for _, f := range []report.Field{
 		{Name: "channel.type", Before: have.Type, After: want.Type},
 		{Name: "channel.payload", Before: have.Payload, After: want.Payload},
@@ -85,33 +110,29 @@ func correct(d Declared, live Live, now time.Time, held func(field string) bool)
 		}
 	}
 	if have.Endpoint != want.Endpoint && !held(fieldEndpoint) {
-		e.change(report.Field{Name: fieldEndpoint, Before: want.Mask(have.Endpoint), After: want.Mask(want.Endpoint)}, fieldEndpoint, want.Endpoint)
-		if live.ID != "" {
-			e.notes = append(e.notes, "the endpoint moves: HAPI before 8.8.0 may go on delivering to the old one until it restarts")
+		field := report.Field{Name: fieldEndpoint, Before: want.Mask(have.Endpoint), After: want.Mask(want.Endpoint)}
+		e.change(field, fieldEndpoint, want.Endpoint)
+		if live.exists() {
+			const note = "the endpoint moves: HAPI before 8.8.0 may go on delivering to the old one until it restarts"
+			e.notes = append(e.notes, note)
 		}
 	}
-	if sorted := func(s []string) []string { return slices.Sorted(slices.Values(s)) }; want.Headers != nil &&
-		!slices.Equal(sorted(have.Headers), sorted(want.Headers)) && !held("channel.header") {
+	if want.Headers != nil && !sameInAnyOrder(have.Headers, want.Headers) && !held(fieldHeader) {
 		var headers any
 		if len(want.Headers) > 0 {
 			headers = want.Headers
 		}
-		e.change(report.Field{Name: "channel.header", Before: maskHeaders(have.Headers), After: maskHeaders(want.Headers)}, "channel.header", headers)
+		field := report.Field{Name: fieldHeader, Before: maskHeaders(have.Headers), After: maskHeaders(want.Headers)}
+		e.change(field, fieldHeader, headers)
 	}
-	if want.Deletes && !have.Deletes && !held("channel.deletes") {
+	if want.Deletes && !have.Deletes && !held(fieldDeletes) {
 		e.setExtensions(channelExtensions, deletesExtension, `{"url":"`+deletesExtension+`","valueBoolean":true}`)
-		e.fields = append(e.fields, report.Field{Name: "channel.deletes", After: "true"})
+		e.fields = append(e.fields, report.Field{Name: fieldDeletes, After: "true"})
 	}
-	e.correctExtensions(ownExtensions, d.Extensions, live.Extensions, held)
-	e.correctExtensions(channelExtensions, want.Extensions, have.Extensions, held)
-	if d.EndIsNear(live, now) && !held(FieldEnd) {
-		field := report.Field{Name: FieldEnd, After: report.Time(now.Add(d.lifetime()))}
-		if !live.End.IsZero() {
-			field.Before = report.Time(live.End)
-		}
-		e.change(field, FieldEnd, field.After)
-	}
-	return e
+}
+
+func sameInAnyOrder(a, b []string) bool {
+	return slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
 }
 
 // isMetBy reports whether a copy has the declared criteria, channel and extensions.

@@ -46,7 +46,8 @@ func ParseCriteria(text string) (Criteria, error) {
 	c := Criteria{[]string{resourceType}, params}
 	switch {
 	case !hasQuery || !typePattern.MatchString(resourceType):
-		return c, errors.New("criteria must have the form Type?name=value, or be a list with no parameters: [Task,CarePlan]")
+		return c, errors.New("criteria must have the form Type?name=value, " +
+			"or be a list with no parameters: [Task,CarePlan]")
 	case err != nil:
 		return c, fmt.Errorf("criteria are not a valid query: %w", err)
 	}
@@ -78,7 +79,9 @@ func Selecting(types ...string) url.Values {
 }
 
 // resultParameters shape a search's reply, and make no difference to what is delivered.
-var resultParameters = strings.Fields("_format _pretty _count _offset _sort _total _summary _elements _include _revinclude")
+var resultParameters = []string{
+	"_format", "_pretty", "_count", "_offset", "_sort", "_total", "_summary", "_elements", "_include", "_revinclude",
+}
 
 func isResultParameter(name string) bool {
 	name, _, _ = strings.Cut(name, ":")
@@ -200,9 +203,10 @@ func (c Criteria) Plans(isPlan func(id string) bool) []string {
 	for name, values := range c.Params {
 		for _, value := range alternatives(strings.Join(values, ",")) {
 			id := value[strings.LastIndexByte(value, '|')+1:]
+			impliesType := name == "based-on:CarePlan" || name == "based-on" && !strings.ContainsAny(value, "/|")
 			if match := planReference.FindStringSubmatch(value); match != nil {
 				named = append(named, match[1])
-			} else if name == "based-on" && !strings.ContainsAny(value, "/|") || name == "based-on:CarePlan" || name != "status" && isPlan(id) {
+			} else if impliesType || name != "status" && isPlan(id) {
 				bare = append(bare, id)
 			}
 		}

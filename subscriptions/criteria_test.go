@@ -100,7 +100,8 @@ func FuzzCriteria(f *testing.F) {
 		Flaws(text)
 		if c, err := ParseCriteria(text); err == nil {
 			c.Plans(func(string) bool { return true })
-			if changed, _ := compareCriteria(text, c.Types[0]+"?"+c.Params.Encode()); c.Params != nil && len(changed) > 0 {
+			changed, _ := compareCriteria(text, c.Types[0]+"?"+c.Params.Encode())
+			if c.Params != nil && len(changed) > 0 {
 				t.Errorf("encoding changes the criteria: %v", changed)
 			}
 		}

@@ -78,7 +78,13 @@ func Intake(queue, resourceType string) Declared {
 	name := queue + "-" + strings.ToLower(resourceType)
 	channel := QueueChannel(queue)
 	channel.Deletes = true
-	return Declared{Name: name, Owner: IntakeOwner, Tag: Tag{Code: IntakeOwner + "-" + name}, Criteria: resourceType + "?", Channel: channel}
+	return Declared{
+		Name:     name,
+		Owner:    IntakeOwner,
+		Tag:      Tag{Code: IntakeOwner + "-" + name},
+		Criteria: resourceType + "?",
+		Channel:  channel,
+	}
 }
 
 // Channel is where notifications go.

@@ -67,7 +67,8 @@ func holdsSecret(extension gjson.Result, underSecretName bool) bool {
 	for key, value := range extension.ForEach {
 		switch key.Str {
 		case "extension":
-			if slices.ContainsFunc(value.Array(), func(inner gjson.Result) bool { return holdsSecret(inner, underSecretName) }) {
+			isSecret := func(inner gjson.Result) bool { return holdsSecret(inner, underSecretName) }
+			if slices.ContainsFunc(value.Array(), isSecret) {
 				return true
 			}
 		case "url", "id":
@@ -148,7 +149,7 @@ func (list Extensions) resolve(live Extensions) (resolved Extensions, ok bool) {
 	return resolved, true
 }
 
-func (e *edit) correctExtensions(path string, want, have Extensions, held func(field string) bool) {
+func (e *edit) correctExtensions(path string, want, have Extensions, held isHeld) {
 	for _, url := range want.urls() {
 		name := path + " " + url
 		before := have.withURL(url)
@@ -158,7 +159,8 @@ func (e *edit) correctExtensions(path string, want, have Extensions, held func(f
 		}
 		e.setExtensions(path, url, after...)
 		secret := want.isSecret(url) || have.isSecret(url)
-		e.fields = append(e.fields, report.Field{Name: name, Before: values(before, secret), After: values(after, secret)})
+		field := report.Field{Name: name, Before: values(before, secret), After: values(after, secret)}
+		e.fields = append(e.fields, field)
 	}
 }
 

@@ -90,8 +90,9 @@ func Flaws(criteria string) (flaws []Flaw) {
 func parameters(c Criteria) (all []parameter) {
 	for _, key := range slices.Sorted(maps.Keys(c.Params)) {
 		name, modifier, _ := strings.Cut(key, ":")
+		kind := kindOf(c.Types[0], name)
 		for _, value := range c.Params[key] {
-			all = append(all, parameter{key: key, name: name, modifier: modifier, value: value, kind: kindOf(c.Types[0], name)})
+			all = append(all, parameter{key: key, name: name, modifier: modifier, value: value, kind: kind})
 		}
 	}
 	return all
@@ -134,9 +135,9 @@ func (p parameter) searched() string { return p.String() + "&_lastUpdated=gt1970
 
 // needsSearch is false only of a parameter that HAPI is known to match in memory.
 func (p parameter) needsSearch() bool {
-	isPlain := slices.Contains([]string{"token", "reference", "string", "uri"}, p.kind) ||
+	isInMemory := slices.Contains([]string{"token", "reference", "string", "uri"}, p.kind) ||
 		slices.Contains([]string{"_id", "_tag", "_security", "_profile", "_source"}, p.name)
-	return !isResultParameter(p.key) && (!isPlain || p.modifier != "" && p.modifier != "not")
+	return !isResultParameter(p.key) && (!isInMemory || p.modifier != "" && p.modifier != "not")
 }
 
 func (p parameter) throws() Flaw {
@@ -194,7 +195,8 @@ func negatedID(p parameter) (Flaw, bool) {
 func negatedLabels(p parameter) (Flaw, bool) {
 	labels := alternatives(p.value)
 	instead := p.key + "=" + strings.Join(labels, "&"+p.key+"=")
-	return p.mismatch("excludes only resources that have every label", instead), p.key == "_security:not" && len(labels) > 1
+	found := p.key == "_security:not" && len(labels) > 1
+	return p.mismatch("excludes only resources that have every label", instead), found
 }
 
 func coarseDate(p parameter) (Flaw, bool) {

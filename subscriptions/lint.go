@@ -11,7 +11,8 @@ import (
 )
 
 var (
-	commonParameters = strings.Fields("_id _lastUpdated _tag _profile _security _source _text _content _list _has _filter _language")
+	commonParameters = strings.Fields(
+		"_id _lastUpdated _tag _profile _security _source _text _content _list _has _filter _language")
 	modifiers        = strings.Fields("missing exact contains text not above below in not-in of-type identifier")
 	parameterPattern = regexp.MustCompile(`^[\w.:-]+$`)
 )
@@ -67,14 +68,16 @@ func lintName(name string) string {
 
 func lintValue(name, value string) string {
 	values := alternatives(value)
+	lacksCode := func(v string) bool { return strings.HasSuffix(v, "|") }
 	switch {
 	case slices.Contains(values, ""):
 		return name + " has an empty value, which matches everything"
 	case name == "_tag:not" && len(values) > 1:
 		return "_tag:not with a comma excludes only resources that have every tag: repeat _tag:not for each"
 	case slices.ContainsFunc(values, func(v string) bool { return strings.HasPrefix(v, "careplan-scheduling|") }):
-		return "the scheduling tag's system is shortened, so it matches no tag: write " + SchedulingSystem + "|" + SchedulingCode
-	case strings.HasPrefix(name, "_tag") && slices.ContainsFunc(values, func(v string) bool { return strings.HasSuffix(v, "|") }):
+		return "the scheduling tag's system is shortened, so it matches no tag: write " +
+			SchedulingSystem + "|" + SchedulingCode
+	case strings.HasPrefix(name, "_tag") && slices.ContainsFunc(values, lacksCode):
 		return name + " names a system without a code, which matches nothing"
 	case strings.ContainsAny(value, "\r\n\t") || strings.Contains(value, " ") && strings.ContainsAny(value, "=|:"):
 		return name + " has a space or line break inside a value: join parameters with &, and write + as %2B"

@@ -40,7 +40,8 @@ type Live struct {
 	JSON string
 }
 
-// ParseLive reads a Subscription from valid JSON, with which the result shares memory. What a safe write depends on must be there.
+// ParseLive reads a Subscription from valid JSON, with which the result shares memory. What a safe write depends on
+// must be there.
 func ParseLive(resource string) (Live, error) {
 	live, resourceType := Live{JSON: resource}, ""
 	for key, value := range gjson.Parse(resource).ForEach {
@@ -70,7 +71,8 @@ func ParseLive(resource string) (Live, error) {
 			}
 		}
 	}
-	if resourceType != "Subscription" || live.ID == "" || live.Version == "" || !slices.Contains([]string{Requested, Active, Errored, Off}, live.Status) {
+	hasKnownStatus := slices.Contains([]string{Requested, Active, Errored, Off}, live.Status)
+	if resourceType != "Subscription" || live.ID == "" || live.Version == "" || !hasKnownStatus {
 		return Live{}, fmt.Errorf("the server sent Subscription/%s without an id, a version or a known status", live.ID)
 	}
 	return live, nil
@@ -100,7 +102,8 @@ func parseChannel(channel gjson.Result) (c Channel) {
 // parseEnd also takes the instants without a zone or a time that HAPI lets through, as UTC.
 func parseEnd(text string) time.Time {
 	layouts := []string{
-		time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04Z07:00", "2006-01-02T15:04", time.DateOnly, "2006-01", "2006",
+		time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04Z07:00", "2006-01-02T15:04",
+		time.DateOnly, "2006-01", "2006",
 	}
 	for _, layout := range layouts {
 		if end, err := time.Parse(layout, text); err == nil {
@@ -109,6 +112,9 @@ func parseEnd(text string) time.Time {
 	}
 	return time.Time{}
 }
+
+// exists is false of the blank from which a new Subscription starts.
+func (l Live) exists() bool { return l.ID != "" }
 
 // Ref is the Subscription's Type/id.
 func (l Live) Ref() string { return "Subscription/" + l.ID }
@@ -139,7 +145,8 @@ func (l Live) OwnTags() []Tag {
 func (l Live) Brief() Live {
 	brief := Live{
 		ID: strings.Clone(l.ID), Status: strings.Clone(l.Status), Criteria: strings.Clone(l.Criteria),
-		Channel: Channel{Endpoint: strings.Clone(l.Channel.Endpoint)}, Mark: Mark(strings.Clone(string(l.Mark))), Labelled: l.Labelled,
+		Channel: Channel{Endpoint: strings.Clone(l.Channel.Endpoint)},
+		Mark:    Mark(strings.Clone(string(l.Mark))), Labelled: l.Labelled,
 	}
 	for _, tag := range l.OwnTags() {
 		brief.Tags = append(brief.Tags, Tag{strings.Clone(tag.System), strings.Clone(tag.Code)})

@@ -20,8 +20,9 @@ func logRun(log *zap.Logger, previous, run report.Run) {
 	switch {
 	case len(run.Changes) == 0:
 	case !run.DryRun:
-		log.Info("made changes", zap.Int("count", len(run.Changes)), zap.Any("first", run.Changes[:min(len(run.Changes), 4)]))
-	case !slices.EqualFunc(run.Changes, previous.Changes, func(a, b report.Change) bool { return a.Action == b.Action && a.Subject == b.Subject }):
+		first := run.Changes[:min(len(run.Changes), 4)]
+		log.Info("made changes", zap.Int("count", len(run.Changes)), zap.Any("first", first))
+	case !slices.EqualFunc(run.Changes, previous.Changes, isSameChange):
 		for _, change := range run.Changes {
 			log.Info("would make a change", zap.Any("change", change))
 		}
@@ -40,6 +41,8 @@ func logRun(log *zap.Logger, previous, run report.Run) {
 		}
 	}
 }
+
+func isSameChange(a, b report.Change) bool { return a.Action == b.Action && a.Subject == b.Subject }
 
 // newProblems returns those that after has and before has not.
 func newProblems(before, after report.Run) []report.Problem {

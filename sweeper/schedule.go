@@ -19,7 +19,8 @@ type Schedule struct {
 // ParseSchedule reads five cron fields.
 func ParseSchedule(spec string, zone *time.Location) (Schedule, error) {
 	if len(strings.Fields(spec)) != 5 || strings.Contains(spec, "TZ=") {
-		return Schedule{}, fmt.Errorf(`%q is not five cron fields, such as "0 2 * * *"; the zone is the setting timezone`, spec)
+		const message = `%q is not five cron fields, such as "0 2 * * *"; the zone is the setting timezone`
+		return Schedule{}, fmt.Errorf(message, spec)
 	}
 	ticks, err := cron.ParseStandard("TZ=UTC " + strings.Join(strings.Fields(spec), " "))
 	if err != nil {

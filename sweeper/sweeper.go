@@ -48,8 +48,8 @@ type Holder struct {
 
 // Store keeps leases and the records of runs.
 type Store interface {
-	// Lease takes or extends the leases that are free, the holder's own, or a standby's if the holder is none. It returns
-	// their keys, each with the number of times that an early run has been asked for.
+	// Lease takes or extends the leases that are free, the holder's own, or a standby's if the holder is none. It
+	// returns their keys, each with the number of times that an early run has been asked for.
 	Lease(ctx context.Context, holder Holder, keys []string, ttl time.Duration) (map[string]int64, error)
 	// Ask asks whoever holds these leases for an early run.
 	Ask(ctx context.Context, keys []string) error

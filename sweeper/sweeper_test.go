@@ -39,13 +39,28 @@ func TestAJobThatFailsHangsOrPanicsDelaysNoOther(t *testing.T) {
 		var runs atomic.Int64
 		core, logs := observer.New(zap.InfoLevel)
 		bad := func(name string, run func(context.Context)) Job {
-			return Job{Name: name, Key: name, Every: time.Minute, Timeout: 10 * time.Minute, Run: func(ctx context.Context, _ string) report.Run {
-				run(ctx)
-				return report.Start(name, false).Finish(errors.New("no"))
-			}}
+			return Job{
+				Name:    name,
+				Key:     name,
+				Every:   time.Minute,
+				Timeout: 10 * time.Minute,
+				Run: func(ctx context.Context, _ string) report.Run {
+					run(ctx)
+					return report.Start(name, false).Finish(errors.New("no"))
+				},
+			}
 		}
-		runFor(59*time.Minute, &Sweeper{Log: zap.New(core)}, counting("good", 5*time.Minute, &runs),
-			bad("fails", func(context.Context) {}), bad("hangs", func(ctx context.Context) { <-ctx.Done() }), bad("panics", func(context.Context) { panic("oops") }))
+		runFor(
+			59*time.Minute,
+			&Sweeper{Log: zap.New(core)},
+			counting("good", 5*time.Minute, &runs),
+			bad(
+				"fails",
+				func(context.Context) {},
+			),
+			bad("hangs", func(ctx context.Context) { <-ctx.Done() }),
+			bad("panics", func(context.Context) { panic("oops") }),
+		)
 		if runs.Load() != 12 {
 			t.Errorf("the good job ran %d times", runs.Load())
 		}
@@ -152,7 +167,12 @@ func TestWithoutTheStoreEveryReplicaRepairsUnderThePausesLastRead(t *testing.T) 
 		store.down = true
 		replica()
 		if repair.Load() != 1 || paused.Load() != 0 || sweep.Load() != 0 {
-			t.Errorf("after a restart with the store down: repair %d, paused %d, sweep %d", repair.Load(), paused.Load(), sweep.Load())
+			t.Errorf(
+				"after a restart with the store down: repair %d, paused %d, sweep %d",
+				repair.Load(),
+				paused.Load(),
+				sweep.Load(),
+			)
 		}
 	})
 }
@@ -163,7 +183,10 @@ func TestAMissedTickIsMadeUpOnce(t *testing.T) {
 		var runs atomic.Int64
 		job := counting("verify", 0, &runs)
 		job.Schedule = &schedule
-		store := &fakeStore{granted: true, jobs: map[string]report.Job{"verify": {LastSuccess: time.Now().AddDate(0, 0, -3)}}}
+		store := &fakeStore{
+			granted: true,
+			jobs:    map[string]report.Job{"verify": {LastSuccess: time.Now().AddDate(0, 0, -3)}},
+		}
 		time.AfterFunc(time.Minute, func() {
 			if runs.Load() != 1 {
 				t.Errorf("three missed nights gave %d runs at start", runs.Load())

@@ -36,7 +36,8 @@ func (a *app) credential(client *http.Client) fhir.Credential {
 // azureIdentity makes the one kind of identity that was asked for. The SDK's default chain would try them all.
 func azureIdentity(kind, clientID string) (azcore.TokenCredential, error) {
 	if kind == config.AuthAzureWorkload {
-		return azidentity.NewWorkloadIdentityCredential(&azidentity.WorkloadIdentityCredentialOptions{ClientID: clientID})
+		options := azidentity.WorkloadIdentityCredentialOptions{ClientID: clientID}
+		return azidentity.NewWorkloadIdentityCredential(&options)
 	}
 	var options azidentity.ManagedIdentityCredentialOptions
 	if id := cmp.Or(clientID, os.Getenv("AZURE_CLIENT_ID")); id != "" {

@@ -24,8 +24,8 @@ var errFound = errors.New("found something")
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
-	// A sweep's live heap is a few megabytes, which would have the collector run every few pages. This is never touched,
-	// so it takes no memory, and only spaces the collections out.
+	// A sweep's live heap is a few megabytes, which would have the collector run every few pages. This is
+	// never touched, so it takes no memory, and only spaces the collections out.
 	ballast := make([]byte, 8<<20)
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	err := a.rootCommand().ExecuteContext(ctx)
@@ -67,8 +67,11 @@ A flag beats the environment (OPERATOR_FHIR_URL), which beats the file given by 
 	})
 	config.AddFlags(root.PersistentFlags())
 	root.PersistentFlags().StringVarP(&a.output, "output", "o", "text", "text or json, or for diff, markdown.")
-	root.AddCommand(a.runCommand(), a.diffCommand(), a.reconcileCommand(), a.stopCommand(), a.releaseCommand(), a.renewCommand(), a.sweepCommand(),
-		a.verifyCommand(), a.statusCommand(), a.doctorCommand(), a.validateCommand(), a.exportCommand(), a.viewCommand(),
-		a.missedCommand(), a.eraseCommand(), a.queuesCommand(), a.pauseCommand(), a.resumeCommand(), a.versionCommand())
+	root.AddCommand(
+		a.runCommand(), a.diffCommand(), a.reconcileCommand(), a.stopCommand(), a.releaseCommand(),
+		a.renewCommand(), a.sweepCommand(), a.verifyCommand(), a.statusCommand(), a.doctorCommand(),
+		a.validateCommand(), a.exportCommand(), a.viewCommand(), a.missedCommand(), a.eraseCommand(),
+		a.queuesCommand(), a.pauseCommand(), a.resumeCommand(), a.versionCommand(),
+	)
 	return root
 }

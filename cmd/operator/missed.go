@@ -81,7 +81,11 @@ func (a *app) missed(ctx context.Context, name string, req reconcile.MissedReque
 	return errFound
 }
 
-func (a *app) connectMissed(ctx context.Context, name string, mode resending) (*jobs.Runner, subscriptions.Declared, error) {
+func (a *app) connectMissed(
+	ctx context.Context,
+	name string,
+	mode resending,
+) (*jobs.Runner, subscriptions.Declared, error) {
 	set, err := a.lastGood(ctx, a.ownSecrets)
 	if err == nil && mode == resendNow {
 		err = jobs.MayWrite(set)

@@ -73,7 +73,8 @@ func (a *app) renew(ctx context.Context, order jobs.Order) error {
 
 func (p *page) renewal(run report.Run, command jobs.Command) {
 	// A thousand renewals are routine, and one line says it.
-	others := slices.DeleteFunc(slices.Clone(run.Changes), func(c report.Change) bool { return c.Action == report.Renew })
+	isRenewal := func(c report.Change) bool { return c.Action == report.Renew }
+	others := slices.DeleteFunc(slices.Clone(run.Changes), isRenewal)
 	p.changes(others)
 	if run.Coverage != nil && !run.Coverage.Unsupported {
 		verb := "Renewed"

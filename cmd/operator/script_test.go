@@ -42,14 +42,20 @@ func TestScripts(t *testing.T) {
 				}
 			},
 			// put JSON... writes resources.
-			"put": func(ts *testscript.TestScript, _ bool, args []string) { server(ts).FHIR.Put(strings.Join(args, " ")) },
+			"put": func(ts *testscript.TestScript, _ bool, args []string) {
+				server(ts).FHIR.Put(strings.Join(args, " "))
+			},
 			// set Type/id PATH VALUE edits one.
 			"set": func(ts *testscript.TestScript, _ bool, args []string) {
 				server(ts).FHIR.Put(rig.Edit(server(ts).FHIR.OK("GET", args[0], "").Text, args[1], args[2]))
 			},
 			// subscription ID TAG CRITERIA QUEUE adds one that is active.
 			"subscription": func(ts *testscript.TestScript, _ bool, args []string) {
-				server(ts).FHIR.Put(rig.Edit(rig.Subscription(args[1], args[2], args[3]), "id", args[0], "status", "active"))
+				server(
+					ts,
+				).FHIR.Put(
+					rig.Edit(rig.Subscription(args[1], args[2], args[3]), "id", args[0], "status", "active"),
+				)
 			},
 			// refuse STATUS has the server refuse everything.
 			"refuse": func(ts *testscript.TestScript, _ bool, args []string) {

@@ -32,7 +32,8 @@ func (a *app) sweepCommand() *cobra.Command {
 		"Read the changes from this time again: 2027-01-02T03:00:00Z, 2027-01-02, or 2h for two hours ago.")
 	flags.BoolVar(&command.Rebuild, "rebuild", false,
 		"Go back to a view's older definition now, although a replica had the newer one lately.")
-	flags.BoolVar(&command.Adopt, "adopt", false, "Let these manifests replace views of the same names that others made.")
+	flags.BoolVar(&command.Adopt, "adopt", false,
+		"Let these manifests replace views of the same names that others made.")
 	return cmd
 }
 

@@ -42,8 +42,15 @@ func (a *app) validate(ctx context.Context, _ []string) error {
 			p.line("%v", mistake)
 		}
 		if !found {
-			p.line("Valid: %s, %s, %s.",
-				report.Count(len(set.Subscriptions), "Subscription"), report.Count(len(set.Queues), "queue"), report.Count(len(set.Views), "view"))
+			p.line(
+				"Valid: %s, %s, %s.",
+				report.Count(
+					len(set.Subscriptions),
+					"Subscription",
+				),
+				report.Count(len(set.Queues), "queue"),
+				report.Count(len(set.Views), "view"),
+			)
 		}
 	})
 	if found {

@@ -18,7 +18,11 @@ func buildInfo() map[string]string {
 			revision = setting.Value
 		}
 	}
-	return map[string]string{"version": cmp.Or(version, info.Main.Version), "commit": cmp.Or(commit, revision, "unknown"), "go": info.GoVersion}
+	return map[string]string{
+		"version": cmp.Or(version, info.Main.Version),
+		"commit":  cmp.Or(commit, revision, "unknown"),
+		"go":      info.GoVersion,
+	}
 }
 
 func (a *app) versionCommand() *cobra.Command {
@@ -28,7 +32,10 @@ func (a *app) versionCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			info := buildInfo()
-			return a.print(info, func(p *page) { p.line("operator %s, commit %s, %s", info["version"], info["commit"], info["go"]) })
+			return a.print(
+				info,
+				func(p *page) { p.line("operator %s, commit %s, %s", info["version"], info["commit"], info["go"]) },
+			)
 		},
 	}
 }

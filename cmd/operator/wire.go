@@ -34,7 +34,11 @@ func accessFor(dryRun bool) access {
 }
 
 // connect is how a command that needs the manifests and the FHIR server starts.
-func (a *app) connect(ctx context.Context, access access, secrets manifests.Secrets) (*jobs.Runner, manifests.Set, error) {
+func (a *app) connect(
+	ctx context.Context,
+	access access,
+	secrets manifests.Secrets,
+) (*jobs.Runner, manifests.Set, error) {
 	set, err := a.declared(ctx, secrets)
 	if err != nil {
 		return nil, set, err

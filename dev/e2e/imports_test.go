@@ -15,7 +15,8 @@ import (
 func TestImportsPointTheWayTheDocsSay(t *testing.T) {
 	const module = "github.com/fhiroperator/fhir-operator/"
 	var order []string
-	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z/]+)` \\|").FindAllStringSubmatch(rig.ProjectFile(t, "docs/architecture.md"), -1) {
+	packageRow := regexp.MustCompile("(?m)^\\| `([a-z/]+)` \\|")
+	for _, row := range packageRow.FindAllStringSubmatch(rig.ProjectFile(t, "docs/architecture.md"), -1) {
 		order = append(order, row[1])
 	}
 	confined := map[string]string{

@@ -90,7 +90,8 @@ func (r *Runner) All() []Job {
 	recheck := min(cmp.Or(s.Recheck, s.Interval), s.Interval)
 	all := []Job{{
 		Name: report.JobReconcile, Run: r.reconcile, PerOwner: true,
-		Every: recheck, Timeout: 2*s.ActivationDeadline + 3*time.Minute, Overdue: s.fewPasses() + 2*s.ActivationDeadline,
+		Every: recheck, Timeout: 2*s.ActivationDeadline + 3*time.Minute,
+		Overdue: s.fewPasses() + 2*s.ActivationDeadline,
 	}, {
 		Name: report.JobRenew, Run: r.renew,
 		Every: time.Hour, Schedule: &s.RenewSchedule, Timeout: 6 * time.Hour, Overdue: 3 * time.Hour,

@@ -47,7 +47,8 @@ func DescribeCoverage(c report.Coverage) string {
 	if c.Unsupported {
 		return "the server has no due-event operations"
 	}
-	text := fmt.Sprintf("%s: %d covered, %d expiring, %d uncovered, %d doubled", report.Count(c.Active, "active plan"), c.Covered, c.Expiring, c.Uncovered, c.Doubled)
+	text := fmt.Sprintf("%s: %d covered, %d expiring, %d uncovered, %d doubled",
+		report.Count(c.Active, "active plan"), c.Covered, c.Expiring, c.Uncovered, c.Doubled)
 	if !c.NearestExpiry.IsZero() {
 		text += "; nearest expiry " + report.Time(c.NearestExpiry)
 	}

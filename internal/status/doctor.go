@@ -78,6 +78,8 @@ func (d *Doctor) Run(ctx context.Context) (checks []Check, reached bool) {
 		d.dueEvents(ctx)
 		for _, resourceType := range d.Types {
 			d.projectable(ctx, resourceType)
+			d.history(ctx, resourceType)
+			d.counts(ctx, resourceType)
 		}
 	}
 	d.database(ctx)
@@ -87,7 +89,8 @@ func (d *Doctor) Run(ctx context.Context) (checks []Check, reached bool) {
 
 func (d *Doctor) server(ctx context.Context) bool {
 	before := time.Now()
-	page, err := d.FHIR.First(ctx, fhir.Query{Type: "Subscription", Params: url.Values{"_count": {"1"}}, Diagnostics: fhir.QuoteDiagnostics})
+	anyOne := fhir.Query{Type: "Subscription", Params: url.Values{"_count": {"1"}}, Diagnostics: fhir.QuoteDiagnostics}
+	page, err := d.FHIR.First(ctx, anyOne)
 	after := time.Now()
 	if err != nil && fhir.Status(err) != http.StatusForbidden {
 		d.add("server", Fail, "check fhir.url, fhir.ca_file and the credential", "%v", err)
@@ -95,7 +98,12 @@ func (d *Doctor) server(ctx context.Context) bool {
 	}
 	switch capabilities, err := d.FHIR.Capabilities(ctx); {
 	case err != nil || capabilities.FHIRVersion == "":
-		d.add("server", Warn, "let this role read /metadata, or set fhir.dialect", "it does not publish its capabilities")
+		d.add(
+			"server",
+			Warn,
+			"let this role read /metadata, or set fhir.dialect",
+			"it does not publish its capabilities",
+		)
 	case !strings.HasPrefix(capabilities.FHIRVersion, "4.0"):
 		d.add("server", Fail, "point fhir.url at an R4 server", "it speaks FHIR %s", capabilities.FHIRVersion)
 	default:
@@ -104,7 +112,13 @@ func (d *Doctor) server(ctx context.Context) bool {
 	if err != nil {
 		d.add("subscriptions", Fail, "let this role search, create, update and delete every Subscription", "%v", err)
 	} else if skew := max(page.Clock.Sub(after), before.Sub(page.Clock)); skew > maxSkew {
-		d.add("clock", Fail, "synchronise both clocks: renewal and lag are judged on the operator's", "the server's differs from ours by %s", report.Span(skew))
+		d.add(
+			"clock",
+			Fail,
+			"synchronise both clocks: renewal and lag are judged on the operator's",
+			"the server's differs from ours by %s",
+			report.Span(skew),
+		)
 	} else {
 		d.add("clock", Pass, "", "the server's is within %s of ours", maxSkew)
 	}
@@ -130,9 +144,21 @@ func (d *Doctor) criteria(ctx context.Context) {
 		name, flaws := "criteria "+declared.Name, declared.Flaws()
 		switch _, err := reconcile.Try(ctx, d.FHIR, declared.Criteria); {
 		case err != nil:
-			d.add(name, Fail, "correct the criteria, or let this role search "+subscriptions.TypeOf(declared.Criteria), "%v", err)
+			d.add(
+				name,
+				Fail,
+				"correct the criteria, or let this role search "+subscriptions.TypeOf(declared.Criteria),
+				"%v",
+				err,
+			)
 		case len(flaws) > 0:
-			d.add(name, Fail, "correct the criteria, or set trust_criteria if this server is known to match them", "%s", flaws[0])
+			d.add(
+				name,
+				Fail,
+				"correct the criteria, or set trust_criteria if this server is known to match them",
+				"%s",
+				flaws[0],
+			)
 		default:
 			d.add(name, Pass, "", "the server accepts them as a search")
 		}
@@ -146,7 +172,13 @@ func (d *Doctor) liveSubscriptions(ctx context.Context) {
 		case report.Abandoned:
 			d.add("abandoned", Fail, p.Next, "%s: %s", p.Subject, p.Detail)
 		case report.Incomplete:
-			d.add("live criteria", Fail, "let this role see every Subscription, and mend any that the server cannot load", "%s", p.Detail)
+			d.add(
+				"live criteria",
+				Fail,
+				"let this role see every Subscription, and mend any that the server cannot load",
+				"%s",
+				p.Detail,
+			)
 		default:
 			d.add("live criteria", Fail, "have its owner correct it, or run "+p.Next, "%s: %s", p.Subject, p.Detail)
 		}
@@ -154,7 +186,12 @@ func (d *Doctor) liveSubscriptions(ctx context.Context) {
 	if run.Error != "" {
 		d.add("live criteria", Fail, "let this role search every Subscription", "%s", run.Error)
 	} else if !run.Found(report.BadCriteria) && !run.Found(report.Incomplete) {
-		d.add("live criteria", Pass, "", "no live Subscription has criteria that the server refuses, or that make its matcher fail")
+		d.add(
+			"live criteria",
+			Pass,
+			"",
+			"no live Subscription has criteria that the server refuses, or that make its matcher fail",
+		)
 	}
 	if run.Others == nil {
 		return
@@ -174,11 +211,21 @@ func (d *Doctor) dueEvents(ctx context.Context) {
 		inputs, _ := d.FHIR.OperationInputs(ctx, operation)
 		switch _, err := d.Renewer.Parameters(ctx, operation, time.Now()); {
 		case !listed:
-			d.add("$"+operation, Warn, "enable CarePlan scheduling in Fire Arrow, and let this role call the operation", "the server does not list it")
+			d.add(
+				"$"+operation,
+				Warn,
+				"enable CarePlan scheduling in Fire Arrow, and let this role call the operation",
+				"the server does not list it",
+			)
 		case err != nil:
 			d.add("$"+operation, Fail, "set renew.parameters to the server's names", "%v", err)
 		case inputs == nil:
-			d.add("$"+operation, Warn, "let this role read OperationDefinition", "its parameter names cannot be checked, so only the read-back would show a wrong one")
+			d.add(
+				"$"+operation,
+				Warn,
+				"let this role read OperationDefinition",
+				"its parameter names cannot be checked, so only the read-back would show a wrong one",
+			)
 		default:
 			d.add("$"+operation, Pass, "", "it has the parameters that the operator sends")
 		}
@@ -193,11 +240,24 @@ func (d *Doctor) dueEvents(ctx context.Context) {
 		d.add("visibility", Fail, "delete it, move it to another queue, or name one CarePlan in its criteria",
 			"%s sends Tasks to %s and names no single plan", seen.Untraceable[0], d.Renewer.Queue)
 	case seen.Tagged > 0 && seen.WithSubscription == 0:
-		d.add("visibility", Fail, widen+"; if it can already, they have expired", "no Subscription is shown for any of %s with the scheduling tag", report.Count(seen.Tagged, "plan"))
+		d.add(
+			"visibility",
+			Fail,
+			widen+"; if it can already, they have expired",
+			"no Subscription is shown for any of %s with the scheduling tag",
+			report.Count(seen.Tagged, "plan"),
+		)
 	case seen.Plans == 0:
 		d.add("visibility", Warn, "if there should be some, "+widen, "this role sees no active CarePlan")
 	default:
-		d.add("visibility", Pass, "", "this role sees %s, %d with a Subscription: compare that with what the applications have", report.Count(seen.Plans, "active plan"), seen.WithSubscription)
+		d.add(
+			"visibility",
+			Pass,
+			"",
+			"this role sees %s, %d with a Subscription: compare that with what the applications have",
+			report.Count(seen.Plans, "active plan"),
+			seen.WithSubscription,
+		)
 	}
 }
 
@@ -213,15 +273,34 @@ func (d *Doctor) projectable(ctx context.Context, resourceType string) {
 	} else {
 		d.add(name, Pass, "", "it is allowed, and versions are integers")
 	}
+}
+
+func (d *Doctor) history(ctx context.Context, resourceType string) {
 	recent := url.Values{"_count": {"1"}, "_since": {fhir.Instant(time.Now().Add(-time.Hour))}}
 	if _, err := d.FHIR.First(ctx, fhir.Query{Type: resourceType, History: true, Params: recent}); err != nil {
-		d.add("history "+resourceType, Warn, "let this role read "+resourceType+"/_history: without it, deletes are found by count, which costs more", "%v", err)
+		d.add(
+			"history "+resourceType,
+			Warn,
+			"let this role read "+resourceType+"/_history: without it, deletes are found by count, which costs more",
+			"%v",
+			err,
+		)
 	} else {
 		d.add("history "+resourceType, Pass, "", "it is allowed")
 	}
+}
+
+func (d *Doctor) counts(ctx context.Context, resourceType string) {
 	now := time.Now().Truncate(feed.Tick)
-	if _, err := (feed.Source{FHIR: d.FHIR, Type: resourceType}).Count(ctx, feed.Window{From: now.Add(-time.Hour), To: now}); err != nil {
-		d.add("count "+resourceType, Warn, "let this role search with _summary=count: without it, only verify proves a view whole", "%v", err)
+	source := feed.Source{FHIR: d.FHIR, Type: resourceType}
+	if _, err := source.Count(ctx, feed.Window{From: now.Add(-time.Hour), To: now}); err != nil {
+		d.add(
+			"count "+resourceType,
+			Warn,
+			"let this role search with _summary=count: without it, only verify proves a view whole",
+			"%v",
+			err,
+		)
 	} else {
 		d.add("count "+resourceType, Pass, "", "it is allowed")
 	}
@@ -239,7 +318,13 @@ func (d *Doctor) database(ctx context.Context) {
 		d.add("database", Fail, "if this is the service's role, have an administrator run: "+strings.Join(grants, "; "),
 			"this role cannot create or change the operator's tables")
 	case bound != "" && bound != d.FHIR.URL:
-		d.add("database", Fail, "correct fhir.url or database.url; if the server has moved, run operator verify --rebind", "it is bound to %s", bound)
+		d.add(
+			"database",
+			Fail,
+			"correct fhir.url or database.url; if the server has moved, run operator verify --rebind",
+			"it is bound to %s",
+			bound,
+		)
 	default:
 		d.add("database", Pass, "", "it can be reached and written, and the role may create tables")
 	}
@@ -252,7 +337,13 @@ func (d *Doctor) queues(ctx context.Context) {
 	}
 	switch run := d.Queues.RunOnce(ctx, d.Topology, true); {
 	case run.Error != "":
-		d.add("queues", Fail, "check queues.connection_string or queues.url, and grant Storage Queue Data Contributor", "%s", run.Error)
+		d.add(
+			"queues",
+			Fail,
+			"check queues.connection_string or queues.url, and grant Storage Queue Data Contributor",
+			"%s",
+			run.Error,
+		)
 	case len(run.Changes) > 0:
 		d.add("queues", Warn, "operator queues ensure", "%d of %d are missing", len(run.Changes), len(run.Queues))
 	default:

@@ -1,0 +1,111 @@
+package status
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/fhiroperator/fhir-operator/internal/report"
+)
+
+type records struct {
+	views []report.View
+	err   error
+}
+
+func (r records) Views(context.Context) ([]report.View, error)             { return r.views, r.err }
+func (records) RecentChanges(context.Context, int) ([]report.Audit, error) { return nil, nil }
+func (records) History(context.Context, int) ([]report.Point, error)       { return nil, nil }
+
+func brief(s Status) string {
+	var parts []string
+	for _, p := range s.Problems {
+		parts = append(parts, fmt.Sprint(p.Kind, " ", p.Subject))
+	}
+	return strings.Join(parts, ", ")
+}
+
+func TestWhatIsHealthy(t *testing.T) {
+	stale := report.Job{LastSuccess: time.Now().Add(-2 * time.Hour)}
+	failed := report.Job{Last: report.Run{Job: report.JobRenew, Error: "no"}}
+	for name, c := range map[string]struct {
+		recorded report.Job
+		fresh    []report.Run
+		pauses   report.Pauses
+		records  records
+		want     string
+	}{
+		"a job that has never run":   {},
+		"a recent success":           {recorded: report.Job{LastSuccess: time.Now()}},
+		"an old one":                 {recorded: stale, want: "overdue renew"},
+		"a failure":                  {recorded: failed, want: "failing renew"},
+		"a failure that is now over": {recorded: failed, fresh: []report.Run{{Job: report.JobRenew}}},
+		"a database that is down":    {records: records{err: errors.New("down")}, want: "failing database"},
+		"an old one, under a pause": {
+			recorded: stale, pauses: report.Pauses{report.JobRenew: {Name: report.JobRenew}}, want: "paused renew",
+		},
+		"a view that lags": {
+			records: records{views: []report.View{{Name: "renew", Live: true, Loaded: true, LagSeconds: 61}}},
+			want:    "lagging renew",
+		},
+	} {
+		s := Source{
+			Jobs: []Job{{Name: report.JobRenew, Key: "key", Limit: time.Hour}}, Records: c.records, MaxLag: time.Minute,
+			Pauses: func() report.Pauses { return c.pauses },
+			Recorded: func(context.Context) (map[string]report.Job, error) {
+				return map[string]report.Job{"key": c.recorded}, nil
+			},
+		}.Read(t.Context(), c.fresh)
+		if got := brief(s); got != c.want || s.Healthy != (c.want == "") {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+		// A view may have the name of a job, whose problems are not its own.
+		if isJobs := s.Troubled(s.Jobs[0].Subject()); isJobs && s.Troubled(report.OfView("renew")) {
+			t.Errorf("%s: the problem is about both the job and the view", name)
+		}
+	}
+}
+
+func TestDescriptions(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		now := time.Now()
+		live := func(v report.View) string {
+			v.Live, v.Loaded = true, true
+			return DescribeView(v)
+		}
+		for _, c := range [][2]string{
+			{DescribeView(report.View{}), "rebuilding beside the live one"},
+			{DescribeView(report.View{Loaded: true}), "rebuilt, and waiting to be swapped in"},
+			{DescribeView(report.View{Live: true}), "loading"},
+			{live(report.View{Damage: "dropped"}), "damaged"},
+			{live(report.View{Trial: true}), "not deployed: only a command updates it"},
+			{live(report.View{LagSeconds: 2, Counted: now.Add(-time.Minute)}), "lag 2s, counted 1m0s ago"},
+			{live(report.View{Failed: 1, Withheld: 2}), "lag 0s, 1 failed, 2 withheld from this role, not counted yet"},
+			{
+				live(report.View{NoHistory: true, NoCounts: true}),
+				"lag 0s, no _history, the server refuses counts: only verify proves it whole",
+			},
+			{DescribeCoverage(report.Coverage{Unsupported: true}), "the server has no due-event operations"},
+			{
+				DescribeCoverage(report.Coverage{Active: 1, Covered: 1, NearestExpiry: now}),
+				"1 active plan: 1 covered, 0 expiring, 0 uncovered, 0 doubled; nearest expiry 2000-01-01T00:00:00Z",
+			},
+			{DescribeQueue(report.Queue{}), "missing"},
+			{
+				DescribeQueue(report.Queue{
+					Exists: true, Poison: true, Depth: 2, OldestSeconds: 5, Expires: now.Add(time.Hour),
+				}),
+				"2 messages, oldest 5s, first expires in 1h0m",
+			},
+			{Ago(time.Time{}), "never"},
+		} {
+			if c[0] != c[1] {
+				t.Errorf("got %q, want %q", c[0], c[1])
+			}
+		}
+	})
+}
