@@ -8,6 +8,9 @@ import (
 // maxSteps bounds the work spent on one resource, so that no view and resource can stall a page.
 const maxSteps = 5_000_000
 
+// bytesPerStep is how much text may be copied for the price of one step.
+const bytesPerStep = 8
+
 var errTooMuchWork = fmt.Errorf("evaluation takes more than the limit of %d steps", maxSteps)
 
 // Expression is a compiled FHIRPath expression. It is safe for concurrent use.
@@ -39,7 +42,10 @@ type Env struct {
 
 // Reset starts on a resource and returns it as a collection. Earlier results are no longer valid.
 func (env *Env) Reset(resource Value) []Value {
-	env.stack, env.steps, env.RowIndex, env.err = env.stack[:0], 0, 0, nil
+	env.stack = env.stack[:0]
+	env.steps = 0
+	env.RowIndex = 0
+	env.err = nil
 	env.resource = env.one(resource)
 	return env.resource
 }
@@ -59,7 +65,8 @@ func (env *Env) fail(err error) []Value {
 
 // spend counts work, and reports whether evaluation may go on.
 func (env *Env) spend(steps int) bool {
-	if env.steps += steps; env.steps > maxSteps {
+	env.steps += steps
+	if env.steps > maxSteps {
 		env.fail(errTooMuchWork)
 	}
 	return env.err == nil
@@ -117,7 +124,8 @@ func (env *Env) filter(items []Value, keep func(item []Value) bool) []Value {
 	for i := 0; i < len(items) && env.spend(1); i++ {
 		mark := len(env.stack)
 		kept := keep(items[i : i+1])
-		if env.stack = env.stack[:mark]; kept {
+		env.stack = env.stack[:mark]
+		if kept {
 			env.stack = append(env.stack, items[i])
 		}
 	}

@@ -8,62 +8,36 @@ import (
 	"unicode/utf8"
 )
 
+// builder makes the expression for a call from its input and its arguments.
+type builder func(input Expression, args []Expression) Expression
+
 // function describes how a call is parsed and built.
 type function struct {
-	least, most int
+	minArgs, maxArgs int
 	// perItem says that the arguments are evaluated on each input item, not on the caller's focus.
 	perItem bool
-	build   func(input Expression, args []Expression) Expression
+	build   builder
 }
 
 var functions = map[string]function{
-	"where":  {1, 1, true, func(in Expression, args []Expression) Expression { return where(in, args[0]) }},
-	"select": {1, 1, true, project},
-	"exists": {0, 1, true, func(in Expression, args []Expression) Expression {
-		if len(args) == 1 {
-			in = where(in, args[0])
-		}
-		return summary(in, booleanType, func(items []Value) Value { return boolean(len(items) > 0) })
-	}},
-	"all": {1, 1, true, func(in Expression, args []Expression) Expression {
-		return Expression{Type: booleanType, eval: func(env *Env, focus []Value) []Value {
-			items := in.eval(env, focus)
-			return env.one(boolean(len(env.matching(items, args[0])) == len(items)))
-		}}
-	}},
-	"iif": {2, 3, true, iif},
-	"empty": {0, 0, false, func(in Expression, _ []Expression) Expression {
-		return summary(in, booleanType, func(items []Value) Value { return boolean(len(items) == 0) })
-	}},
-	"count": {0, 0, false, func(in Expression, _ []Expression) Expression {
-		return summary(in, integerType, func(items []Value) Value { return integer(len(items)) })
-	}},
-	"hasValue": {0, 0, false, func(in Expression, _ []Expression) Expression {
-		return summary(
-			in,
-			booleanType,
-			func(items []Value) Value { return boolean(len(items) == 1 && items[0].hasText()) },
-		)
-	}},
-	"not": {0, 0, false, func(in Expression, _ []Expression) Expression {
-		return Expression{Type: booleanType, eval: func(env *Env, focus []Value) []Value {
-			return env.verdict(-env.truth(in.eval(env, focus), "not()"))
-		}}
-	}},
-	"first": {0, 0, false, func(in Expression, _ []Expression) Expression {
-		return subset(in, in.Type, func(_ *Env, _, items []Value) []Value { return items[:min(1, len(items))] })
-	}},
-	"last": {0, 0, false, func(in Expression, _ []Expression) Expression {
-		return subset(in, in.Type, func(_ *Env, _, items []Value) []Value { return items[max(0, len(items)-1):] })
-	}},
-	"distinct": {0, 0, false, func(in Expression, _ []Expression) Expression {
-		return subset(in, in.Type, func(env *Env, _, items []Value) []Value { return env.distinct(items) })
-	}},
-	"extension":      {1, 1, false, extension},
-	"join":           {0, 1, false, join},
-	"lowBoundary":    {0, 1, false, boundary(false)},
-	"highBoundary":   {0, 1, false, boundary(true)},
-	"getResourceKey": {0, 0, false, func(in Expression, _ []Expression) Expression { return child(in, "id") }},
+	"where":  {minArgs: 1, maxArgs: 1, perItem: true, build: where},
+	"select": {minArgs: 1, maxArgs: 1, perItem: true, build: project},
+	"exists": {maxArgs: 1, perItem: true, build: exists},
+	"all":    {minArgs: 1, maxArgs: 1, perItem: true, build: all},
+	"iif":    {minArgs: 2, maxArgs: 3, perItem: true, build: iif},
+
+	"empty":          {build: empty},
+	"count":          {build: count},
+	"hasValue":       {build: hasValue},
+	"not":            {build: not},
+	"first":          {build: first},
+	"last":           {build: last},
+	"distinct":       {build: distinct},
+	"extension":      {minArgs: 1, maxArgs: 1, build: extension},
+	"join":           {maxArgs: 1, build: join},
+	"lowBoundary":    {maxArgs: 1, build: boundary(low)},
+	"highBoundary":   {maxArgs: 1, build: boundary(high)},
+	"getResourceKey": {build: resourceKey},
 
 	"toString":   onText(0, stringType, func(s, _ string) Value { return str(s) }),
 	"lower":      onText(0, stringType, func(s, _ string) Value { return str(strings.ToLower(s)) }),
@@ -78,9 +52,58 @@ func (env *Env) matching(items []Value, test Expression) []Value {
 	return env.filter(items, func(item []Value) bool { return env.truth(test.eval(env, item), "a condition") == yes })
 }
 
-func where(in, test Expression) Expression {
+func where(in Expression, args []Expression) Expression {
+	test := args[0]
 	return subset(in, in.Type, func(env *Env, _, items []Value) []Value { return env.matching(items, test) })
 }
+
+func exists(in Expression, args []Expression) Expression {
+	if len(args) == 1 {
+		in = where(in, args)
+	}
+	return summary(in, booleanType, func(items []Value) Value { return boolean(len(items) > 0) })
+}
+
+func all(in Expression, args []Expression) Expression {
+	return Expression{Type: booleanType, eval: func(env *Env, focus []Value) []Value {
+		items := in.eval(env, focus)
+		return env.one(boolean(len(env.matching(items, args[0])) == len(items)))
+	}}
+}
+
+func empty(in Expression, _ []Expression) Expression {
+	return summary(in, booleanType, func(items []Value) Value { return boolean(len(items) == 0) })
+}
+
+func count(in Expression, _ []Expression) Expression {
+	return summary(in, integerType, func(items []Value) Value { return integer(len(items)) })
+}
+
+func hasValue(in Expression, _ []Expression) Expression {
+	return summary(in, booleanType, func(items []Value) Value {
+		return boolean(len(items) == 1 && items[0].hasText())
+	})
+}
+
+func not(in Expression, _ []Expression) Expression {
+	return Expression{Type: booleanType, eval: func(env *Env, focus []Value) []Value {
+		return env.verdict(-env.truth(in.eval(env, focus), "not()"))
+	}}
+}
+
+func first(in Expression, _ []Expression) Expression {
+	return subset(in, in.Type, func(_ *Env, _, items []Value) []Value { return items[:min(1, len(items))] })
+}
+
+func last(in Expression, _ []Expression) Expression {
+	return subset(in, in.Type, func(_ *Env, _, items []Value) []Value { return items[max(0, len(items)-1):] })
+}
+
+func distinct(in Expression, _ []Expression) Expression {
+	return subset(in, in.Type, func(env *Env, _, items []Value) []Value { return env.distinct(items) })
+}
+
+func resourceKey(in Expression, _ []Expression) Expression { return child(in, "id") }
 
 func summary(in Expression, t *Type, of func(items []Value) Value) Expression {
 	return Expression{Type: t, eval: func(env *Env, focus []Value) []Value { return env.one(of(in.eval(env, focus))) }}
@@ -90,7 +113,8 @@ func project(in Expression, args []Expression) Expression {
 	return Expression{Type: args[0].Type, eval: func(env *Env, focus []Value) []Value {
 		var result []Value
 		for item := range slices.Chunk(in.eval(env, focus), 1) {
-			if values := args[0].eval(env, item); env.spend(1 + len(values)) {
+			values := args[0].eval(env, item)
+			if env.spend(1 + len(values)) {
 				result = append(result, values...)
 			}
 		}
@@ -123,10 +147,9 @@ func (env *Env) argument(args []Expression, focus []Value) (text []byte, ok bool
 func extension(in Expression, args []Expression) Expression {
 	return subset(child(in, "extension"), TypeNamed("Extension"), func(env *Env, focus, items []Value) []Value {
 		url, ok := env.argument(args, focus)
-		return env.filter(
-			items,
-			func(item []Value) bool { return ok && bytes.Equal(item[0].node.GetStringBytes("url"), url) },
-		)
+		return env.filter(items, func(item []Value) bool {
+			return ok && bytes.Equal(item[0].node.GetStringBytes("url"), url)
+		})
 	})
 }
 
@@ -140,7 +163,8 @@ func join(in Expression, args []Expression) Expression {
 		separator, _ := env.argument(args, focus)
 		parts := make([][]byte, len(items))
 		for i, item := range items {
-			if parts[i] = item.Text(); !item.hasText() || !env.spend((len(parts[i])+len(separator))/8) {
+			parts[i] = item.Text()
+			if !item.hasText() || !env.spend((len(parts[i])+len(separator))/bytesPerStep) {
 				return env.fail(errors.New("join() needs primitive values"))
 			}
 		}
@@ -149,7 +173,7 @@ func join(in Expression, args []Expression) Expression {
 }
 
 func onText(arity int, t *Type, apply func(s, arg string) Value) function {
-	return function{arity, arity, false, func(in Expression, args []Expression) Expression {
+	build := func(in Expression, args []Expression) Expression {
 		return Expression{Type: t, eval: func(env *Env, focus []Value) []Value {
 			v, ok := env.single(in.eval(env, focus), "a string function")
 			arg, hasArg := env.argument(args, focus)
@@ -158,5 +182,6 @@ func onText(arity int, t *Type, apply func(s, arg string) Value) function {
 			}
 			return env.one(apply(string(v.Text()), string(arg)))
 		}}
-	}}
+	}
+	return function{minArgs: arity, maxArgs: arity, build: build}
 }

@@ -53,26 +53,20 @@ func scan(source string, offset int) token {
 	return token{kind: tokenEnd, offset: offset}
 }
 
+// asJSON rewrites the inside of a FHIRPath string as the inside of a JSON one.
+var asJSON = strings.NewReplacer(
+	`\\`, `\\`,
+	`\'`, `'`,
+	"\\`", "`",
+	`\"`, `\"`,
+	`"`, `\"`,
+	"\n", `\n`,
+	"\r", `\r`,
+	"\t", `\t`,
+)
+
 // unquote resolves the escapes in a string or a quoted name, which are JSON's and two more.
 func unquote(quoted string) (string, bool) {
-	asJSON := strings.NewReplacer(
-		`\\`,
-		`\\`,
-		`\'`,
-		`'`,
-		"\\`",
-		"`",
-		`\"`,
-		`\"`,
-		`"`,
-		`\"`,
-		"\n",
-		`\n`,
-		"\r",
-		`\r`,
-		"\t",
-		`\t`,
-	)
 	var text string
 	err := json.Unmarshal([]byte(`"`+asJSON.Replace(quoted[1:len(quoted)-1])+`"`), &text)
 	return text, err == nil

@@ -53,51 +53,62 @@ var (
 	timeType     = &Type{Name: "time", class: classTime}
 )
 
-var model = sync.OnceValue(func() map[string]*Type {
-	types := map[string]*Type{
-		"instant": {Name: "instant", class: classDateTime},
-		"uri":     {Name: "uri", class: classString},
-		"xhtml":   {Name: "xhtml", class: classString},
+var model = sync.OnceValue(loadModel)
 
-		"base64Binary": {Name: "base64Binary", class: classString},
-	}
-	for _, t := range []*Type{booleanType, integerType, longType, decimalType, stringType, dateType, dateTimeType, timeType} {
+// typeTable holds types by their FHIR names.
+type typeTable map[string]*Type
+
+func loadModel() typeTable {
+	types := typeTable{}
+	for _, t := range []*Type{
+		booleanType, integerType, longType, decimalType, stringType, dateType, dateTimeType, timeType,
+		{Name: "instant", class: classDateTime},
+		{Name: "uri", class: classString},
+		{Name: "xhtml", class: classString},
+		{Name: "base64Binary", class: classString},
+	} {
 		types[t.Name] = t
 	}
-	named := func(name string) *Type {
-		if types[name] == nil && name != "." && name != "" {
-			types[name] = &Type{Name: name}
-		}
-		return types[name]
-	}
 	for line := range strings.Lines(r4) {
-		words := strings.Fields(line)
-		if words[0] == "#" {
-			continue
-		}
-		t := named(words[0])
-		t.base, t.elements = named(words[1]), make(map[string]element, len(words))
-		if t.class == classComplex && t.base != nil {
-			t.class = t.base.class
-		}
-		for _, word := range words[2:] {
-			name, typeNames, _ := strings.Cut(word, ":")
-			name, isChoice := strings.CutSuffix(name, "[x]")
-			if !isChoice {
-				t.elements[name] = element{typ: named(typeNames)}
-				continue
-			}
-			choices := map[string]*Type{}
-			for typeName := range strings.SplitSeq(typeNames, ",") {
-				key := name + strings.ToUpper(typeName[:1]) + typeName[1:]
-				choices[key] = named(typeName)
-				t.elements[key] = element{typ: choices[key]}
-			}
-			t.elements[name] = element{choices: choices}
+		if words := strings.Fields(line); words[0] != "#" {
+			types.define(words[0], words[1], words[2:])
 		}
 	}
 	return types
-})
+}
+
+// named returns a type, which it adds if a line mentions it before its own. "." and "" name no type.
+func (types typeTable) named(name string) *Type {
+	if types[name] == nil && name != "." && name != "" {
+		types[name] = &Type{Name: name}
+	}
+	return types[name]
+}
+
+// define fills in a type from its line of r4.txt, where an element is name:type or name[x]:type,type.
+func (types typeTable) define(name, base string, elements []string) {
+	t := types.named(name)
+	t.base = types.named(base)
+	t.elements = make(map[string]element, len(elements))
+	if t.class == classComplex && t.base != nil {
+		t.class = t.base.class
+	}
+	for _, word := range elements {
+		name, typeNames, _ := strings.Cut(word, ":")
+		name, isChoice := strings.CutSuffix(name, "[x]")
+		if !isChoice {
+			t.elements[name] = element{typ: types.named(typeNames)}
+			continue
+		}
+		choices := map[string]*Type{}
+		for typeName := range strings.SplitSeq(typeNames, ",") {
+			key := name + strings.ToUpper(typeName[:1]) + typeName[1:]
+			choices[key] = types.named(typeName)
+			t.elements[key] = element{typ: choices[key]}
+		}
+		t.elements[name] = element{choices: choices}
+	}
+}
 
 // TypeNamed finds a type by its FHIR name, or by its FHIRPath name, such as String or DateTime.
 func TypeNamed(name string) *Type {

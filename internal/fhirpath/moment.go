@@ -28,14 +28,15 @@ type moment struct {
 	zone     string
 }
 
-func parseMoment(text []byte, timeOnly bool) (moment, bool) {
+// parseMoment reads a time if c is classTime, and otherwise a date or dateTime.
+func parseMoment(text []byte, c class) (moment, bool) {
 	m := moment{parts: [partCount]int{2000, 1, 1}}
-	if timeOnly {
+	if c == classTime {
 		m.known = hour
 	}
 	const separators = " --T::"
-	for first := m.known; m.known < partCount && len(text) > 0; m.known++ {
-		if m.known > first {
+	for start := m.known; m.known < partCount && len(text) > 0; m.known++ {
+		if m.known > start {
 			if text[0] != separators[m.known] {
 				break
 			}
@@ -49,22 +50,38 @@ func parseMoment(text []byte, timeOnly bool) (moment, bool) {
 			return m, false
 		}
 		m.parts[m.known] = 0
-		for _, c := range text[:width] {
-			m.parts[m.known] = m.parts[m.known]*10 + int(c-'0')
+		for _, digit := range text[:width] {
+			m.parts[m.known] = m.parts[m.known]*10 + int(digit-'0')
 		}
 		text = text[width:]
 	}
 	if m.known == partCount && len(text) > 1 && text[0] == '.' && digits(text[1:]) > 0 {
 		end := 1 + digits(text[1:])
-		m.fraction, text = string(text[1:end]), text[end:]
+		m.fraction = string(text[1:end])
+		text = text[end:]
 	}
 	m.zone = string(text)
-	_, zoned := m.offset()
+	return m, m.hasFormOf(c) && m.exists()
+}
+
+// hasFormOf reports whether m has a first part, and a zone only where one may stand: after a dateTime's hour.
+func (m moment) hasFormOf(c class) bool {
+	hasHour := m.known > hour
+	if c == classTime {
+		return hasHour && m.zone == ""
+	}
+	if m.zone == "" {
+		return m.known > year
+	}
+	_, validZone := m.offset()
+	return hasHour && validZone
+}
+
+// exists reports whether the calendar and the clock have such a moment. A leap second is allowed.
+func (m moment) exists() bool {
 	p := m.parts
-	return m, m.known > year && (!timeOnly || m.known > hour) &&
-		(m.zone == "" || zoned && m.known > hour && !timeOnly) &&
-		p[year] > 0 && p[month] >= 1 && p[month] <= 12 && p[day] >= 1 && p[day] <= m.lastDay() &&
-		p[hour] < 24 && p[minute] < 60 && p[second] <= 60
+	validDate := p[year] > 0 && p[month] >= 1 && p[month] <= 12 && p[day] >= 1 && p[day] <= m.lastDay()
+	return validDate && p[hour] < 24 && p[minute] < 60 && p[second] <= 60
 }
 
 func digits(text []byte) int {
@@ -101,21 +118,20 @@ func (m moment) compare(other moment) (order int, known bool) {
 	shared := min(m.known, other.known)
 	a, b := m.parts, other.parts
 	if shared > hour {
-		a, b = m.utc(), other.utc()
+		a = m.utc()
+		b = other.utc()
 	}
-	if order = slices.Compare(a[:shared], b[:shared]); order != 0 {
+	if order := slices.Compare(a[:shared], b[:shared]); order != 0 {
 		return order, true
 	}
-	return cmp.Compare(
-		strings.TrimRight(m.fraction, "0"),
-		strings.TrimRight(other.fraction, "0"),
-	), m.known == other.known
+	order = cmp.Compare(strings.TrimRight(m.fraction, "0"), strings.TrimRight(other.fraction, "0"))
+	return order, m.known == other.known
 }
 
 // boundary writes the earliest or latest moment that m may stand for, to the millisecond.
-func (m moment) boundary(c class, high bool) string {
+func (m moment) boundary(c class, side edge) string {
 	fill, zone := "000", "+14:00"
-	if high {
+	if side == high {
 		fill, zone = "999", "-12:00"
 		for i := m.known; i < partCount; i++ {
 			m.parts[i] = [partCount]int{0, 12, m.lastDay(), 23, 59, 59}[i]

@@ -7,6 +7,15 @@ import (
 	"github.com/valyala/fastjson"
 )
 
+// reach is how much of a primitive element a step loads.
+type reach uint8
+
+const (
+	valueOnly reach = iota
+	// valueAndExtras also loads its id and extensions, which JSON keeps apart, under _name.
+	valueAndExtras
+)
+
 // child steps from each item of input to its elements of one name.
 func child(input Expression, name string) Expression {
 	from := input.eval
@@ -15,7 +24,7 @@ func child(input Expression, name string) Expression {
 	}
 	// Most items have the type that the path predicts, which spares a lookup.
 	expected := input.Type.element(name)
-	step := func(extras bool) evaluator {
+	step := func(r reach) evaluator {
 		return func(env *Env, focus []Value) []Value {
 			items := from(env, focus)
 			start := len(env.stack)
@@ -24,7 +33,7 @@ func child(input Expression, name string) Expression {
 				if item.typ != input.Type {
 					e = item.typ.element(name)
 				}
-				env.pushChildren(item, name, e, extras)
+				env.pushChildren(item, name, e, r)
 			}
 			if !env.spend(len(items) + len(env.stack) - start) {
 				return nil
@@ -32,30 +41,33 @@ func child(input Expression, name string) Expression {
 			return env.since(start)
 		}
 	}
-	return Expression{Type: expected.typ, eval: step(false), withExtras: step(true)}
+	return Expression{Type: expected.typ, eval: step(valueOnly), withExtras: step(valueAndExtras)}
 }
 
-func (env *Env) pushChildren(parent Value, name string, e element, extras bool) {
+func (env *Env) pushChildren(parent Value, name string, e element, r reach) {
 	object := parent.node.GetObject()
 	if object == nil {
-		if object = parent.extras.GetObject(); object == nil {
-			return
-		}
+		object = parent.extras.GetObject()
+	}
+	if object == nil {
+		return
 	}
 	typ := e.typ
 	if e.choices != nil {
 		object.Visit(func(key []byte, _ *fastjson.Value) {
 			if t := e.choices[string(key)]; t != nil {
-				name, typ = string(key), t
+				name = string(key)
+				typ = t
 			}
 		})
 	}
 	node := object.Get(name)
 	var extra *fastjson.Value
-	if extras {
+	if r == valueAndExtras {
 		extra = object.Get("_" + name)
 	}
-	nodes, extraNodes := node.GetArray(), extra.GetArray()
+	nodes := node.GetArray()
+	extraNodes := extra.GetArray()
 	if nodes == nil && extraNodes == nil {
 		env.push(node, extra, typ)
 	}
@@ -100,10 +112,10 @@ func subset(input Expression, t *Type, choose func(env *Env, focus, items []Valu
 func (e Expression) ForIteration() Expression {
 	if withExtras := e.withExtras; withExtras != nil && (e.Type == nil || e.Type.Primitive()) {
 		e.eval = func(env *Env, focus []Value) []Value {
-			return env.filter(
-				withExtras(env, focus),
-				func(item []Value) bool { return item[0].node != nil || item[0].extras == nil },
-			)
+			return env.filter(withExtras(env, focus), func(item []Value) bool {
+				onlyExtras := item[0].node == nil && item[0].extras != nil
+				return !onlyExtras
+			})
 		}
 	}
 	return e
@@ -129,10 +141,9 @@ func index(input, position Expression) Expression {
 // ofType takes each primitive type as independent, as FHIR asks: a code is not selected as a string.
 func ofType(input Expression, t *Type) Expression {
 	return subset(input, t, func(env *Env, _, items []Value) []Value {
-		return env.filter(
-			items,
-			func(item []Value) bool { return item[0].typ == t || !t.Primitive() && item[0].typ.Is(t.Name) },
-		)
+		return env.filter(items, func(item []Value) bool {
+			return item[0].typ == t || !t.Primitive() && item[0].typ.Is(t.Name)
+		})
 	})
 }
 

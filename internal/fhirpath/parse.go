@@ -1,6 +1,7 @@
 package fhirpath
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"unicode/utf8"
@@ -43,11 +44,8 @@ type parser struct {
 
 func (p *parser) fail(at token, format string, args ...any) Expression {
 	if p.err == nil {
-		p.err = fmt.Errorf(
-			"position %d: %s",
-			utf8.RuneCountInString(p.source[:at.offset])+1,
-			fmt.Sprintf(format, args...),
-		)
+		position := utf8.RuneCountInString(p.source[:at.offset]) + 1
+		p.err = fmt.Errorf("position %d: %s", position, fmt.Sprintf(format, args...))
 	}
 	p.next = token{kind: tokenEnd, offset: len(p.source)}
 	return nothing()
@@ -88,7 +86,8 @@ func (p *parser) this() Expression {
 
 // expression reads operators that bind at least as tightly as loosest.
 func (p *parser) expression(loosest int) Expression {
-	if p.depth++; p.depth > maxNesting {
+	p.depth++
+	if p.depth > maxNesting {
 		return p.fail(p.next, "nesting is deeper than the limit of %d levels", maxNesting)
 	}
 	defer func() { p.depth-- }()
@@ -102,8 +101,8 @@ func (p *parser) expression(loosest int) Expression {
 			left = ofType(left, p.typeName())
 		default:
 			right := p.expression(precedence(op) + 1)
-			if precedence(op) >= precedence("+") && op != "&" &&
-				(!fitsArithmetic(op, left.Type) || !fitsArithmetic(op, right.Type)) {
+			fits := fitsArithmetic(op, left.Type) && fitsArithmetic(op, right.Type)
+			if isArithmetic(op) && !fits {
 				return p.fail(operator, "%s needs numbers: arithmetic on dates and quantities is not supported", op)
 			}
 			left = binary(op, left, right)
@@ -160,26 +159,39 @@ func (p *parser) term() Expression {
 }
 
 func (p *parser) literal(t token) Expression {
-	text, typ := strings.TrimPrefix(t.text, "@"), dateType
-	switch {
-	case t.kind == tokenNumber:
-		whole, fraction, isDecimal := strings.Cut(text, ".")
-		text, typ = strings.TrimLeft(whole[:len(whole)-1], "0")+whole[len(whole)-1:], integerType
-		if isDecimal {
-			text, typ = text+"."+fraction, decimalType
-		} else if len(text) > 9 {
-			typ = longType
-		}
-	case strings.HasPrefix(text, "T"):
-		text, typ = text[1:], timeType
-	case strings.Contains(text, "T"):
-		text, typ = strings.TrimSuffix(text, "T"), dateTimeType
-	}
+	text, typ := readLiteral(t)
 	v, err := Primitive(typ, text)
 	if err != nil {
 		return p.fail(t, "%q is not a valid %s", t.text, typ.Name)
 	}
 	return constant(v)
+}
+
+// readLiteral returns a number or a moment as JSON would write it, and its type.
+func readLiteral(t token) (string, *Type) {
+	if t.kind == tokenNumber {
+		return readNumber(t.text)
+	}
+	text := strings.TrimPrefix(t.text, "@")
+	switch {
+	case strings.HasPrefix(text, "T"):
+		return text[1:], timeType
+	case strings.Contains(text, "T"):
+		return strings.TrimSuffix(text, "T"), dateTimeType
+	}
+	return text, dateType
+}
+
+func readNumber(text string) (string, *Type) {
+	whole, fraction, isDecimal := strings.Cut(text, ".")
+	whole = cmp.Or(strings.TrimLeft(whole, "0"), "0")
+	switch {
+	case isDecimal:
+		return whole + "." + fraction, decimalType
+	case len(whole) > 9: // It may not fit 32 bits.
+		return whole, longType
+	}
+	return whole, integerType
 }
 
 // name returns the text of a name, a quoted name or a string.
@@ -206,10 +218,9 @@ func (p *parser) variable(t token) Expression {
 	}
 	switch name {
 	case "rowIndex":
-		return Expression{
-			Type: integerType,
-			eval: func(env *Env, _ []Value) []Value { return env.one(integer(env.RowIndex)) },
-		}
+		return Expression{Type: integerType, eval: func(env *Env, _ []Value) []Value {
+			return env.one(integer(env.RowIndex))
+		}}
 	case "resource", "rootResource":
 		return Expression{Type: p.scope.Resource, eval: func(env *Env, _ []Value) []Value { return env.resource }}
 	case "ucum":
@@ -223,14 +234,14 @@ func (p *parser) variable(t token) Expression {
 }
 
 func (p *parser) typeName() *Type {
-	first := p.take()
-	name := p.name(first)
+	start := p.take()
+	name := p.name(start)
 	if (name == "FHIR" || name == "System") && p.accept(".") {
 		name = p.name(p.take())
 	}
 	t := TypeNamed(name)
 	if t == nil {
-		p.fail(first, "%q is not a FHIR R4 type", name)
+		p.fail(start, "%q is not a FHIR R4 type", name)
 	}
 	return t
 }
@@ -262,14 +273,15 @@ func (p *parser) invocation(input Expression, t token) Expression {
 	}
 	if f.perItem {
 		defer func(outer *Type) { p.scope.Focus = outer }(p.scope.Focus)
-		p.scope.Focus, input = input.Type, input.ForIteration()
+		p.scope.Focus = input.Type
+		input = input.ForIteration()
 	}
 	var args []Expression
 	for more := p.next.text != ")"; more; more = p.accept(",") {
 		args = append(args, p.expression(1))
 	}
-	if len(args) < f.least || len(args) > f.most {
-		return p.fail(t, "%s() takes from %d to %d arguments, not %d", name, f.least, f.most, len(args))
+	if len(args) < f.minArgs || len(args) > f.maxArgs {
+		return p.fail(t, "%s() takes from %d to %d arguments, not %d", name, f.minArgs, f.maxArgs, len(args))
 	}
 	return f.build(input, args)
 }

@@ -33,13 +33,10 @@ func Primitive(t *Type, text string) (Value, error) {
 	return v, v.Conforms(t)
 }
 
-var trueValue, falseValue = Value{
-	typ:  booleanType,
-	text: []byte("true"),
-}, Value{
-	typ:  booleanType,
-	text: []byte("false"),
-}
+var (
+	trueValue  = Value{typ: booleanType, text: []byte("true")}
+	falseValue = Value{typ: booleanType, text: []byte("false")}
+)
 
 func boolean(b bool) Value {
 	if b {
@@ -121,7 +118,7 @@ func (v Value) Conforms(t *Type) error {
 	case classDecimal:
 		ok = v.class().numeric() && gjson.ValidBytes(v.Text())
 	case classDate, classDateTime, classTime:
-		m, valid := parseMoment(v.Text(), t.class == classTime)
+		m, valid := parseMoment(v.Text(), t.class)
 		ok = valid && (t.Name != "instant" || m.zone != "")
 	case classString:
 		ok = v.hasText()
