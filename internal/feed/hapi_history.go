@@ -40,6 +40,8 @@ func (HAPI) History(ctx context.Context, s Source, w Window, sink Sink) error {
 	return err
 }
 
+func neverCrowded(*historyWalk) bool { return false }
+
 // historyInParts halves a window until each part is not crowded, or cannot be parted.
 func historyInParts(ctx context.Context, s Source, w Window, sink Sink) error {
 	walk := newHistoryWalk(s, url.Values{"_at": w.bounds()}, sink)
@@ -48,7 +50,7 @@ func historyInParts(ctx context.Context, s Source, w Window, sink Sink) error {
 		return err
 	}
 	if beyond.Places() == 0 || w.Width() <= Tick {
-		return walk.toEnd(ctx, func(*historyWalk) bool { return false })
+		return walk.toEnd(ctx, neverCrowded)
 	}
 	var verdict error
 	for _, half := range w.halves() {

@@ -37,10 +37,7 @@ func (HAPI) Search(ctx context.Context, s Source, w Window, sink Sink) error {
 			return err
 		}
 		// HAPI sorts ids and then loads them, so one that was updated in between has its new time in its old place.
-		placed := slices.DeleteFunc(
-			slices.Clone(page.Entries),
-			func(e fhir.Entry) bool { return !c.left.Contains(e.Updated) },
-		)
+		placed := slices.DeleteFunc(slices.Clone(page.Entries), c.isOutside)
 		if !slices.IsSortedFunc(placed, func(a, b fhir.Entry) int { return a.Updated.Compare(b.Updated) }) {
 			unsorted++
 			if unsorted == maxUnsorted {
@@ -68,10 +65,8 @@ func (HAPI) Search(ctx context.Context, s Source, w Window, sink Sink) error {
 		}
 		c.advance(placed, len(page.Damaged))
 	}
-	return fmt.Errorf(
-		"GET %s: the server ignores _offset or _lastUpdated: if it is Microsoft's, set fhir.dialect",
-		s.Type,
-	)
+	const advice = "if it is Microsoft's, set fhir.dialect"
+	return fmt.Errorf("GET %s: the server ignores _offset or _lastUpdated: %s", s.Type, advice)
 }
 
 // cursor is a position in a window.
@@ -84,6 +79,8 @@ type cursor struct {
 }
 
 func timeOf(e fhir.Entry) time.Time { return e.Updated.Truncate(Tick) }
+
+func (c *cursor) isOutside(e fhir.Entry) bool { return !c.left.Contains(e.Updated) }
 
 func (c *cursor) atStart(e fhir.Entry) bool { return timeOf(e).Equal(c.left.From) }
 

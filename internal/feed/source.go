@@ -47,7 +47,8 @@ func (s Source) count(ctx context.Context, w Window) (int, error) {
 	q := s.search(w)
 	q.Params.Set("_summary", "count")
 	count, err := s.FHIR.Count(ctx, q)
-	if fhir.Rejected(err) || err == nil && count < 0 {
+	answeredWithoutTotal := err == nil && count < 0
+	if fhir.Rejected(err) || answeredWithoutTotal {
 		return 0, errors.Join(ErrNoCounts, err)
 	}
 	return count, err
@@ -59,38 +60,4 @@ func (s Source) search(w Window) fhir.Query {
 
 func (s Source) history(params url.Values) fhir.Query {
 	return fhir.Query{Type: s.Type, History: true, Params: params}
-}
-
-// Sink takes what a feed reads. Its functions are called from several goroutines at once.
-type Sink struct {
-	// Page may see an entry more than once, and one that has left its window since the server sorted it.
-	Page func(ctx context.Context, entries []fhir.Entry) error
-	// Unreadable, if set, is told of a resource that the server cannot load, perhaps more than once. The id is empty
-	// if the server does not name it.
-	Unreadable func(id string)
-	// Reached, if set, is told each time that everything before a later time has been taken.
-	Reached func(ctx context.Context, t time.Time) error
-}
-
-func (s Sink) page(ctx context.Context, entries []fhir.Entry) error {
-	if len(entries) == 0 {
-		return nil
-	}
-	return s.Page(ctx, entries)
-}
-
-func (s Sink) unreadable(ids ...string) {
-	if s.Unreadable == nil {
-		return
-	}
-	for _, id := range ids {
-		s.Unreadable(id)
-	}
-}
-
-func (s Sink) reached(ctx context.Context, t time.Time) error {
-	if s.Reached == nil {
-		return nil
-	}
-	return s.Reached(ctx, t)
 }

@@ -1,8 +1,6 @@
 package feed
 
 import (
-	"context"
-	"sync"
 	"time"
 
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
@@ -30,27 +28,4 @@ func (w Window) halves() []Window {
 
 func (w Window) bounds() []string {
 	return []string{"ge" + fhir.Instant(w.From), "lt" + fhir.Instant(w.To)}
-}
-
-// frontier follows the unbroken run of finished windows.
-type frontier struct {
-	mu      sync.Mutex
-	at      time.Time
-	ahead   map[int64]time.Time
-	reached func(context.Context, time.Time) error
-}
-
-func (f *frontier) add(ctx context.Context, w Window) error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	before := f.at
-	f.ahead[w.From.UnixMilli()] = w.To
-	for to, ok := f.ahead[f.at.UnixMilli()]; ok; to, ok = f.ahead[f.at.UnixMilli()] {
-		delete(f.ahead, f.at.UnixMilli())
-		f.at = to
-	}
-	if !f.at.After(before) {
-		return nil
-	}
-	return f.reached(ctx, f.at)
 }
