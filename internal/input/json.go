@@ -25,8 +25,8 @@ func yamlFromJSON(text []byte) []byte {
 	})
 }
 
-// ValidJSON checks JSON quickly. The quick check recurses, so text with enough brackets to exhaust a stack gets the slower
-// one, which refuses more than 10,000 levels.
+// ValidJSON checks JSON quickly. The quick check recurses, so text with enough brackets to exhaust a stack gets the
+// slower one, which refuses more than 10,000 levels.
 func ValidJSON(text string) bool {
 	if strings.Count(text, "[")+strings.Count(text, "{") > 100_000 {
 		return json.Valid([]byte(text))

@@ -14,9 +14,9 @@ const secretFileTTL = time.Second
 type Secret struct {
 	file string
 
-	mu    sync.Mutex
-	value string
-	read  time.Time
+	mu     sync.Mutex
+	value  string
+	readAt time.Time
 }
 
 // NewSecret holds a value that was given directly.
@@ -32,7 +32,7 @@ func (s *Secret) Value() (string, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.file == "" || time.Since(s.read) < secretFileTTL {
+	if s.file == "" || time.Since(s.readAt) < secretFileTTL {
 		return s.value, nil
 	}
 	text, err := ReadFile(s.file)
@@ -43,7 +43,8 @@ func (s *Secret) Value() (string, error) {
 	if value == "" {
 		return "", fmt.Errorf("%s: the file is empty", s.file)
 	}
-	s.value, s.read = value, time.Now()
+	s.value = value
+	s.readAt = time.Now()
 	return value, nil
 }
 
@@ -51,7 +52,7 @@ func (s *Secret) Value() (string, error) {
 func (s *Secret) Forget() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.read = time.Time{}
+	s.readAt = time.Time{}
 }
 
 func (s *Secret) String() string { return "***" }

@@ -74,9 +74,11 @@ func (e *Evaluator) Rows(v *View, resource *fastjson.Value) ([]Row, error) {
 		if len(result) == 0 {
 			return nil, nil
 		}
-		if passed, ok := result[0].Bool(); !ok || len(result) > 1 {
+		passed, isBoolean := result[0].Bool()
+		if !isBoolean || len(result) > 1 {
 			return nil, errors.New("where: the path does not give one boolean")
-		} else if !passed {
+		}
+		if !passed {
 			return nil, nil
 		}
 	}
@@ -102,7 +104,8 @@ func (e *Evaluator) selection(s *selection, focus []fhirpath.Value) ([]Row, erro
 		if err != nil {
 			return nil, err
 		}
-		if rows = append(rows, more...); len(rows) > maxRows {
+		rows = append(rows, more...)
+		if len(rows) > maxRows {
 			return nil, errTooManyRows
 		}
 	}
@@ -126,7 +129,9 @@ func (e *Evaluator) unnest(s *selection, focus, items []fhirpath.Value, depth in
 			if len(items) >= maxRows {
 				return nil, errTooManyRows
 			}
-			if items, err = e.unnest(s, item, append(items, item[0]), depth+1); err != nil {
+			items = append(items, item[0])
+			items, err = e.unnest(s, item, items, depth+1)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -141,7 +146,8 @@ func (e *Evaluator) nulls(s *selection) Row {
 		if col.isRowIndex {
 			cell = "0"
 		}
-		e.cells = append(append(e.cells, col.key...), cell...)
+		e.cells = append(e.cells, col.key...)
+		e.cells = append(e.cells, cell...)
 	}
 	return Row{e.cells[start:]}
 }
@@ -157,9 +163,10 @@ func (e *Evaluator) product(s *selection, focus []fhirpath.Value) ([]Row, error)
 	rows := []Row{{e.cells[start:]}}
 	for _, nested := range s.selects {
 		more, err := e.selection(nested, focus)
-		if err == nil {
-			rows, err = e.cross(rows, more)
+		if err != nil {
+			return nil, err
 		}
+		rows, err = e.cross(rows, more)
 		if err != nil {
 			return nil, err
 		}
@@ -189,7 +196,9 @@ func (e *Evaluator) cross(left, right []Row) ([]Row, error) {
 	for _, l := range left {
 		for _, r := range right {
 			start := len(e.cells)
-			if e.cells = append(append(e.cells, l.cells...), r.cells...); len(e.cells) > maxRowBytes {
+			e.cells = append(e.cells, l.cells...)
+			e.cells = append(e.cells, r.cells...)
+			if len(e.cells) > maxRowBytes {
 				return nil, errTooManyRows
 			}
 			rows = append(rows, Row{e.cells[start:]})
@@ -231,12 +240,14 @@ func (e *Evaluator) value(col *column, v fhirpath.Value) (err error) {
 		}
 	}
 	start := len(e.cells)
-	if e.cells, err = v.AppendJSON(e.cells); err != nil {
+	e.cells, err = v.AppendJSON(e.cells)
+	if err != nil {
 		return err
 	}
 	if len(e.cells) > maxRowBytes {
 		return errTooManyRows
 	}
+	// PostgreSQL cannot store a NUL. The escape alone is no proof, since a backslash may stand before it.
 	if bytes.Contains(e.cells[start:], []byte(`\u0000`)) && bytes.IndexByte(v.Text(), 0) >= 0 {
 		return errors.New("the value holds a NUL character")
 	}

@@ -33,9 +33,13 @@ var hintPattern = regexp.MustCompile(
 		`(varchar|character varying)(\([1-9]\d{0,5}\))?)$`,
 )
 
-// hintedType returns the type that an ansi/type tag names, or "" if it is not one of those allowed.
-func hintedType(hint string) string {
-	return hintPattern.FindString(strings.ToLower(strings.Join(strings.Fields(hint), " ")))
+// hintedType returns the type that an ansi/type tag names, and whether it is one of those allowed.
+func hintedType(hint string) (string, bool) {
+	name := strings.ToLower(strings.Join(strings.Fields(hint), " "))
+	if !hintPattern.MatchString(name) {
+		return "", false
+	}
+	return name, true
 }
 
 // widen returns a type that holds what two branches of a union put in one column.
@@ -46,7 +50,9 @@ func widen(a, b string) string {
 	x, isArray := strings.CutSuffix(a, "[]")
 	numbers := []string{"integer", "bigint", "numeric"}
 	wide := "text"
-	if i, j := slices.Index(numbers, x), slices.Index(numbers, strings.TrimSuffix(b, "[]")); i >= 0 && j >= 0 {
+	i := slices.Index(numbers, x)
+	j := slices.Index(numbers, strings.TrimSuffix(b, "[]"))
+	if i >= 0 && j >= 0 {
 		wide = numbers[max(i, j)]
 	}
 	if isArray {
