@@ -2,19 +2,13 @@ package main
 
 import (
 	"bufio"
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"os"
 
 	"github.com/spf13/cobra"
 	"github.com/tidwall/gjson"
 
-	"github.com/fhiroperator/fhir-operator/internal/fhir"
-	"github.com/fhiroperator/fhir-operator/internal/fhirpath"
 	"github.com/fhiroperator/fhir-operator/internal/input"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/internal/view"
@@ -24,22 +18,15 @@ func (a *app) viewCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "view FILE [NDJSON...]",
 		Short: "Run a ViewDefinition over NDJSON, offline",
-		Long: `Reads one resource a line, from the files or from stdin, and prints tab-separated rows, or one JSON array.
-An absolute reference has a key only if it is under --fhir-url, which is not asked anything.
-Exit 1: some resources could not be evaluated. Exit 2: the view or the input is not valid.`,
-		Example: "  operator view tasks.yaml tasks.ndjson\n  jq -c '.entry[].resource' bundle.json | operator view tasks.yaml --output json",
-		Args:    cobra.MinimumNArgs(1),
-		RunE:    a.configured(func(_ context.Context, args []string) error { return a.view(args[0], args[1:]) }),
+		Long: "Reads one resource a line, from the files or from stdin, " +
+			"and prints tab-separated rows, or one JSON array.\n" +
+			"An absolute reference has a key only if it is under --fhir-url, which is not asked anything.\n" +
+			"Exit 1: some resources could not be evaluated. Exit 2: the view or the input is not valid.",
+		Example: "  operator view tasks.yaml tasks.ndjson\n" +
+			"  jq -c '.entry[].resource' bundle.json | operator view tasks.yaml --output json",
+		Args: cobra.MinimumNArgs(1),
+		RunE: a.configured(func(_ context.Context, args []string) error { return a.view(args[0], args[1:]) }),
 	}
-}
-
-// viewRun streams rows, so that its memory does not depend on the size of the input.
-type viewRun struct {
-	*app
-	*view.View
-	evaluator                    view.Evaluator
-	out                          *bufio.Writer
-	others, matched, failed, row int
 }
 
 func (a *app) view(path string, sources []string) error {
@@ -51,131 +38,123 @@ func (a *app) view(path string, sources []string) error {
 	if err != nil {
 		return err
 	}
-	r := &viewRun{app: a, View: compiled, out: bufio.NewWriterSize(a.stdout, 64<<10)}
-	r.evaluator.Bases = []string{a.cfg.FHIR.URL}
-	if a.output == "json" {
-		r.out.WriteByte('[')
-	} else {
-		for i, column := range r.Columns {
-			r.cell(i, column.Name)
-		}
-	}
 	if len(sources) == 0 {
 		sources = []string{"-"}
 	}
-	for _, source := range sources {
-		if err := r.readFile(source); err != nil {
-			return errors.Join(err, r.out.Flush()) // An array that is left open cannot be taken for the whole.
-		}
-	}
+
+	stream := view.NewStream(compiled, a.cfg.FHIR.URL)
+	out := bufio.NewWriterSize(a.stdout, 64<<10)
+	var printer rowPrinter = &tabbedRows{out: out, columns: compiled.Columns}
 	if a.output == "json" {
-		r.out.WriteString("\n]\n")
+		printer = &jsonRows{out: out}
 	}
-	if r.matched == 0 && r.others > 0 {
-		a.note("None of the %s read is a %s.", report.Count(r.others, "resource"), r.Resource)
+	printer.begin()
+	for _, source := range sources {
+		if err := a.printRows(source, stream, printer); err != nil {
+			return errors.Join(err, out.Flush()) // An array that is left open cannot be taken for the whole.
+		}
 	}
-	if err := r.out.Flush(); err != nil || r.failed == 0 {
+	printer.end()
+
+	if stream.Matched == 0 && stream.Others > 0 {
+		a.note("None of the %s read is a %s.", report.Count(stream.Others, "resource"), compiled.Resource)
+	}
+	if err := out.Flush(); err != nil {
 		return err
 	}
-	return errFound
-}
-
-func (r *viewRun) readFile(path string) error {
-	if path == "-" {
-		return r.read("stdin", r.stdin)
-	}
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	return r.read(path, f)
-}
-
-func (r *viewRun) read(name string, source io.Reader) error {
-	lines := bufio.NewScanner(input.Text(source))
-	lines.Buffer(make([]byte, 256<<10), fhir.MaxReply)
-	// Text comes in small pieces, and ScanLines would search a long line from its start for each.
-	searched := 0
-	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
-		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
-			searched = len(data)
-			return 0, nil, nil
-		}
-		searched = 0
-		return bufio.ScanLines(data, atEOF)
-	})
-	number := 0
-	for lines.Scan() && lines.Err() == nil {
-		line := bytes.TrimSpace(lines.Bytes())
-		if number++; len(line) == 0 {
-			continue
-		}
-		resource, err := r.evaluator.ParseBytes(line)
-		resourceType := resource.GetStringBytes("resourceType")
-		if len(resourceType) == 0 {
-			return fmt.Errorf(
-				"%s:%d: %w: NDJSON has one resource a line, as jq -c writes it",
-				name,
-				number,
-				cmp.Or(err, errors.New("no resourceType")),
-			)
-		}
-		if string(resourceType) != r.Resource {
-			if !fhirpath.IsResource(string(resourceType)) {
-				return fmt.Errorf(
-					"%s:%d: the resourceType %.64q is not a FHIR R4 resource type",
-					name,
-					number,
-					resourceType,
-				)
-			}
-			r.others++
-			continue
-		}
-		r.matched++
-		rows, err := r.evaluator.Rows(r.View, resource)
-		if err != nil {
-			r.failed++
-			r.note("%s:%d: %s/%.64s: %v", name, number, r.Resource, resource.GetStringBytes("id"), err)
-		}
-		for _, row := range rows {
-			r.write(row.AppendJSON(nil))
-		}
-	}
-	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return fmt.Errorf("%s:%d: the line is longer than the limit of 32 MiB", name, number+1)
-	}
-	if lines.Err() != nil {
-		return fmt.Errorf("%s: at or after line %d: %w", name, number+1, input.Explain(lines.Err()))
+	if stream.Failed > 0 {
+		return errFound
 	}
 	return nil
 }
 
-func (r *viewRun) write(object []byte) {
-	if r.row++; r.output == "json" {
-		if r.row > 1 {
-			r.out.WriteByte(',')
+// printRows prints the rows of one file, or of stdin for "-".
+func (a *app) printRows(path string, stream *view.Stream, printer rowPrinter) error {
+	lines := input.NDJSON("stdin", a.stdin)
+	if path != "-" {
+		f, err := os.Open(path)
+		if err != nil {
+			return err
 		}
-		r.out.WriteString("\n")
-		r.out.Write(object)
-		return
+		defer f.Close()
+		lines = input.NDJSON(path, f)
 	}
+	var object []byte
+	for line, err := range lines {
+		if err != nil {
+			return err
+		}
+		rows, err := stream.Rows(line.Text)
+		if _, onlyThisResource := errors.AsType[*view.ResourceError](err); onlyThisResource {
+			a.note("%v", line.Wrap(err))
+		} else if err != nil {
+			return line.Wrap(err)
+		}
+		for _, row := range rows {
+			object = row.AppendJSON(object[:0])
+			printer.row(object)
+		}
+	}
+	return nil
+}
+
+// rowPrinter prints rows as they come. Each is a JSON object, which is valid only during the call.
+type rowPrinter interface {
+	begin()
+	row(object []byte)
+	end()
+}
+
+// jsonRows prints one array, with a row on each line.
+type jsonRows struct {
+	out     *bufio.Writer
+	printed int
+}
+
+func (p *jsonRows) begin() { p.out.WriteByte('[') }
+
+func (p *jsonRows) row(object []byte) {
+	if p.printed > 0 {
+		p.out.WriteByte(',')
+	}
+	p.out.WriteByte('\n')
+	p.out.Write(object)
+	p.printed++
+}
+
+func (p *jsonRows) end() { p.out.WriteString("\n]\n") }
+
+// tabbedRows prints a heading, and then tab-separated rows in which a null is empty.
+type tabbedRows struct {
+	out     *bufio.Writer
+	columns []view.Column
+}
+
+func (p *tabbedRows) begin() {
+	for i, column := range p.columns {
+		p.cell(i, column.Name)
+	}
+}
+
+func (p *tabbedRows) row(object []byte) {
 	i := 0
 	for _, value := range gjson.ParseBytes(object).ForEach {
+		text := value.Raw
 		if value.Type == gjson.String || value.Type == gjson.Null {
-			value.Raw = value.Str
+			text = value.Str
 		}
-		r.cell(i, report.Line(value.Raw))
+		p.cell(i, report.Line(text))
 		i++
 	}
 }
 
-func (r *viewRun) cell(i int, text string) {
-	r.out.WriteString(text)
-	if i < len(r.Columns)-1 {
-		r.out.WriteByte('\t')
+func (*tabbedRows) end() {}
+
+func (p *tabbedRows) cell(i int, text string) {
+	p.out.WriteString(text)
+	if i < len(p.columns)-1 {
+		p.out.WriteByte('\t')
 	} else {
-		r.out.WriteByte('\n')
+		p.out.WriteByte('\n')
 	}
 }
