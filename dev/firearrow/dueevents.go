@@ -15,16 +15,15 @@ import (
 
 const (
 	subscribe, renew = "subscribe-due-events", "renew-due-events"
-	schedulingTag    = `{"resourceType":"Parameters","parameter":[{"name":"meta","valueMeta":{"tag":[{"system":"https://firearrow.io/fhir/careplan-scheduling","code":"scheduled"}]}}]}`
-	done             = `{"resourceType":"Parameters"}`
+	schedulingTag    = `{"resourceType":"Parameters","parameter":[{"name":"meta","valueMeta":` +
+		`{"tag":[{"system":"https://firearrow.io/fhir/careplan-scheduling","code":"scheduled"}]}}]}`
+	done = `{"resourceType":"Parameters"}`
 )
 
 func (s *Server) metadata(switches Switches) reply {
 	rep := s.upstream(http.MethodGet, "metadata", "", nil)
-	i := slices.IndexFunc(
-		gjson.Get(rep.body, "rest.0.resource.#.type").Array(),
-		func(t gjson.Result) bool { return t.Str == "CarePlan" },
-	)
+	types := gjson.Get(rep.body, "rest.0.resource.#.type").Array()
+	i := slices.IndexFunc(types, func(t gjson.Result) bool { return t.Str == "CarePlan" })
 	for _, name := range []string{subscribe, renew} {
 		operation := map[string]string{"name": name}
 		if !switches.NoDefinitions {
@@ -73,12 +72,8 @@ func (s *Server) dueEvents(plan, operation, body string, switches Switches) repl
 	for _, subscription := range existing {
 		if operation == "$"+renew && !end.IsZero() {
 			subscription, _ = sjson.Set(subscription, "end", end.UTC().Format(time.RFC3339))
-			if rep := s.upstream(
-				http.MethodPut,
-				"Subscription/"+gjson.Get(subscription, "id").Str,
-				subscription,
-				nil,
-			); rep.status != http.StatusOK {
+			target := "Subscription/" + gjson.Get(subscription, "id").Str
+			if rep := s.upstream(http.MethodPut, target, subscription, nil); rep.status != http.StatusOK {
 				return rep
 			}
 		}
@@ -117,22 +112,17 @@ func (s *Server) subscribe(plan, criteria, endpoint string, end time.Time) reply
 	if rep := s.upstream(http.MethodGet, "CarePlan/"+plan, "", nil); rep.status != http.StatusOK {
 		return refuse(http.StatusForbidden, "access denied")
 	}
-	rep := s.upstream(http.MethodPost, "Subscription", fmt.Sprintf(
-		`{"resourceType":"Subscription","status":"requested","reason":"Due events","criteria":%q,"end":%q,"channel":{"type":"message","endpoint":%q,"payload":"application/fhir+json"}}`,
-		criteria,
-		cmp.Or(end, s.Now().Add(time.Hour)).UTC().Format(time.RFC3339),
-		cmp.Or(endpoint, "channel:default"),
-	), nil)
+	const subscription = `{"resourceType":"Subscription","status":"requested","reason":"Due events",` +
+		`"criteria":%q,"end":%q,"channel":{"type":"message","endpoint":%q,"payload":"application/fhir+json"}}`
+	end = cmp.Or(end, s.Now().Add(time.Hour))
+	body := fmt.Sprintf(subscription, criteria, end.UTC().Format(time.RFC3339), cmp.Or(endpoint, "channel:default"))
+	rep := s.upstream(http.MethodPost, "Subscription", body, nil)
 	if rep.status != http.StatusCreated {
 		return rep
 	}
 	s.Remember(plan, gjson.Get(rep.body, "id").Str)
-	if rep = s.upstream(
-		http.MethodPost,
-		"CarePlan/"+plan+"/$meta-add",
-		schedulingTag,
-		nil,
-	); rep.status != http.StatusOK {
+	rep = s.upstream(http.MethodPost, "CarePlan/"+plan+"/$meta-add", schedulingTag, nil)
+	if rep.status != http.StatusOK {
 		return rep
 	}
 	return answer(http.StatusOK, done)
@@ -142,15 +132,8 @@ func (s *Server) subscribe(plan, criteria, endpoint string, end time.Time) reply
 func (s *Server) Expire() {
 	var expired []string
 	for offset, more := 0, true; more; offset += 200 {
-		page := gjson.Get(
-			s.upstream(
-				http.MethodGet,
-				fmt.Sprintf("Subscription?status=active&_count=200&_sort=_id&_offset=%d", offset),
-				"",
-				nil,
-			).body,
-			"entry.#.resource",
-		).Array()
+		query := fmt.Sprintf("Subscription?status=active&_count=200&_sort=_id&_offset=%d", offset)
+		page := gjson.Get(s.upstream(http.MethodGet, query, "", nil).body, "entry.#.resource").Array()
 		for _, resource := range page {
 			if end := resource.Get("end"); end.Exists() && !end.Time().After(s.Now()) {
 				expired = append(expired, resource.Raw)
@@ -160,12 +143,13 @@ func (s *Server) Expire() {
 	}
 	for _, subscription := range expired {
 		target := "Subscription/" + gjson.Get(subscription, "id").Str
-		if off, _ := sjson.Set(subscription, "status", "off"); s.settings().ExpiryDeletes {
-			if RacedOutbox(s.upstream(http.MethodDelete, target, "", nil).body) {
-				s.upstream(http.MethodDelete, target, "", nil)
-			}
-		} else {
+		if !s.settings().ExpiryDeletes {
+			off, _ := sjson.Set(subscription, "status", "off")
 			s.upstream(http.MethodPut, target, off, nil)
+			continue
+		}
+		if rep := s.upstream(http.MethodDelete, target, "", nil); RacedOutbox(rep.body) {
+			s.upstream(http.MethodDelete, target, "", nil)
 		}
 	}
 }

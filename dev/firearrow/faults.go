@@ -66,7 +66,8 @@ func (s *Server) takeFault(req Request) Fault {
 	for i, fault := range s.faults {
 		if (fault.Method == "" || fault.Method == req.Method) &&
 			strings.Contains(req.Path+"?"+req.Query, fault.Contains) {
-			if fault.Times--; fault.Times == 0 {
+			fault.Times--
+			if fault.Times == 0 {
 				s.faults = slices.Delete(s.faults, i, i+1)
 			}
 			return *fault
@@ -95,11 +96,8 @@ func (f Fault) before(r *http.Request, req Request) (reply, bool) {
 	case Outcome:
 		return refuse(http.StatusOK, echo), true
 	case HTML:
-		return reply{
-			http.StatusOK,
-			http.Header{"Content-Type": {"text/html"}},
-			"<html>Sign in " + echo + "</html>",
-		}, true
+		header := http.Header{"Content-Type": {"text/html"}}
+		return reply{http.StatusOK, header, "<html>Sign in " + echo + "</html>"}, true
 	case Endless:
 		return endlessPage(r), true
 	case Delay:

@@ -1,5 +1,5 @@
-// Package firearrow is a stand-in for Fire Arrow: a proxy in front of a HAPI server that adds only what Fire Arrow adds.
-// Each thing that is not known about the real one is a switch. It also injects faults.
+// Package firearrow is a stand-in for Fire Arrow: a proxy in front of a HAPI server that adds only what Fire Arrow
+// adds. Each thing that is not known about the real one is a switch. It also injects faults.
 package firearrow
 
 import (
@@ -31,7 +31,8 @@ type Switches struct {
 	Clamp time.Duration
 	// ExpiryDeletes deletes an expired Subscription rather than switching it off.
 	ExpiryDeletes bool
-	// RenewMissing is what renewing a plan without a Subscription does: "ignore", "create", "forbid", or by default 404.
+	// RenewMissing is what renewing a plan without a Subscription does: "ignore", "create", "forbid", or by
+	// default 404.
 	RenewMissing string
 	// HideDueEvents keeps the per-plan Subscriptions from the caller.
 	HideDueEvents bool
@@ -79,7 +80,11 @@ type Request struct {
 func (s *Server) Reset(switches Switches) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.switches, s.faults, s.requests, s.handshakes, s.byPlan = switches, nil, nil, map[string]time.Time{}, map[string][]string{}
+	s.switches = switches
+	s.faults = nil
+	s.requests = nil
+	s.handshakes = map[string]time.Time{}
+	s.byPlan = map[string][]string{}
 }
 
 // Switch changes the switches alone.
@@ -115,11 +120,8 @@ func answer(status int, body string) reply {
 }
 
 func refuse(status int, diagnostics string) reply {
-	body, _ := sjson.Set(
-		`{"resourceType":"OperationOutcome","issue":[{"severity":"error","code":"processing"}]}`,
-		"issue.0.diagnostics",
-		diagnostics,
-	)
+	const outcome = `{"resourceType":"OperationOutcome","issue":[{"severity":"error","code":"processing"}]}`
+	body, _ := sjson.Set(outcome, "issue.0.diagnostics", diagnostics)
 	return answer(status, body)
 }
 
@@ -167,7 +169,8 @@ func (s *Server) control(r *http.Request, body []byte) error {
 }
 
 func (s *Server) serve(r *http.Request, req Request) reply {
-	switches, parts := s.settings(), append(strings.Split(req.Path, "/"), "", "")
+	switches := s.settings()
+	parts := append(strings.Split(req.Path, "/"), "", "")
 	switch {
 	case s.Token != "" && r.Header.Get("Authorization") != "Bearer "+s.Token:
 		return refuse(http.StatusUnauthorized, "not a valid token: "+r.Header.Get("Authorization"))
@@ -196,7 +199,8 @@ func (s *Server) upstream(method, target, body string, header http.Header) reply
 	if err != nil {
 		return refuse(http.StatusBadRequest, err.Error())
 	}
-	if r.Header = header; header == nil {
+	r.Header = header
+	if header == nil {
 		r.Header = http.Header{"Content-Type": {"application/fhir+json"}, "Cache-Control": {"no-cache"}}
 	}
 	resp, err := s.Transport.RoundTrip(r)
@@ -211,38 +215,38 @@ func (s *Server) upstream(method, target, body string, header http.Header) reply
 	return reply{resp.StatusCode, resp.Header, string(text)}
 }
 
-// subscriptions passes on a request that may write or return Subscriptions.
-func (s *Server) subscriptions(r *http.Request, req Request, switches Switches) reply {
-	body, writes := req.Body, gjson.Get(req.Body, "resourceType").Str == "Subscription"
-	if limit := s.Now().Add(
-		switches.ManagedEnd,
-	); writes && switches.ManagedEnd > 0 &&
-		(!gjson.Get(body, "end").Exists() || gjson.Get(body, "end").Time().After(limit)) {
-		body, _ = sjson.Set(body, "end", limit.UTC().Format(time.RFC3339))
+// asManaged returns the body of a request as Fire Arrow would pass it on, with an end and a tag's system.
+func (s *Server) asManaged(req Request, switches Switches) string {
+	body := req.Body
+	if switches.ManagedEnd > 0 && gjson.Get(body, "resourceType").Str == "Subscription" {
+		limit := s.Now().Add(switches.ManagedEnd)
+		if end := gjson.Get(body, "end"); !end.Exists() || end.Time().After(limit) {
+			body, _ = sjson.Set(body, "end", limit.UTC().Format(time.RFC3339))
+		}
 	}
-	if tag := gjson.Get(
-		body,
-		"meta.tag.0",
-	); req.Method == http.MethodPost && switches.TagSystem != "" && tag.Exists() &&
-		!tag.Get("system").Exists() {
+	tag := gjson.Get(body, "meta.tag.0")
+	lacksSystem := tag.Exists() && !tag.Get("system").Exists()
+	if req.Method == http.MethodPost && switches.TagSystem != "" && lacksSystem {
 		body, _ = sjson.Set(body, "meta.tag.0.system", switches.TagSystem)
 	}
+	return body
+}
+
+// subscriptions passes on a request that may write or return Subscriptions.
+func (s *Server) subscriptions(r *http.Request, req Request, switches Switches) reply {
+	body := s.asManaged(req, switches)
 	header := r.Header.Clone()
 	header.Del("Accept-Encoding") // The reply is edited below.
 	rep := s.upstream(req.Method, req.Path+"?"+req.Query, body, header)
 	if switches.HideDueEvents && r.URL.Query().Get("_count") == "0" { // A narrow role's counts are narrowed too.
 		hidden := s.upstream(req.Method, req.Path+"?"+req.Query+"&criteria=Task%3F", body, header)
-		rep.body, _ = sjson.Set(
-			rep.body,
-			"total",
-			gjson.Get(rep.body, "total").Int()-gjson.Get(hidden.body, "total").Int(),
-		)
+		visible := gjson.Get(rep.body, "total").Int() - gjson.Get(hidden.body, "total").Int()
+		rep.body, _ = sjson.Set(rep.body, "total", visible)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if wrote := rep.status == http.StatusCreated ||
-		req.Method == http.MethodPut && rep.status == http.StatusOK; wrote && switches.Handshake > 0 &&
-		gjson.Get(body, "status").Str == "requested" {
+	wrote := rep.status == http.StatusCreated || req.Method == http.MethodPut && rep.status == http.StatusOK
+	if wrote && switches.Handshake > 0 && gjson.Get(body, "status").Str == "requested" {
 		s.handshakes[gjson.Get(rep.body, "id").Str] = time.Now().Add(switches.Handshake)
 	}
 	if len(s.handshakes) == 0 && !switches.HideDueEvents || req.Method != http.MethodGet {

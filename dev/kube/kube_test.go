@@ -35,66 +35,39 @@ type kubectl func(stdin string, args ...string) (string, error)
 
 func startAPIServer(t *testing.T) kubectl {
 	key, _ := rsa.GenerateKey(rand.Reader, 2048)
-	dir := rig.Folder(
-		t,
-		"tokens.csv",
-		"token,admin,admin,system:masters\n",
-		"key.pem",
-		string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})),
+	keyPEM := pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})
+	dir := rig.Folder(t, "tokens.csv", "token,admin,admin,system:masters\n", "key.pem", string(keyPEM))
+	etcd := fmt.Sprint("http://127.0.0.1:", stack.FreePort())
+	port := strconv.Itoa(stack.FreePort())
+	background(t, "etcd",
+		"--data-dir", dir+"/etcd",
+		"--listen-client-urls", etcd,
+		"--advertise-client-urls", etcd,
+		"--listen-peer-urls", fmt.Sprint("http://127.0.0.1:", stack.FreePort()),
 	)
-	etcd, port := fmt.Sprint("http://127.0.0.1:", stack.FreePort()), strconv.Itoa(stack.FreePort())
-	background(
-		t,
-		"etcd",
-		"--data-dir",
-		dir+"/etcd",
-		"--listen-client-urls",
-		etcd,
-		"--advertise-client-urls",
-		etcd,
-		"--listen-peer-urls",
-		fmt.Sprint("http://127.0.0.1:", stack.FreePort()),
+	background(t, "kube-apiserver",
+		"--etcd-servers", etcd,
+		"--bind-address", "127.0.0.1",
+		"--advertise-address", "127.0.0.1",
+		"--endpoint-reconciler-type", "none",
+		"--secure-port", port,
+		"--cert-dir", dir,
+		"--token-auth-file", dir+"/tokens.csv",
+		"--service-account-issuer", "https://127.0.0.1",
+		"--service-account-key-file", dir+"/key.pem",
+		"--service-account-signing-key-file", dir+"/key.pem",
+		"--service-cluster-ip-range", "10.0.0.0/24",
 	)
-	background(
-		t,
-		"kube-apiserver",
-		"--etcd-servers",
-		etcd,
-		"--bind-address",
-		"127.0.0.1",
-		"--advertise-address",
-		"127.0.0.1",
-		"--endpoint-reconciler-type",
-		"none",
-		"--secure-port",
-		port,
-		"--cert-dir",
-		dir,
-		"--token-auth-file",
-		dir+"/tokens.csv",
-		"--service-account-issuer",
-		"https://127.0.0.1",
-		"--service-account-key-file",
-		dir+"/key.pem",
-		"--service-account-signing-key-file",
-		dir+"/key.pem",
-		"--service-cluster-ip-range",
-		"10.0.0.0/24",
-	)
+	connection := []string{
+		"--server", "https://127.0.0.1:" + port,
+		"--token", "token",
+		"--certificate-authority", dir + "/apiserver.crt",
+		"--warnings-as-errors",
+	}
 	run := func(stdin string, args ...string) (string, error) {
-		cmd := exec.Command(
-			"kubectl",
-			append(
-				args,
-				"--server",
-				"https://127.0.0.1:"+port,
-				"--token",
-				"token",
-				"--certificate-authority",
-				dir+"/apiserver.crt",
-				"--warnings-as-errors",
-			)...)
-		cmd.Stdin, cmd.Env = strings.NewReader(stdin), []string{"HOME=" + dir}
+		cmd := exec.Command("kubectl", append(args, connection...)...)
+		cmd.Stdin = strings.NewReader(stdin)
+		cmd.Env = []string{"HOME=" + dir}
 		output, err := cmd.CombinedOutput()
 		if err != nil {
 			err = fmt.Errorf("kubectl %v: %s", args, output)
@@ -121,46 +94,29 @@ func TestTheObjectsApplyAndTheBinaryRunsAsDeployed(t *testing.T) {
 	for _, folder := range []string{"base", "overlays/azure"} {
 		namespace := filepath.Base(folder)
 		must("", "create", "namespace", namespace)
-		must(
-			"",
-			"label",
-			"namespace",
-			namespace,
-			"pod-security.kubernetes.io/enforce=restricted",
-			"pod-security.kubernetes.io/warn=restricted",
-		)
+		const security = "pod-security.kubernetes.io/"
+		must("", "label", "namespace", namespace, security+"enforce=restricted", security+"warn=restricted")
 		must("", "apply", "-n", namespace, "-k", "../../manifests/"+folder)
 		// The level is enforced on Pods, and no controller runs here to make one.
-		template := gjson.Get(
-			must("", "get", "-n", namespace, "deployment/fhir-operator", "-o", "json"),
-			"spec.template",
-		).Raw
+		deployment := must("", "get", "-n", namespace, "deployment/fhir-operator", "-o", "json")
+		template := gjson.Get(deployment, "spec.template").Raw
 		pod := rig.Edit(template, "apiVersion", "v1", "kind", "Pod", "metadata.name", "one")
 		must(pod, "create", "-n", namespace, "-f", "-")
-		if _, err := run(
-			rig.Edit(pod, "metadata.name", "two", "spec.securityContext.runAsNonRoot", false),
-			"create",
-			"-n",
-			namespace,
-			"-f",
-			"-",
-		); err == nil {
+		asRoot := rig.Edit(pod, "metadata.name", "two", "spec.securityContext.runAsNonRoot", false)
+		if _, err := run(asRoot, "create", "-n", namespace, "-f", "-"); err == nil {
 			t.Fatal("the restricted level is not enforced")
 		}
 
 		// Its mounts are laid out under a folder, and its paths moved there.
 		root := t.TempDir()
 		move := strings.NewReplacer(
-			"/etc/operator",
-			root+"/etc/operator",
-			"/var/cache",
-			root+"/var/cache",
-			`":9090"`,
-			"127.0.0.1:0",
-			`":8080"`,
-			"127.0.0.1:0",
+			"/etc/operator", root+"/etc/operator",
+			"/var/cache", root+"/var/cache",
+			`":9090"`, "127.0.0.1:0",
+			`":8080"`, "127.0.0.1:0",
 		).Replace
-		container, o := gjson.Get(pod, "spec.containers.0"), rig.Built(t)
+		container := gjson.Get(pod, "spec.containers.0")
+		o := rig.Built(t)
 		o.Env = nil
 		for _, variable := range container.Get("env").Array() {
 			o.Env = append(o.Env, variable.Get("name").Str+"="+move(variable.Get("value").Str))
@@ -168,29 +124,23 @@ func TestTheObjectsApplyAndTheBinaryRunsAsDeployed(t *testing.T) {
 		m := rig.NewInMemory(t).Listen()
 		files := secrets(t)
 		for _, mount := range container.Get("volumeMounts").Array() {
-			dir, volume := move(
-				mount.Get("mountPath").Str,
-			), gjson.Get(
-				pod,
-				`spec.volumes.#(name=="`+mount.Get("name").Str+`")`,
-			)
+			dir := move(mount.Get("mountPath").Str)
+			volume := gjson.Get(pod, `spec.volumes.#(name=="`+mount.Get("name").Str+`")`)
 			rig.Must(t, os.MkdirAll(dir, 0o700))
-			data := gjson.Parse(map[bool]string{true: files}[volume.Get("secret").Exists()])
+			var data gjson.Result
+			if volume.Get("secret").Exists() {
+				data = gjson.Parse(files)
+			}
 			if name := volume.Get("configMap.name"); name.Exists() {
 				data = gjson.Get(must("", "get", "-n", namespace, "configmap/"+name.Str, "-o", "json"), "data")
 			}
 			for name, text := range data.Map() {
-				rig.Must(
-					t,
-					os.WriteFile(
-						filepath.Join(dir, name),
-						[]byte(strings.Replace(move(text.Str), "http://fire-arrow:8080/fhir", m.URL, 1)),
-						0o400,
-					),
-				)
+				moved := strings.Replace(move(text.Str), "http://fire-arrow:8080/fhir", m.URL, 1)
+				rig.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(moved), 0o400))
 			}
 		}
-		if o.Run(0, "validate"); namespace == "azure" {
+		o.Run(0, "validate")
+		if namespace == "azure" {
 			continue // It would call Azure.
 		}
 		p := o.Start(container.Get("args.0").Str)
@@ -199,13 +149,8 @@ func TestTheObjectsApplyAndTheBinaryRunsAsDeployed(t *testing.T) {
 			p.Admin().OK("GET", container.Get(probe + ".httpGet.path").Str[1:], "")
 		}
 		rig.Eventually(t, "every job has run", func() bool {
-			return p.Admin().OK(
-				"GET",
-				"status",
-				"",
-			).Get(
-				"[healthy,queues.#,subscriptions.#,views.0.loaded]",
-			).Raw == "[true,14,4,true]"
+			status := p.Admin().OK("GET", "status", "")
+			return status.Get("[healthy,queues.#,subscriptions.#,views.0.loaded]").Raw == "[true,14,4,true]"
 		})
 		p.Intake().OK("POST", "events", rig.Event("Created", "a", 1))
 		o.Run(0, "status")
@@ -221,15 +166,10 @@ func secrets(t *testing.T) string {
 	azurite, err := stack.StartAzurite()
 	rig.Must(t, err)
 	t.Cleanup(azurite.Close)
-	return rig.Edit(
-		"{}",
-		"fhir-token",
-		"token\n",
-		"database-url",
-		cluster.URL("postgres"),
-		"queues-connection-string",
-		azurite.ConnectionString,
-		"intake-key",
-		rig.IntakeKey,
+	return rig.Edit("{}",
+		"fhir-token", "token\n",
+		"database-url", cluster.URL("postgres"),
+		"queues-connection-string", azurite.ConnectionString,
+		"intake-key", rig.IntakeKey,
 	)
 }

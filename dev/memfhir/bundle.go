@@ -37,7 +37,8 @@ func (s *Server) offsetPage(r request, kind, resourceType string, sorted []*vers
 	if resource := r.Header.Get("X-Put-Before-Load"); resource != "" {
 		sorted = s.tear(sorted, resource)
 	}
-	path, params := strings.TrimPrefix(r.URL.Path, "/fhir"), r.URL.Query()
+	path := strings.TrimPrefix(r.URL.Path, "/fhir")
+	params := r.URL.Query()
 	p := page{kind: kind, resourceType: resourceType, clock: s.clock(), total: -1, entries: r.visible(sorted)}
 	p.self = path + "?" + params.Encode()
 	if len(p.entries) == count {

@@ -37,11 +37,9 @@ var controls = strings.Fields("_count _offset _sort _elements _summary _lastUpda
 // unknownParameter names a parameter that a search would refuse. One that starts with _ is dropped without a word.
 func unknownParameter(params url.Values) string {
 	for key := range params {
-		if name, _, _ := strings.Cut(
-			key,
-			":",
-		); paths[name] == "" && !slices.Contains(controls, name) &&
-			!strings.HasPrefix(name, "_") {
+		name, _, _ := strings.Cut(key, ":")
+		known := paths[name] != "" || slices.Contains(controls, name)
+		if !known && !strings.HasPrefix(name, "_") {
 			return key
 		}
 	}
@@ -57,10 +55,9 @@ func matches(resource string, params url.Values) bool {
 			}
 			wanted := strings.Split(strings.ReplaceAll(value, `\,`, "\x00"), ",")
 			found := slices.ContainsFunc(gjson.Get(resource, paths[name]).Array(), func(has gjson.Result) bool {
-				return slices.ContainsFunc(
-					wanted,
-					func(want string) bool { return matchesOne(name, has, strings.ReplaceAll(want, "\x00", ",")) },
-				)
+				return slices.ContainsFunc(wanted, func(want string) bool {
+					return matchesOne(name, has, strings.ReplaceAll(want, "\x00", ","))
+				})
 			})
 			if found == (modifier == "not") {
 				return false
@@ -100,7 +97,8 @@ func (t *table) span(bounds []string) []*version {
 
 // find returns the first matches, or all if most is negative.
 func (s *Server) find(resourceType string, params url.Values, most int) (found []*version) {
-	t, filters := s.table(resourceType), maps.Clone(params)
+	t := s.table(resourceType)
+	filters := maps.Clone(params)
 	maps.DeleteFunc(filters, func(key string, _ []string) bool { return slices.Contains(controls, key) })
 	candidates := t.span(params["_lastUpdated"])
 	if ids := params.Get("_id"); ids != "" && !params.Has("_lastUpdated") {
@@ -139,17 +137,11 @@ func number(params url.Values, name string, fallback int) int {
 
 func (s *Server) search(r request, resourceType string) reply {
 	params := r.URL.Query()
-	if unknown := unknownParameter(
-		params,
-	); unknown != "" ||
-		s.Microsoft && (params.Has("_offset") || strings.Contains(params.Get("_sort"), ",")) {
-		return outcome(
-			http.StatusBadRequest,
-			"processing",
-			"HAPI-0524: Unknown search parameter %q in %s",
-			unknown,
-			r.URL.RawQuery,
-		)
+	unknown := unknownParameter(params)
+	onlyForHAPI := params.Has("_offset") || strings.Contains(params.Get("_sort"), ",")
+	if unknown != "" || s.Microsoft && onlyForHAPI {
+		const format = "HAPI-0524: Unknown search parameter %q in %s"
+		return outcome(http.StatusBadRequest, "processing", format, unknown, r.URL.RawQuery)
 	}
 	count := min(number(params, "_count", 20), maxPage)
 	if params.Has("_offset") {
@@ -158,14 +150,14 @@ func (s *Server) search(r request, resourceType string) reply {
 		return s.offsetPage(r, searchset, resourceType, found[min(offset, len(found)):], count)
 	}
 	key := resourceType + "?" + r.URL.RawQuery
-	i := slices.IndexFunc(
-		s.searches,
-		func(old *savedSearch) bool { return old.key == key && s.clock().Sub(old.at) < time.Minute },
-	)
+	i := slices.IndexFunc(s.searches, func(old *savedSearch) bool {
+		return old.key == key && s.clock().Sub(old.at) < time.Minute
+	})
 	if i < 0 || strings.Contains(r.Header.Get("Cache-Control"), "no-cache") {
 		s.lastID++
 		fresh := &savedSearch{strconv.Itoa(s.lastID), key, resourceType, s.clock(), s.find(resourceType, params, -1)}
-		s.searches, i = append([]*savedSearch{fresh}, s.searches[:min(len(s.searches), 200)]...), 0
+		s.searches = append([]*savedSearch{fresh}, s.searches[:min(len(s.searches), 200)]...)
+		i = 0
 	}
 	if params.Get("_summary") == "count" {
 		count = 0
@@ -187,7 +179,8 @@ func (s *Server) savedPage(r request) reply {
 func (saved *savedSearch) page(r request, offset, count int) page {
 	end := min(offset+count, len(saved.found))
 	p := page{kind: searchset, resourceType: saved.resourceType, clock: saved.at, total: len(saved.found)}
-	p.self, p.entries = "/"+saved.key, r.visible(saved.found[offset:end])
+	p.self = "/" + saved.key
+	p.entries = r.visible(saved.found[offset:end])
 	if count > 0 && end < len(saved.found) {
 		p.next = fmt.Sprintf("?_getpages=%s&_getpagesoffset=%d&_count=%d", saved.id, end, count)
 	}
@@ -206,7 +199,8 @@ func (s *Server) history(r request, resourceType string) reply {
 	if params.Has("_before") && s.Microsoft {
 		bounds = append(bounds, "lt"+params.Get("_before"))
 	}
-	log, count := s.table(resourceType).span(bounds), min(number(params, "_count", 20), maxPage)
+	log := s.table(resourceType).span(bounds)
+	count := min(number(params, "_count", 20), maxPage)
 	end := max(0, len(log)-cmp.Or(number(params, "_offset", 0), number(params, "ct", 0)))
 	newestFirst := slices.Clone(log[max(0, end-count):end])
 	slices.Reverse(newestFirst)

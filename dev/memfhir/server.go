@@ -53,6 +53,8 @@ type version struct {
 	damaged, bulk bool
 }
 
+func (v *version) etag() string { return fmt.Sprintf(`W/"%d"`, v.number) }
+
 type table struct {
 	current map[string]*version
 	// log is in order of time, then id.
@@ -93,20 +95,17 @@ func (s *Server) Load(resourceType, id, resource string, updated time.Time) {
 
 func (s *Server) store(resourceType, id, resource string, updated time.Time) *version {
 	t := s.table(resourceType)
-	v, tags := &version{id: id, number: 1, updated: updated}, gjson.Get(resource, "meta.tag").Array()
+	v := &version{id: id, number: 1, updated: updated}
+	tags := gjson.Get(resource, "meta.tag").Array()
 	if previous := t.current[id]; previous != nil {
-		v.number, previous.superseded = previous.number+1, true
+		v.number = previous.number + 1
+		previous.superseded = true
 		tags = append(gjson.Get(previous.json, "meta.tag").Array(), tags...)
 	}
 	if resource != "" {
 		// HAPI writes resourceType, id and meta first.
-		v.json = fmt.Sprintf(
-			`{"resourceType":%q,"id":%q,"meta":{"versionId":"%d","lastUpdated":%q}`,
-			resourceType,
-			id,
-			v.number,
-			instant(updated),
-		)
+		const head = `{"resourceType":%q,"id":%q,"meta":{"versionId":"%d","lastUpdated":%q}`
+		v.json = fmt.Sprintf(head, resourceType, id, v.number, instant(updated))
 		for key, value := range gjson.Parse(resource).ForEach {
 			if key.Str != "resourceType" && key.Str != "id" && key.Str != "meta" {
 				v.json += "," + key.Raw + ":" + value.Raw
@@ -115,7 +114,8 @@ func (s *Server) store(resourceType, id, resource string, updated time.Time) *ve
 		v.json = addTags(v.json+"}", tags)
 	}
 	at, _ := slices.BinarySearchFunc(t.log, v, func(a, b *version) int { return cmp.Or(inOrder(a, b), -1) })
-	t.current[id], t.log = v, slices.Insert(t.log, at, v)
+	t.current[id] = v
+	t.log = slices.Insert(t.log, at, v)
 	return v
 }
 
@@ -139,16 +139,12 @@ type reply struct {
 
 func outcome(status int, code, format string, args ...any) reply {
 	diagnostics, _ := json.Marshal(fmt.Sprintf(format, args...))
-	severity := map[bool]string{true: "error", false: "information"}[status >= 400]
-	return reply{
-		status: status,
-		body: fmt.Sprintf(
-			`{"resourceType":"OperationOutcome","issue":[{"severity":%q,"code":%q,"diagnostics":%s}]}`,
-			severity,
-			code,
-			diagnostics,
-		),
+	severity := "information"
+	if status >= http.StatusBadRequest {
+		severity = "error"
 	}
+	const body = `{"resourceType":"OperationOutcome","issue":[{"severity":%q,"code":%q,"diagnostics":%s}]}`
+	return reply{status: status, body: fmt.Sprintf(body, severity, code, diagnostics)}
 }
 
 type request struct {
@@ -161,12 +157,8 @@ type request struct {
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
-	req := request{
-		r,
-		string(body),
-		s.clock(),
-		append(strings.Split(strings.Trim(strings.TrimPrefix(r.URL.Path, "/fhir"), "/"), "/"), "", "", ""),
-	}
+	path := strings.Split(strings.Trim(strings.TrimPrefix(r.URL.Path, "/fhir"), "/"), "/")
+	req := request{Request: r, body: string(body), began: s.clock(), path: append(path, "", "", "")}
 	if ms, err := strconv.Atoi(r.Header.Get("X-Hold-Commit-Ms")); err == nil {
 		time.Sleep(time.Duration(ms) * time.Millisecond)
 	}
@@ -183,17 +175,15 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) route(r request) reply {
-	resourceType, id, rest := r.path[0], r.path[1], r.path[2]
+	resourceType := r.path[0]
+	id := r.path[1]
+	rest := r.path[2]
 	get := r.Method == http.MethodGet
 	switch {
 	case len(r.URL.RawQuery) > 8000:
 		return reply{status: http.StatusBadRequest, body: "<html>Request header is too large</html>"}
 	case resourceType == "metadata":
-		software := map[bool]string{true: "Microsoft FHIR Server", false: "memfhir"}[s.Microsoft]
-		return reply{
-			status: http.StatusOK,
-			body:   `{"resourceType":"CapabilityStatement","fhirVersion":"4.0.1","software":{"name":"` + software + `"},"rest":[{"resource":[{"type":"CarePlan"}]}]}`,
-		}
+		return s.capabilities()
 	case strings.HasPrefix(rest, "$") || strings.HasPrefix(resourceType, "$"):
 		return s.operation(r, resourceType, id, rest)
 	case get && resourceType == "":
@@ -214,6 +204,16 @@ func (s *Server) route(r request) reply {
 	return s.update(r, resourceType, id)
 }
 
+func (s *Server) capabilities() reply {
+	software := "memfhir"
+	if s.Microsoft {
+		software = "Microsoft FHIR Server"
+	}
+	const body = `{"resourceType":"CapabilityStatement","fhirVersion":"4.0.1","software":{"name":%q},` +
+		`"rest":[{"resource":[{"type":"CarePlan"}]}]}`
+	return reply{status: http.StatusOK, body: fmt.Sprintf(body, software)}
+}
+
 func (s *Server) read(r request, resourceType, id string) reply {
 	switch v := s.table(resourceType).current[id]; {
 	case v == nil || r.hides(v):
@@ -224,10 +224,11 @@ func (s *Server) read(r request, resourceType, id string) reply {
 		return reply{status: http.StatusOK, body: v.json}
 	default:
 		gone := outcome(http.StatusGone, "processing", "it was deleted")
-		if gone.header = map[string]string{
-			"Location": fmt.Sprintf("http://memfhir/fhir/%s/%s/_history/%d", resourceType, id, v.number),
-		}; s.Microsoft {
-			gone.header = map[string]string{"ETag": fmt.Sprintf(`W/"%d"`, v.number)}
+		if s.Microsoft {
+			gone.header = map[string]string{"ETag": v.etag()}
+		} else {
+			location := fmt.Sprintf("http://memfhir/fhir/%s/%s/_history/%d", resourceType, id, v.number)
+			gone.header = map[string]string{"Location": location}
 		}
 		return gone
 	}
@@ -246,13 +247,12 @@ func (s *Server) create(r request, resourceType string) reply {
 }
 
 func (s *Server) update(r request, resourceType, id string) reply {
-	previous, status := s.table(resourceType).current[id], http.StatusOK
-	if match := r.Header.Get(
-		"If-Match",
-	); match != "" &&
-		(previous == nil || match != fmt.Sprintf(`W/"%d"`, previous.number)) {
+	previous := s.table(resourceType).current[id]
+	match := r.Header.Get("If-Match")
+	if match != "" && (previous == nil || match != previous.etag()) {
 		return outcome(http.StatusConflict, "conflict", "that is not the current version")
 	}
+	status := http.StatusOK
 	if previous == nil {
 		status = http.StatusCreated
 	}

@@ -20,9 +20,10 @@ func criteriaOf(subscription string) (resourceType string, params url.Values) {
 // refuseCriteria is laxer than a search: it lets chains through.
 func refuseCriteria(subscription string) (reply, bool) {
 	_, params := criteriaOf(subscription)
-	status, unknown := gjson.Get(subscription, "status").Str, unknownParameter(params)
-	return outcome(http.StatusUnprocessableEntity, "processing", "invalid criteria in %s", subscription),
-		unknown != "" && !strings.Contains(unknown, ".") && status != "off" && status != "error"
+	status := gjson.Get(subscription, "status").Str
+	unknown := unknownParameter(params)
+	refused := unknown != "" && !strings.Contains(unknown, ".") && status != "off" && status != "error"
+	return outcome(http.StatusUnprocessableEntity, "processing", "invalid criteria in %s", subscription), refused
 }
 
 // changed activates a Subscription, or notifies those that a resource matches.
@@ -40,7 +41,8 @@ func (s *Server) changed(resourceType string, v, previous *version) {
 	if previous == nil {
 		operation = "CREATE"
 	} else if v.json == "" {
-		operation, v = "DELETE", previous
+		operation = "DELETE"
+		v = previous
 	}
 	if s.Deliver != nil {
 		for _, subscription := range s.table("Subscription").current {
@@ -52,9 +54,12 @@ func (s *Server) changed(resourceType string, v, previous *version) {
 func (s *Server) notify(subscription *version, operation, resourceType string, v *version) {
 	wanted, params := criteriaOf(subscription.json)
 	channel := gjson.Get(subscription.json, "channel")
-	if s.Deliver == nil || wanted != resourceType || gjson.Get(subscription.json, "status").Str != "active" || channel.Get("type").Str != "message" ||
-		!matches(v.json, params) ||
-		operation == "DELETE" && !channel.Get("extension.0.valueBoolean").Bool() {
+	if s.Deliver == nil || wanted != resourceType {
+		return
+	}
+	delivers := gjson.Get(subscription.json, "status").Str == "active" && channel.Get("type").Str == "message"
+	wantsOperation := operation != "DELETE" || channel.Get("extension.0.valueBoolean").Bool()
+	if !delivers || !wantsOperation || !matches(v.json, params) {
 		return
 	}
 	envelope, _ := json.Marshal(map[string]any{"headers": map[string]any{}, "payload": map[string]string{

@@ -95,21 +95,17 @@ func (f FHIR) Transact(resources []string) {
 func (f FHIR) Expunge(ref string) {
 	f.T.Helper()
 	f.OK("DELETE", ref, "")
-	f.OK(
-		"POST",
-		ref+"/$expunge",
-		`{"resourceType":"Parameters","parameter":[{"name":"expungeDeletedResources","valueBoolean":true},{"name":"expungePreviousVersions","valueBoolean":true}]}`,
-	)
+	const parameters = `{"resourceType":"Parameters","parameter":[` +
+		`{"name":"expungeDeletedResources","valueBoolean":true},` +
+		`{"name":"expungePreviousVersions","valueBoolean":true}]}`
+	f.OK("POST", ref+"/$expunge", parameters)
 }
 
 // AddTag changes a resource with no new version, time or notification.
 func (f FHIR) AddTag(ref, code string) {
 	f.T.Helper()
-	f.OK(
-		"POST",
-		ref+"/$meta-add",
-		`{"resourceType":"Parameters","parameter":[{"name":"meta","valueMeta":{"tag":[{"system":"urn:test","code":"`+code+`"}]}}]}`,
-	)
+	meta := `{"tag":[{"system":"urn:test","code":"` + code + `"}]}`
+	f.OK("POST", ref+"/$meta-add", `{"resourceType":"Parameters","parameter":[{"name":"meta","valueMeta":`+meta+`}]}`)
 }
 
 // Next returns the path of a Bundle's next page, or "".
@@ -124,9 +120,11 @@ func (r Reply) Next() string {
 // Search returns every resource that a query, Type?..., finds.
 func (f FHIR) Search(query string) (resources []gjson.Result) {
 	f.T.Helper()
-	for query += "&_count=200"; query != ""; {
+	query += "&_count=200"
+	for query != "" {
 		page := f.OK("GET", query, "")
-		resources, query = append(resources, page.Get("entry.#.resource").Array()...), page.Next()
+		resources = append(resources, page.Get("entry.#.resource").Array()...)
+		query = page.Next()
 	}
 	return resources
 }

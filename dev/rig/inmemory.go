@@ -47,9 +47,13 @@ func (m *InMemory) Listen() *InMemory {
 
 // Client is the operator's own client, with waits cut short.
 func (m *InMemory) Client() *fhir.Client {
-	return fhir.New(
-		fhir.Options{URL: m.URL, HTTP: m.HTTP, Concurrency: 4, Timeout: time.Minute, Backoff: time.Millisecond},
-	)
+	return fhir.New(fhir.Options{
+		URL:         m.URL,
+		HTTP:        m.HTTP,
+		Concurrency: 4,
+		Timeout:     time.Minute,
+		Backoff:     time.Millisecond,
+	})
 }
 
 // direct is a transport that calls a handler.
@@ -57,7 +61,8 @@ type direct struct{ http.Handler }
 
 func (d direct) RoundTrip(r *http.Request) (resp *http.Response, err error) {
 	defer func() {
-		if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // It is a panic's value, compared as net/http does.
+		//nolint:errorlint // It is a panic's value, compared as net/http does.
+		if cause := recover(); cause == http.ErrAbortHandler {
 			err = io.ErrUnexpectedEOF
 		} else if cause != nil {
 			panic(cause)

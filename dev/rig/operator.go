@@ -70,10 +70,10 @@ func (o *output) String() string {
 func (o Operator) Start(args ...string) *Process {
 	o.T.Helper()
 	p := &Process{t: o.T, cmd: exec.Command(o.Binary, args...), exited: make(chan struct{})}
-	p.cmd.Env = append(
-		[]string{"GORACE=atexit_sleep_ms=0"},
-		o.Env...) // Under the race detector, each exit would take a second.
-	p.cmd.Dir, p.cmd.SysProcAttr = os.TempDir(), stack.Tethered(syscall.SIGKILL)
+	// Under the race detector, each exit would take a second.
+	p.cmd.Env = append([]string{"GORACE=atexit_sleep_ms=0"}, o.Env...)
+	p.cmd.Dir = os.TempDir()
+	p.cmd.SysProcAttr = stack.Tethered(syscall.SIGKILL)
 	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
 	Must(o.T, p.cmd.Start())
 	go func() {
@@ -165,7 +165,8 @@ func (p *Process) Log() string { return p.stderr.String() }
 func (p *Process) AwaitLog(text string) {
 	p.t.Helper()
 	Eventually(p.t, "the log has "+text, func() bool {
-		running, found := p.Running(), strings.Contains(p.Log(), text)
+		running := p.Running() // Asked first, so that the log of a process that has ended is whole.
+		found := strings.Contains(p.Log(), text)
 		if !running && !found {
 			p.t.Fatalf("the operator ended before it logged %s:\n%s", text, p.Log())
 		}

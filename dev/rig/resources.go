@@ -13,69 +13,56 @@ import (
 
 // BP is a blood pressure as a device app would record it.
 func BP(id, patient, status string, systolic, diastolic int) string {
-	component := func(code, display string, value int) string {
-		return fmt.Sprintf(`{"code":{"coding":[{"system":"http://loinc.org","code":%q,"display":%q}]},`+
-			`"valueQuantity":{"value":%d,"unit":"mmHg","system":"http://unitsofmeasure.org","code":"mm[Hg]"}}`, code, display, value)
-	}
-	return fmt.Sprintf(
-		`{"resourceType":"Observation","id":%q,"status":%q,`+
-			`"category":[{"coding":[{"system":"http://terminology.hl7.org/CodeSystem/observation-category","code":"vital-signs"}]}],`+
-			`"code":{"coding":[{"system":"http://loinc.org","code":"85354-9","display":"Blood pressure panel"}]},`+
-			`"subject":{"reference":"Patient/%s"},"effectiveDateTime":"2026-11-12T08:30:00Z","component":[%s,%s]}`,
-		id,
-		status,
-		patient,
-		component("8480-6", "Systolic blood pressure", systolic),
-		component("8462-4", "Diastolic blood pressure", diastolic),
-	)
+	const component = `{"code":{"coding":[{"system":"http://loinc.org","code":%q,"display":%q}]},` +
+		`"valueQuantity":{"value":%d,"unit":"mmHg","system":"http://unitsofmeasure.org","code":"mm[Hg]"}}`
+	const observation = `{"resourceType":"Observation","id":%q,"status":%q,"category":[{"coding":[` +
+		`{"system":"http://terminology.hl7.org/CodeSystem/observation-category","code":"vital-signs"}]}],` +
+		`"code":{"coding":[{"system":"http://loinc.org","code":"85354-9","display":"Blood pressure panel"}]},` +
+		`"subject":{"reference":"Patient/%s"},"effectiveDateTime":"2026-11-12T08:30:00Z","component":[%s,%s]}`
+	upper := fmt.Sprintf(component, "8480-6", "Systolic blood pressure", systolic)
+	lower := fmt.Sprintf(component, "8462-4", "Diastolic blood pressure", diastolic)
+	return fmt.Sprintf(observation, id, status, patient, upper, lower)
 }
 
 // BPQuery lists the table bp in the form of BPRows.
-const BPQuery = `SELECT resource_id, version, patient_id, systolic, diastolic FROM bp_projection WHERE NOT deleted AND NOT retracted ORDER BY resource_id`
+const BPQuery = `SELECT resource_id, version, patient_id, systolic, diastolic FROM bp_projection ` +
+	`WHERE NOT deleted AND NOT retracted ORDER BY resource_id`
 
 // BPRows works out what the table bp should hold, from the server and without the operator's code.
 func (f FHIR) BPRows() (rows []string) {
 	f.T.Helper()
 	observations := f.Search("Observation?")
-	slices.SortFunc(
-		observations,
-		func(a, b gjson.Result) int { return strings.Compare(a.Get("id").Str, b.Get("id").Str) },
-	)
+	slices.SortFunc(observations, func(a, b gjson.Result) int {
+		return strings.Compare(a.Get("id").Str, b.Get("id").Str)
+	})
 	for _, o := range observations {
-		if o.Get("status").Str != "entered-in-error" {
-			rows = append(
-				rows,
-				fmt.Sprintf(
-					"%s|%s|%s|%s|%s",
-					o.Get("id"),
-					o.Get("meta.versionId"),
-					strings.TrimPrefix(o.Get("subject.reference").Str, "Patient/"),
-					o.Get("component.0.valueQuantity.value"),
-					o.Get("component.1.valueQuantity.value"),
-				),
-			)
+		if o.Get("status").Str == "entered-in-error" {
+			continue
 		}
+		cells := []string{
+			o.Get("id").String(),
+			o.Get("meta.versionId").String(),
+			strings.TrimPrefix(o.Get("subject.reference").Str, "Patient/"),
+			o.Get("component.0.valueQuantity.value").String(),
+			o.Get("component.1.valueQuantity.value").String(),
+		}
+		rows = append(rows, strings.Join(cells, "|"))
 	}
 	return rows
 }
 
 // WhatsApp is a request that the Subscription cr-events matches while it is active.
 func WhatsApp(id, status string) string {
-	return fmt.Sprintf(
-		`{"resourceType":"CommunicationRequest","id":%q,"status":%q,"medium":[{"coding":[{"code":"whatsapp"}]}],`+
-			`"subject":{"reference":"Patient/p1"},"payload":[{"contentString":"Time to measure your blood pressure."}]}`,
-		id,
-		status,
-	)
+	const request = `{"resourceType":"CommunicationRequest","id":%q,"status":%q,` +
+		`"medium":[{"coding":[{"code":"whatsapp"}]}],"subject":{"reference":"Patient/p1"},` +
+		`"payload":[{"contentString":"Time to measure your blood pressure."}]}`
+	return fmt.Sprintf(request, id, status)
 }
 
 // CarePlan is a plan with no scheduling tag.
 func CarePlan(id, status string) string {
-	return fmt.Sprintf(
-		`{"resourceType":"CarePlan","id":%q,"status":%q,"intent":"plan","subject":{"reference":"Patient/p1"}}`,
-		id,
-		status,
-	)
+	const plan = `{"resourceType":"CarePlan","id":%q,"status":%q,"intent":"plan","subject":{"reference":"Patient/p1"}}`
+	return fmt.Sprintf(plan, id, status)
 }
 
 // Subscription is one that delivers to a queue. An empty tag is none.
@@ -86,19 +73,15 @@ func Subscription(tag, criteria, queue string) string {
 	} else if tag != "" {
 		meta = fmt.Sprintf(`"meta":{"tag":[{"code":%q}]},`, tag)
 	}
-	return fmt.Sprintf(`{"resourceType":"Subscription",%s"status":"requested","reason":"by hand","criteria":%q,`+
-		`"channel":{"type":"message","endpoint":"channel:fire-arrow-azure-queue:%s","payload":"application/fhir+json"}}`, meta, criteria, queue)
+	const subscription = `{"resourceType":"Subscription",%s"status":"requested","reason":"by hand","criteria":%q,` +
+		`"channel":{"type":"message","endpoint":"channel:fire-arrow-azure-queue:%s","payload":"application/fhir+json"}}`
+	return fmt.Sprintf(subscription, meta, criteria, queue)
 }
 
 // DueEvents is a plan's Subscription as Fire Arrow is assumed to make it, under the id due-<plan>.
 func DueEvents(plan string, end time.Time) string {
-	return Edit(
-		Subscription("", "Task?status=ready&based-on=CarePlan/"+plan, "fhir-events"),
-		"id",
-		"due-"+plan,
-		"end",
-		end.UTC().Format(time.RFC3339),
-	)
+	subscription := Subscription("", "Task?status=ready&based-on=CarePlan/"+plan, "fhir-events")
+	return Edit(subscription, "id", "due-"+plan, "end", end.UTC().Format(time.RFC3339))
 }
 
 // Edit sets values in JSON, given as path and value in turn.
@@ -111,13 +94,11 @@ func Edit(resource string, pathsAndValues ...any) string {
 
 // Event is an Event Grid event about an Observation. Its kind is Created, Updated or Deleted.
 func Event(kind, id string, version int) string {
-	return fmt.Sprintf(
-		`{"id":"%s-%s-%d","eventType":"Microsoft.HealthcareApis.FhirResource%[1]s","subject":"fhir.invalid/Observation/%[2]s",`+
-			`"data":{"resourceType":"Observation","resourceFhirId":%[2]q,"resourceVersionId":%[3]d},"dataVersion":"1","eventTime":"2026-11-12T08:30:00Z"}`,
-		kind,
-		id,
-		version,
-	)
+	const event = `{"id":"%s-%s-%d","eventType":"Microsoft.HealthcareApis.FhirResource%[1]s",` +
+		`"subject":"fhir.invalid/Observation/%[2]s",` +
+		`"data":{"resourceType":"Observation","resourceFhirId":%[2]q,"resourceVersionId":%[3]d},` +
+		`"dataVersion":"1","eventTime":"2026-11-12T08:30:00Z"}`
+	return fmt.Sprintf(event, kind, id, version)
 }
 
 // Defaults are the shipped Subscriptions, as tag, criteria and queue.

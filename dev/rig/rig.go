@@ -1,4 +1,5 @@
-// Package rig drives the test bed and the operator's binary as a user would. Tests, the demo and the benchmarks share it.
+// Package rig drives the test bed and the operator's binary as a user would. Tests, the demo and the benchmarks
+// share it.
 package rig
 
 import (
@@ -37,7 +38,8 @@ func Must(t T, err error) {
 // Eventually waits for a condition. Its limit is far above any expected wait, so that a slow machine does not fail it.
 func Eventually(t T, what string, holds func() bool) {
 	t.Helper()
-	for deadline, pause := time.Now().Add(2*time.Minute), 5*time.Millisecond; !holds(); pause = min(2*pause, 100*time.Millisecond) {
+	deadline := time.Now().Add(2 * time.Minute)
+	for pause := 5 * time.Millisecond; !holds(); pause = min(2*pause, 100*time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}

@@ -20,12 +20,8 @@ func NewDatabase(t T, p *stack.Postgres) string {
 
 // Peek returns the first 32 messages of a queue, or none if it does not exist.
 func Peek(a *stack.Azurite, queue string) []*azqueue.PeekedMessage {
-	reply, _ := a.Client.NewQueueClient(
-		queue,
-	).PeekMessages(
-		context.Background(),
-		&azqueue.PeekMessagesOptions{NumberOfMessages: new(int32(32))},
-	)
+	options := &azqueue.PeekMessagesOptions{NumberOfMessages: new(int32(32))}
+	reply, _ := a.Client.NewQueueClient(queue).PeekMessages(context.Background(), options)
 	return reply.Messages
 }
 

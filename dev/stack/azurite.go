@@ -26,16 +26,10 @@ func StartAzurite() (*Azurite, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := newService("azurite", false)
+	s, err := newService("azurite", asCaller)
 	key := base64.StdEncoding.EncodeToString([]byte(rand.Text()))
-	a := &Azurite{
-		Service: s,
-		ConnectionString: fmt.Sprintf(
-			"DefaultEndpointsProtocol=http;AccountName=projo;AccountKey=%s;QueueEndpoint=http://%s/projo",
-			key,
-			address(s.Port),
-		),
-	}
+	const connection = "DefaultEndpointsProtocol=http;AccountName=projo;AccountKey=%s;QueueEndpoint=http://%s/projo"
+	a := &Azurite{Service: s, ConnectionString: fmt.Sprintf(connection, key, address(s.Port))}
 	if err == nil {
 		a.Client, err = azqueue.NewServiceClientFromConnectionString(a.ConnectionString, nil)
 	}
@@ -43,18 +37,13 @@ func StartAzurite() (*Azurite, error) {
 		return a, err
 	}
 	s.command = []string{
-		"env",
-		"AZURITE_ACCOUNTS=projo:" + key,
-		"node",
-		filepath.Join(root, ".dev/azurite/node_modules/azurite/dist/src/queue/main.js"),
-		"--queueHost",
-		"127.0.0.1",
-		"--queuePort",
-		strconv.Itoa(s.Port),
+		"env", "AZURITE_ACCOUNTS=projo:" + key,
+		"node", filepath.Join(root, ".dev/azurite/node_modules/azurite/dist/src/queue/main.js"),
+		"--queueHost", "127.0.0.1",
+		"--queuePort", strconv.Itoa(s.Port),
 		"--skipApiVersionCheck",
 		"--disableTelemetry",
-		"--location",
-		s.dir,
+		"--location", s.dir,
 		"--silent",
 	}
 	return a, s.Start()
@@ -62,12 +51,15 @@ func StartAzurite() (*Azurite, error) {
 
 // Enqueue puts a message on a queue, which it creates if need be.
 func (a *Azurite) Enqueue(name, text string) error {
-	ctx, queue := context.Background(), a.Client.NewQueueClient(name)
+	ctx := context.Background()
+	queue := a.Client.NewQueueClient(name)
 	_, err := queue.EnqueueMessage(ctx, text, nil)
-	if queueerror.HasCode(err, queueerror.QueueNotFound) {
-		if _, err = queue.Create(ctx, nil); err == nil {
-			_, err = queue.EnqueueMessage(ctx, text, nil)
-		}
+	if !queueerror.HasCode(err, queueerror.QueueNotFound) {
+		return err
 	}
+	if _, err := queue.Create(ctx, nil); err != nil {
+		return err
+	}
+	_, err = queue.EnqueueMessage(ctx, text, nil)
 	return err
 }

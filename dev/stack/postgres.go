@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"syscall"
 
@@ -29,45 +30,27 @@ func Program(name string) string {
 
 // StartPostgres starts a cluster. Only a durable one waits for the disk, as one in production does.
 func StartPostgres(durable bool) (*Postgres, error) {
-	s, err := newService("postgres", true)
+	s, err := newService("postgres", asNobody)
 	p := &Postgres{Service: s}
 	if err != nil {
 		return p, err
 	}
-	if output, err := s.prepare(
-		Program("initdb"),
-		"-D",
-		"data",
-		"-U",
-		"postgres",
-		"-A",
-		"trust",
-		"-E",
-		"UTF8",
-		"--locale=C",
-		"--no-sync",
-	).CombinedOutput(); err != nil {
+	options := strings.Fields("-D data -U postgres -A trust -E UTF8 --locale=C --no-sync")
+	initdb := s.prepare(append([]string{Program("initdb")}, options...)...)
+	if output, err := initdb.CombinedOutput(); err != nil {
 		return p, fmt.Errorf("initdb: %w: %s", err, output)
 	}
 	s.signal = syscall.SIGQUIT
 	s.command = []string{
 		Program("postgres"),
-		"-D",
-		"data",
-		"-p",
-		strconv.Itoa(s.Port),
-		"-h",
-		"127.0.0.1",
-		"-k",
-		"",
-		"-N",
-		"300",
-		"-c",
-		"shared_buffers=512MB",
-		"-c",
-		"max_wal_size=4GB",
-		"-c",
-		"fsync=" + strconv.FormatBool(durable),
+		"-D", "data",
+		"-p", strconv.Itoa(s.Port),
+		"-h", "127.0.0.1",
+		"-k", "",
+		"-N", "300",
+		"-c", "shared_buffers=512MB",
+		"-c", "max_wal_size=4GB",
+		"-c", "fsync=" + strconv.FormatBool(durable),
 	}
 	s.ready = func() error { return p.Exec("postgres", "SELECT") }
 	return p, s.Start()
@@ -107,9 +90,22 @@ func (p *Postgres) NewDatabase() (string, error) {
 	return name, p.Exec("postgres", "CREATE DATABASE "+name)
 }
 
+const pgBouncerINI = `[databases]
+* = host=127.0.0.1 port=%d user=postgres
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = %d
+unix_socket_dir =
+auth_type = any
+pool_mode = transaction
+default_pool_size = 5
+server_round_robin = 1
+server_login_retry = 1
+`
+
 // StartPgBouncer puts PgBouncer, in transaction mode, in front of the cluster, and returns a database's URL through it.
 func (p *Postgres) StartPgBouncer(database string) (*Service, string, error) {
-	s, err := newService("pgbouncer", true)
+	s, err := newService("pgbouncer", asNobody)
 	if err != nil {
 		return s, "", err
 	}
@@ -118,13 +114,7 @@ func (p *Postgres) StartPgBouncer(database string) (*Service, string, error) {
 		program = "/usr/sbin/pgbouncer"
 	}
 	s.command = []string{program, "pgbouncer.ini"}
-	err = os.WriteFile(filepath.Join(s.dir, "pgbouncer.ini"), fmt.Appendf(
-		nil,
-		"[databases]\n* = host=127.0.0.1 port=%d user=postgres\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = %d\nunix_socket_dir =\n"+
-			"auth_type = any\npool_mode = transaction\ndefault_pool_size = 5\nserver_round_robin = 1\nserver_login_retry = 1\n",
-		p.Port,
-		s.Port,
-	), 0o644)
+	err = os.WriteFile(filepath.Join(s.dir, "pgbouncer.ini"), fmt.Appendf(nil, pgBouncerINI, p.Port, s.Port), 0o644)
 	if err == nil {
 		err = s.Start()
 	}

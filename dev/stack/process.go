@@ -1,5 +1,6 @@
 // Package stack starts the real services that tests, benchmarks and the demo run against: PostgreSQL, HAPI and Azurite,
-// with the Fire Arrow stand-in in front. Each listens on a free loopback port, and none outlives the process that started it.
+// with the Fire Arrow stand-in in front. Each listens on a free loopback port, and none outlives the process that
+// started it.
 package stack
 
 import (
@@ -18,14 +19,22 @@ import (
 
 const bootTimeout = 4 * time.Minute
 
+// account is whom a service runs as.
+type account int
+
+const (
+	asCaller account = iota
+	// asNobody applies only when we are root, which PostgreSQL refuses to be.
+	asNobody
+)
+
 // Service is a process that can be killed and started again on the same port.
 type Service struct {
 	Port    int
 	name    string
 	command []string
 	dir     string
-	// unprivileged runs it as nobody when we are root, as PostgreSQL demands.
-	unprivileged bool
+	account account
 	// signal ends it at once, along with its children.
 	signal syscall.Signal
 	ready  func() error
@@ -47,9 +56,9 @@ func FreePort() int {
 
 func address(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
 
-func newService(name string, unprivileged bool) (*Service, error) {
+func newService(name string, runAs account) (*Service, error) {
 	dir, err := os.MkdirTemp("", "fhir-operator-"+name+"-")
-	s := &Service{Port: FreePort(), name: name, dir: dir, unprivileged: unprivileged, signal: syscall.SIGKILL}
+	s := &Service{Port: FreePort(), name: name, dir: dir, account: runAs, signal: syscall.SIGKILL}
 	s.ready = func() error {
 		conn, err := net.Dial("tcp", address(s.Port))
 		if err == nil {
@@ -65,7 +74,7 @@ func newService(name string, unprivileged bool) (*Service, error) {
 
 func (s *Service) credential() *syscall.Credential {
 	nobody, err := user.Lookup("nobody")
-	if !s.unprivileged || os.Geteuid() != 0 || err != nil {
+	if s.account != asNobody || os.Geteuid() != 0 || err != nil {
 		return nil
 	}
 	uid, _ := strconv.Atoi(nobody.Uid)
@@ -75,7 +84,8 @@ func (s *Service) credential() *syscall.Credential {
 
 func (s *Service) prepare(command ...string) *exec.Cmd {
 	cmd := exec.Command(command[0], command[1:]...)
-	cmd.Dir, cmd.SysProcAttr = s.dir, Tethered(s.signal)
+	cmd.Dir = s.dir
+	cmd.SysProcAttr = Tethered(s.signal)
 	cmd.SysProcAttr.Credential = s.credential()
 	return cmd
 }
@@ -122,7 +132,8 @@ func (s *Service) Kill() {
 
 // Close ends the service and removes its data.
 func (s *Service) Close() {
-	if s.Kill(); s != nil {
+	if s != nil {
+		s.Kill()
 		_ = os.RemoveAll(s.dir)
 	}
 }

@@ -41,9 +41,11 @@ func Start() (*Stack, error) {
 	var starts errgroup.Group
 	starts.Go(func() error { return s.startHAPI(root, "http://"+listener.Addr().String()+"/messages") })
 	starts.Go(func() (err error) {
-		if s.Postgres, err = StartPostgres(false); err == nil {
-			s.Azurite, err = StartAzurite()
+		s.Postgres, err = StartPostgres(false)
+		if err != nil {
+			return err
 		}
+		s.Azurite, err = StartAzurite()
 		return err
 	})
 	if err := starts.Wait(); err != nil {
@@ -58,22 +60,22 @@ func Start() (*Stack, error) {
 		Now:       time.Now,
 	}
 	s.StandIn.Reset(firearrow.Switches{})
-	s.URL, s.proxy = "http://"+listener.Addr().String()+"/fhir", &http.Server{
-		Handler:           s.StandIn,
-		ReadHeaderTimeout: time.Minute,
-	}
+	s.URL = "http://" + listener.Addr().String() + "/fhir"
+	s.proxy = &http.Server{Handler: s.StandIn, ReadHeaderTimeout: time.Minute}
 	go func() { _ = s.proxy.Serve(listener) }()
 	return s, nil
 }
 
 func (s *Stack) startHAPI(root, receiver string) (err error) {
-	if s.HAPIPostgres, err = StartPostgres(false); err != nil {
+	s.HAPIPostgres, err = StartPostgres(false)
+	if err != nil {
 		return err
 	}
-	if err = s.HAPIPostgres.Exec("postgres", "CREATE DATABASE hapi"); err != nil {
+	if err := s.HAPIPostgres.Exec("postgres", "CREATE DATABASE hapi"); err != nil {
 		return err
 	}
-	if s.HAPI, err = newService("hapi", false); err != nil {
+	s.HAPI, err = newService("hapi", asCaller)
+	if err != nil {
 		return err
 	}
 	target := filepath.Join(root, "dev", "hapi", "target")
@@ -82,8 +84,7 @@ func (s *Stack) startHAPI(root, receiver string) (err error) {
 		"java",
 		"-Xmx2g",
 		"-XX:+UseParallelGC",
-		"-cp",
-		target + "/classes:" + target + "/lib/*",
+		"-cp", target + "/classes:" + target + "/lib/*",
 		"devstack.Hapi",
 		"--server.port=" + strconv.Itoa(s.HAPI.Port),
 		"--outbox-poll-ms=200",
@@ -105,9 +106,7 @@ func (s *Stack) Env(database string) []string {
 	return []string{
 		"OPERATOR_FHIR_URL=" + s.URL,
 		"OPERATOR_FHIR_TOKEN=" + s.StandIn.Token,
-		"OPERATOR_DATABASE_URL=" + s.Postgres.URL(
-			database,
-		),
+		"OPERATOR_DATABASE_URL=" + s.Postgres.URL(database),
 		"OPERATOR_QUEUES_CONNECTION_STRING=" + s.Azurite.ConnectionString,
 	}
 }

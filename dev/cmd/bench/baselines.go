@@ -16,21 +16,26 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
 )
 
+// download is the form of a request for one window, with places for the type and the two bounds.
+type download string
+
+const (
+	bySearch  download = "%s?_lastUpdated=ge%s&_lastUpdated=lt%s&_sort=_lastUpdated,_id&_offset=0&_count=200"
+	byHistory download = "%s/_history?_at=ge%s&_at=lt%s&_count=200"
+)
+
 // ceiling returns a client that only downloads every resource, in windows of about the given size, four at once.
 // Its windows come straight from HAPI's database, before the clock starts.
-func (b *bench) ceiling(history bool, windowSize int) func() {
+func (b *bench) ceiling(form download, windowSize int) func() {
 	var queries []string
 	for _, resourceType := range types {
 		bounds := append(rig.SQL(b.t, b.HAPIPostgres.URL("hapi"), fmt.Sprintf(`
 			SELECT DISTINCT to_char(res_updated, 'YYYY-MM-DD"T"HH24:MI:SS.MS"Z"') FROM (
-				SELECT res_updated, row_number() OVER (ORDER BY res_updated) n FROM hfj_resource WHERE res_type = '%s') r
+				SELECT res_updated, row_number() OVER (ORDER BY res_updated) n
+				FROM hfj_resource WHERE res_type = '%s') r
 			WHERE n %% %d = 1 ORDER BY 1`, resourceType, windowSize)), "2100-01-01T00:00:00Z")
-		form := "%s?_lastUpdated=ge%s&_lastUpdated=lt%s&_sort=_lastUpdated,_id&_offset=0&_count=200"
-		if history {
-			form = "%s/_history?_at=ge%s&_at=lt%s&_count=200"
-		}
 		for i := range len(bounds) - 1 {
-			queries = append(queries, fmt.Sprintf(form, resourceType, bounds[i], bounds[i+1]))
+			queries = append(queries, fmt.Sprintf(string(form), resourceType, bounds[i], bounds[i+1]))
 		}
 	}
 	client := rig.FHIR{T: b.t, URL: b.HAPIURL, HTTP: fhir.NewHTTP(nil)}
@@ -53,11 +58,8 @@ type perEvent struct {
 }
 
 func newPerEvent(t rig.T, hapiURL, database string) perEvent {
-	rig.SQL(
-		t,
-		database,
-		`CREATE TABLE readings (id text PRIMARY KEY, version bigint NOT NULL, patient text, effective text, systolic numeric, diastolic numeric, at timestamptz DEFAULT now())`,
-	)
+	rig.SQL(t, database, `CREATE TABLE readings (id text PRIMARY KEY, version bigint NOT NULL, patient text,
+		effective text, systolic numeric, diastolic numeric, at timestamptz DEFAULT now())`)
 	pool, err := pgxpool.New(context.Background(), database+"&pool_max_conns=8")
 	rig.Must(t, err)
 	t.Cleanup(pool.Close)
@@ -69,10 +71,8 @@ func (p perEvent) handle(id string, version int64) {
 	defer func() { <-p.workers }()
 	ctx := context.Background()
 	var stored int64
-	rig.Must(
-		p.t,
-		p.pool.QueryRow(ctx, `SELECT coalesce(max(version), 0) FROM readings WHERE id = $1`, id).Scan(&stored),
-	)
+	const storedVersion = `SELECT coalesce(max(version), 0) FROM readings WHERE id = $1`
+	rig.Must(p.t, p.pool.QueryRow(ctx, storedVersion, id).Scan(&stored))
 	if stored >= version {
 		return
 	}
@@ -115,12 +115,9 @@ func (b *bench) startPerEvent() rig.FHIR {
 func bareRenewal(server rig.FHIR, end string) {
 	plans := server.Search("CarePlan?status=active&_elements=status")
 	server.Search("Subscription?criteria=Task")
+	parameters := `{"resourceType":"Parameters","parameter":[{"name":"end","valueInstant":"` + end + `"}]}`
 	rig.Parallel(4, len(plans), func(i int) {
-		server.OK(
-			"POST",
-			"CarePlan/"+plans[i].Get("id").Str+"/$renew-due-events",
-			`{"resourceType":"Parameters","parameter":[{"name":"end","valueInstant":"`+end+`"}]}`,
-		)
+		server.OK("POST", "CarePlan/"+plans[i].Get("id").Str+"/$renew-due-events", parameters)
 	})
 	server.Search("Subscription?criteria=Task")
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"strconv"
 	"time"
 
@@ -18,7 +19,7 @@ func (b *bench) listener() (o rig.Operator, database string) {
 	o = b.operator.With(
 		"FHIR_URL="+b.HAPIURL,
 		"DATABASE_URL="+database,
-		"MANIFESTS="+rig.Folder(b.t, "bp.yaml", rig.ProjectFile(b.t, "manifests/base/declarations/bp.yaml")),
+		"MANIFESTS="+rig.Folder(b.t, "bp.yaml", b.bpView()),
 	).WithIntake()
 	o.Run(0, "pause", "sweep", "--reason", "benchmark")
 	return o, database
@@ -28,7 +29,8 @@ func (b *bench) hints() {
 	o, database := b.listener()
 	p := o.Serve()
 	defer p.Terminate()
-	operator, design := p.Intake(), b.startPerEvent()
+	operator := p.Intake()
+	design := b.startPerEvent()
 	burst := func(to rig.FHIR, ids []string) float64 {
 		return perSecond(len(ids), func() {
 			rig.Parallel(128, len(ids), func(i int) { to.OK("POST", "events", rig.Event("Created", ids[i], 1)) })
@@ -36,13 +38,9 @@ func (b *bench) hints() {
 	}
 	burst(design, pressures(0, 10_000))
 	burst(operator, pressures(0, 10_000))
-	compare(
-		"20,000 hints by HTTP, one a request, 128 senders",
-		burst(operator, pressures(10_000, 20_000)),
-		burst(design, pressures(30_000, 20_000)),
-		"per event",
-		"",
-	)
+	operatorRate := burst(operator, pressures(10_000, 20_000))
+	designRate := burst(design, pressures(30_000, 20_000))
+	compare("20,000 hints by HTTP, one a request, 128 senders", operatorRate, designRate, "per event", "")
 	b.expect(database, "SELECT count(*) FROM bp", 30_000)
 
 	var ours, theirs []time.Duration
@@ -53,13 +51,10 @@ func (b *bench) hints() {
 		}
 		*samples = append(*samples, timed(func() { to.OK("POST", "events", rig.Event("Created", id, 1)) }))
 	}
-	a, c := percentile(ours, 50), percentile(theirs, 50)
-	row(
-		"One hint, request to commit, median",
-		milliseconds(a),
-		milliseconds(c)+", per event",
-		fmt.Sprintf("%.2f", float64(a)/float64(c)),
-	)
+	ourMedian := percentile(ours, 50)
+	theirMedian := percentile(theirs, 50)
+	ratio := fmt.Sprintf("%.2f", float64(ourMedian)/float64(theirMedian))
+	row("One hint, request to commit, median", milliseconds(ourMedian), milliseconds(theirMedian)+", per event", ratio)
 }
 
 func (b *bench) queue() {
@@ -71,13 +66,12 @@ func (b *bench) queue() {
 	}
 	bare := func() float64 {
 		fill("bare")
-		queue, ctx := b.Azurite.Client.NewQueueClient("bare"), context.Background()
+		ctx := context.Background()
+		queue := b.Azurite.Client.NewQueueClient("bare")
+		options := &azqueue.DequeueMessagesOptions{NumberOfMessages: new(int32(32))}
 		return perSecond(n, func() {
 			for left := n; left > 0; {
-				got, err := queue.DequeueMessages(
-					ctx,
-					&azqueue.DequeueMessagesOptions{NumberOfMessages: new(int32(32))},
-				)
+				got, err := queue.DequeueMessages(ctx, options)
 				rig.Must(b.t, err)
 				rig.Parallel(8, len(got.Messages), func(i int) {
 					_, err := queue.DeleteMessage(ctx, *got.Messages[i].MessageID, *got.Messages[i].PopReceipt, nil)
@@ -93,11 +87,9 @@ func (b *bench) queue() {
 	var p *rig.Process
 	operator := perSecond(n, func() {
 		p = o.With("QUEUES_CONNECTION_STRING="+b.Azurite.ConnectionString, "QUEUES_INTAKE=backlog").Serve()
-		rig.Eventually(
-			b.t,
-			"the queue is empty",
-			func() bool { return p.Metric(`fhir_operator_hints_total{outcome="Applied"`) == n },
-		)
+		rig.Eventually(b.t, "the queue is empty", func() bool {
+			return p.Metric(`fhir_operator_hints_total{outcome="Applied"`) == n
+		})
 	})
 	p.Terminate()
 	b.expect(database, "SELECT count(*) FROM bp", n)
@@ -116,24 +108,16 @@ func (b *bench) lag() {
 		p := o.Serve()
 		intake := p.Intake()
 		if route == "hook" {
-			b.hapi.Create(
-				rig.Edit(
-					rig.Subscription("", "Observation?", ""),
-					"channel.type",
-					"rest-hook",
-					"channel.endpoint",
-					intake.URL+"/hook",
-					"channel.header",
-					[]string{"x-functions-key: " + rig.IntakeKey},
-				),
-			)
+			b.hapi.Create(rig.Edit(rig.Subscription("", "Observation?", ""),
+				"channel.type", "rest-hook",
+				"channel.endpoint", intake.URL+"/hook",
+				"channel.header", []string{"x-functions-key: " + rig.IntakeKey},
+			))
 		}
 		if route == "hook" || route == "queue" {
-			rig.Eventually(
-				b.t,
-				"a Subscription is active",
-				func() bool { return len(b.hapi.Search("Subscription?status=active&criteria=Observation")) == 1 },
-			)
+			rig.Eventually(b.t, "a Subscription is active", func() bool {
+				return len(b.hapi.Search("Subscription?status=active&criteria=Observation")) == 1
+			})
 			time.Sleep(time.Second) // HAPI starts matching a little after it says active.
 		}
 		var samples []time.Duration
@@ -145,36 +129,31 @@ func (b *bench) lag() {
 				case "events":
 					intake.OK("POST", "events", rig.Event("Created", id, 1))
 				case "dispatch":
-					intake.OK(
-						"POST",
-						"dispatch",
-						`{"resourceType":"Observation","id":"`+id+`"}`,
-						"X-Sidecar-Dispatch-Secret",
-						"s",
-					)
+					hint := `{"resourceType":"Observation","id":"` + id + `"}`
+					intake.OK("POST", "dispatch", hint, "X-Sidecar-Dispatch-Secret", "s")
 				}
-				for deadline := time.Now().Add(time.Minute); intake.Do("GET", "projection/bp/"+id, "").Status != 200; time.Sleep(5 * time.Millisecond) {
-					if time.Now().After(deadline) {
-						b.t.Fatalf("%s never arrived", id)
-					}
-				}
+				b.awaitRow(intake, id)
 			}))
 		}
-		row(
-			"Commit to row, by "+route,
-			fmt.Sprintf(
-				"median %s, worst %s",
-				milliseconds(percentile(samples, 50)),
-				milliseconds(percentile(samples, 99)),
-			),
-			"",
-			"",
-		)
+		median := milliseconds(percentile(samples, 50))
+		worst := milliseconds(percentile(samples, 99))
+		row("Commit to row, by "+route, "median "+median+", worst "+worst, "", "")
 		p.Terminate()
 		for _, s := range b.hapi.Search("Subscription?criteria=Observation") {
 			b.hapi.OK("DELETE", "Subscription/"+s.Get("id").Str, "")
 		}
 	}
-	rig.SQL(b.t, b.HAPIPostgres.URL("hapi"), `UPDATE hfj_resource SET res_deleted_at = now() WHERE fhir_id LIKE 'lag-%';
+	b.hapiSQL(`UPDATE hfj_resource SET res_deleted_at = now() WHERE fhir_id LIKE 'lag-%';
 		DELETE FROM hfj_res_ver WHERE res_id IN (SELECT res_id FROM hfj_resource WHERE fhir_id LIKE 'lag-%')`)
+}
+
+// awaitRow polls at a steady pace, since the growing pauses of rig.Eventually would be measured too.
+func (b *bench) awaitRow(intake rig.FHIR, id string) {
+	deadline := time.Now().Add(time.Minute)
+	for intake.Do("GET", "projection/bp/"+id, "").Status != http.StatusOK {
+		if time.Now().After(deadline) {
+			b.t.Fatalf("%s never arrived", id)
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
 }

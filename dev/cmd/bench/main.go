@@ -31,11 +31,8 @@ type bench struct {
 }
 
 func main() {
-	only := flag.String(
-		"only",
-		"view,instant,renew-memory,erase,load,hints,queue,commands,renew",
-		"the parts to run; add large, after load, for 2,000,000 resources on HAPI",
-	)
+	const usual = "view,instant,renew-memory,erase,load,hints,queue,commands,renew"
+	only := flag.String("only", usual, "the parts to run; add large, after load, for 2,000,000 resources on HAPI")
 	flag.Parse()
 	http.DefaultTransport.(*http.Transport).MaxIdleConnsPerHost = 100
 	http.DefaultTransport.(*http.Transport).MaxIdleConns = 0
@@ -64,13 +61,8 @@ func main() {
 			"renew":        b.renewOnHAPI,
 			"large":        b.large,
 		}
-		fmt.Printf(
-			"%d cores, %s/%s, %s\n\n| Path | Operator | Baseline | Ratio |\n|---|---|---|---|\n",
-			runtime.NumCPU(),
-			runtime.GOOS,
-			runtime.GOARCH,
-			runtime.Version(),
-		)
+		fmt.Printf("%d cores, %s/%s, %s\n\n", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version())
+		fmt.Print("| Path | Operator | Baseline | Ratio |\n|---|---|---|---|\n")
 		for name := range strings.SplitSeq(*only, ",") {
 			if parts[name] == nil {
 				t.Fatalf("no part is named %q", name)
@@ -117,7 +109,8 @@ var peakPattern = regexp.MustCompile(`VmHWM:\s*(\d+)`)
 
 // measure runs a command that handles n resources, and returns its rate and, on Linux, its peak resident memory.
 func measure(o rig.Operator, n int, args ...string) (perSecond float64, memory string) {
-	started, p := time.Now(), o.Start(args...)
+	started := time.Now()
+	p := o.Start(args...)
 	for ; p.Running(); time.Sleep(10 * time.Millisecond) {
 		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
 		if match := peakPattern.FindSubmatch(status); match != nil {

@@ -46,12 +46,8 @@ func (b *bench) renewInMemory() {
 		for i := range n {
 			id := strconv.Itoa(1_000_000 + i)
 			m.Server.Load("CarePlan", id, rig.CarePlan(id, "active"), time.Now())
-			m.Server.Load(
-				"Subscription",
-				"due-"+id,
-				rig.Edit(rig.DueEvents(id, time.Now().Add(time.Hour)), "status", "active"),
-				time.Now(),
-			)
+			subscription := rig.Edit(rig.DueEvents(id, time.Now().Add(time.Hour)), "status", "active")
+			m.Server.Load("Subscription", "due-"+id, subscription, time.Now())
 			m.StandIn.Remember(id, "due-"+id)
 		}
 		b.renewals("in memory", n, 1, rig.FHIR{T: b.t, URL: m.URL})
@@ -64,13 +60,8 @@ func (b *bench) renewOnHAPI() {
 	var plans, subscriptions []string
 	for i := range n {
 		id := "plan" + strconv.Itoa(i)
-		plans, subscriptions = append(
-			plans,
-			rig.CarePlan(id, "active"),
-		), append(
-			subscriptions,
-			rig.DueEvents(id, time.Now().Add(time.Hour)),
-		)
+		plans = append(plans, rig.CarePlan(id, "active"))
+		subscriptions = append(subscriptions, rig.DueEvents(id, time.Now().Add(time.Hour)))
 		b.StandIn.Remember(id, "due-"+id)
 	}
 	for batch := range slices.Chunk(append(plans, subscriptions...), 250) {

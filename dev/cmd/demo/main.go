@@ -3,6 +3,7 @@ package main
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -26,10 +27,10 @@ func main() {
 		rig.Must(t, err)
 		t.Cleanup(s.Close)
 		d := demo{
-			t,
-			s,
-			rig.FHIR{T: t, URL: s.URL, Token: s.StandIn.Token},
-			rig.Built(t, s.Env("postgres")...).With("INTERVAL=1s", "ACTOR=demo"),
+			t:        t,
+			Stack:    s,
+			server:   rig.FHIR{T: t, URL: s.URL, Token: s.StandIn.Token},
+			operator: rig.Built(t, s.Env("postgres")...).With("INTERVAL=1s", "ACTOR=demo"),
 		}
 		daemon := d.operator.Serve()
 		d.subscriptions()
@@ -109,14 +110,8 @@ func (d demo) projection() {
 		}
 		var rows []string
 		rig.Eventually(d.t, "the row is "+step[0], func() bool {
-			rows = rig.SQL(
-				d.t,
-				d.Postgres.URL("postgres"),
-				fmt.Sprintf(
-					"SELECT version, deleted, retracted, systolic, diastolic FROM bp_projection WHERE version = %d",
-					i+1,
-				),
-			)
+			const query = "SELECT version, deleted, retracted, systolic, diastolic FROM bp_projection WHERE version = "
+			rows = rig.SQL(d.t, d.Postgres.URL("postgres"), query+strconv.Itoa(i+1))
 			return len(rows) == 1
 		})
 		d.say("%-10s %s", step[0], rows[0])

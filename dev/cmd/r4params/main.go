@@ -37,9 +37,8 @@ func main() {
 		}
 	}
 	fmt.Println("# Derived by dev/cmd/r4params from the HL7 FHIR R4 (4.0.1) SearchParameters, which are CC0.")
-	fmt.Println(
-		"# A line is a resource type, then parameter:kind pairs. A date parameter that only finds Periods has the kind period.",
-	)
+	fmt.Println("# A line is a resource type, then parameter:kind pairs.",
+		"A date parameter that only finds Periods has the kind period.")
 	for _, resourceType := range slices.Sorted(maps.Keys(byType)) {
 		slices.Sort(byType[resourceType])
 		fmt.Println(resourceType, strings.Join(byType[resourceType], " "))

@@ -107,7 +107,8 @@ func serve() error {
 			return nil
 		}
 		var word string
-		if _, _ = fmt.Fscanln(conn, &word); word == "down" {
+		_, _ = fmt.Fscanln(conn, &word)
+		if word == "down" {
 			return listener.Close() // conn closes when this process has ended.
 		}
 		_ = conn.Close()
