@@ -138,9 +138,8 @@ func TestATornPageSkipsNothing(t *testing.T) {
 			t.Run(fmt.Sprintf("tie %d place %d", tie, place), func(t *testing.T) {
 				r := newReader(t, feed.HAPI{})
 				r.fill(30, tie)
-				r.StandIn.Inject(
-					firearrow.Fault{Kind: firearrow.Torn, Contains: "%2C_id", Times: 1, Resource: observation(place)},
-				)
+				written := observation(place)
+				r.StandIn.Inject(firearrow.Fault{Kind: firearrow.Torn, Contains: "%2C_id", Times: 1, Resource: written})
 				r.readsAll(r.current, 30)
 				if r.entries[id(place)].Version != "2" {
 					t.Error("the page was not torn")
@@ -301,11 +300,15 @@ func TestManyDeletesNeedNoDeepOffset(t *testing.T) {
 		r.Server.Load("Observation", id(i), "", start.Add(time.Duration(i)*time.Second))
 	}
 	r.readsAll(r.changes, 900)
+	deepest := 0
 	for _, request := range r.StandIn.TakeRequests() {
 		params, _ := url.ParseQuery(request.Query)
-		if offset, _ := strconv.Atoi(params.Get("_offset")); offset > 5*r.feed.WindowSize {
-			t.Fatalf("%s", request.Query)
-		}
+		offset, _ := strconv.Atoi(params.Get("_offset"))
+		deepest = max(deepest, offset)
+	}
+	// Without any offset, the test would be looking at the wrong parameter.
+	if deepest == 0 || deepest > 5*r.feed.WindowSize {
+		t.Errorf("the deepest offset is %d", deepest)
 	}
 }
 
