@@ -12,26 +12,32 @@ import (
 
 func (c *compiler) selection(n *yaml.Node, focus *fhirpath.Type) (*selection, object) {
 	fields := c.fields(n, "select", "column", "select", "forEach", "forEachOrNull", "repeat", "unionAll")
-	s := &selection{orNull: fields["forEachOrNull"] != nil, repeat: fields["repeat"] != nil}
+	s := &selection{}
 	definition := object{}
-	for _, key := range []string{"forEach", "forEachOrNull"} {
-		if path := fields[key]; path != nil {
-			if path.Tag != "!!str" {
-				c.errorf(path, "%s needs a path, written as a string", key)
-			}
-			s.each = append(s.each, c.path(path, key, focus).ForIteration())
-			definition[key] = c.file.String(path, key)
+	iterate := func(how iteration, key string) {
+		path := fields[key]
+		if path == nil {
+			return
 		}
+		if path.Tag != "!!str" {
+			c.errorf(path, "%s needs a path, written as a string", key)
+		}
+		s.iteration = how
+		s.paths = append(s.paths, c.path(path, key, focus).ForIteration())
+		definition[key] = c.file.String(path, key)
 	}
+	iterate(forEach, "forEach")
+	iterate(forEachOrNull, "forEachOrNull")
 	for _, path := range c.file.List(fields["repeat"], "repeat") {
-		s.each = append(s.each, c.path(path, "repeat", focus).ForIteration())
+		s.iteration = repeat
+		s.paths = append(s.paths, c.path(path, "repeat", focus).ForIteration())
 		definition.add("repeat", c.file.String(path, "repeat"))
 	}
 	if len(definition) > 1 {
 		c.errorf(n, "a select may have only one of forEach, forEachOrNull and repeat")
 	}
-	if len(s.each) > 0 {
-		focus = s.each[0].Type
+	if len(s.paths) > 0 {
+		focus = s.paths[0].Type
 	}
 	for _, item := range c.file.List(fields["column"], "column") {
 		col, columnDefinition := c.column(item, focus)

@@ -86,14 +86,14 @@ func (e *Evaluator) Rows(v *View, resource *fastjson.Value) ([]Row, error) {
 }
 
 func (e *Evaluator) selection(s *selection, focus []fhirpath.Value) ([]Row, error) {
-	if len(s.each) == 0 {
+	if s.iteration == once {
 		return e.product(s, focus)
 	}
 	items, err := e.unnest(s, focus, nil, 0)
 	if err != nil {
 		return nil, err
 	}
-	if len(items) == 0 && s.orNull {
+	if len(items) == 0 && s.iteration == forEachOrNull {
 		return []Row{e.nulls(s)}, nil
 	}
 	defer func(outer int) { e.env.RowIndex = outer }(e.env.RowIndex)
@@ -117,12 +117,12 @@ func (e *Evaluator) unnest(s *selection, focus, items []fhirpath.Value, depth in
 	if depth > maxRepeatDepth {
 		return nil, errors.New("repeat: the paths never come to an end")
 	}
-	for _, path := range s.each {
+	for _, path := range s.paths {
 		found, err := path.Evaluate(&e.env, focus)
 		if err != nil {
 			return nil, fmt.Errorf("forEach or repeat: %w", err)
 		}
-		if !s.repeat {
+		if s.iteration != repeat {
 			return found, nil
 		}
 		for item := range slices.Chunk(found, 1) {

@@ -46,14 +46,27 @@ func (v *View) Hash() string {
 	return hex.EncodeToString(sum[:])
 }
 
+// iteration is how a selection goes from its focus to the items that it makes rows of.
+type iteration uint8
+
+const (
+	// once takes the focus itself.
+	once iteration = iota
+	forEach
+	// forEachOrNull is forEach, but gives one row of nulls for no items.
+	forEachOrNull
+	// repeat follows its paths to any depth.
+	repeat
+)
+
 // selection is one select structure. Its rows are the product of its columns, its selects and its union.
 type selection struct {
-	// each is forEach or forEachOrNull, or with repeat set, the paths to follow to any depth.
-	each           []fhirpath.Expression
-	orNull, repeat bool
-	columns        []column
-	selects        []*selection
-	union          []*selection
+	iteration iteration
+	// paths lead to the items. Only a repeat has more than one.
+	paths   []fhirpath.Expression
+	columns []column
+	selects []*selection
+	union   []*selection
 	// output lists the columns that the structure produces, in order.
 	output []column
 }

@@ -156,6 +156,13 @@ func TestRows(t *testing.T) {
 	}
 }
 
+func TestAnEmptyRepeatChangesNothing(t *testing.T) {
+	v := mustCompile(t, "[{forEach: extension, repeat: [], column: [{name: u, path: url}]}]")
+	if got, err := run(v, patient); err != nil || got != `{"u":"a"},{"u":"d"}` {
+		t.Errorf("got %s, %v", got, err)
+	}
+}
+
 func TestColumnTypes(t *testing.T) {
 	v, err := compile(`
 - column:
