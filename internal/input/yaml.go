@@ -52,11 +52,21 @@ func Parse(name string, text []byte) *File {
 	}
 }
 
-// likelyCause names what is hard to see in an editor, or was pasted along, and that the parser's errors do not name.
+// suspects are hard to see in an editor, or were pasted along, and the parser's errors do not name them.
+var suspects = []struct{ pattern, cause string }{
+	{"\n\t", "is indented with a tab, where YAML needs spaces"},
+	{"\u00a0", "has a no-break space"},
+	{"\n```", "is a Markdown fence"},
+	{": [*]", "needs quotes around [*]"},
+}
+
+// likelyCause names the first of the suspects that the text holds, with its line.
 func likelyCause(text []byte) string {
-	for pattern, cause := range map[string]string{"\n\t": "is indented with a tab, where YAML needs spaces", "\u00a0": "has a no-break space", "\n```": "is a Markdown fence", ": [*]": "needs quotes around [*]"} {
-		if before, _, found := bytes.Cut(append([]byte("\n"), text...), []byte(pattern)); found {
-			return fmt.Sprintf(" (line %d %s)", bytes.Count(before, []byte("\n"))+strings.Count(pattern, "\n"), cause)
+	text = append([]byte("\n"), text...) // The first line starts as the others do.
+	for _, suspect := range suspects {
+		if before, _, found := bytes.Cut(text, []byte(suspect.pattern)); found {
+			line := bytes.Count(before, []byte("\n")) + strings.Count(suspect.pattern, "\n")
+			return fmt.Sprintf(" (line %d %s)", line, suspect.cause)
 		}
 	}
 	return ""

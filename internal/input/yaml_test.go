@@ -40,3 +40,12 @@ func TestAFileThatCannotBeParsedHasNoDocuments(t *testing.T) {
 		}
 	}
 }
+
+func TestTheSameFileGetsTheSameAdvice(t *testing.T) {
+	for range 50 {
+		err := Parse("f", []byte("```\na:\n\tb:\u00a0[*]")).Err()
+		if !strings.HasSuffix(message(err), "(line 3 is indented with a tab, where YAML needs spaces)") {
+			t.Fatalf("got %v", err)
+		}
+	}
+}

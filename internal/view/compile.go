@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -118,7 +119,8 @@ func (c *compiler) checkHeading(v *View, document *yaml.Node, fields map[string]
 // checkStrayKeys refuses a near miss of a key that shapes the rows. Metadata is free-form, so it would be taken for
 // that, and silently change them.
 func (c *compiler) checkStrayKeys(fields map[string]*yaml.Node) {
-	for key, value := range fields {
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		value := fields[key]
 		meant := strings.TrimSuffix(strings.ToLower(strings.TrimSpace(key)), "s")
 		switch {
 		case meant != key && slices.Contains([]string{"where", "select", "constant"}, meant):
@@ -145,7 +147,8 @@ func (c *compiler) constant(n *yaml.Node) object {
 	if _, repeated := c.scope.Constants[name]; repeated || name == "" {
 		c.errorf(n, "constant %q: each constant needs a name of its own", name)
 	}
-	for key, value := range fields {
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		value := fields[key]
 		if typeName, ok := strings.CutPrefix(key, "value"); ok {
 			text := value.Value
 			if typeName != "String" {

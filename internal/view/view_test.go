@@ -83,6 +83,20 @@ func TestMistakesOutsideSelect(t *testing.T) {
 	}
 }
 
+func TestMistakesComeInOneOrder(t *testing.T) {
+	const want = `v.yaml:5: view v: unknown key "Where": did you mean "where"?
+v.yaml:4: view v: repeat belongs inside an item of select
+v.yaml:6: view v: constant c: valueDate is not a valid primitive value
+v.yaml:6: view v: constant c: valueTime is not a valid primitive value
+v.yaml:6: view v: constant c needs exactly one value, such as valueString`
+	for range 50 {
+		_, err := compile(idColumn + "\nrepeat: a\nWhere: a\nconstant: [{name: c, valueTime: x, valueDate: x}]")
+		if err == nil || err.Error() != want {
+			t.Fatalf("got %v", err)
+		}
+	}
+}
+
 func TestARowWithItsID(t *testing.T) {
 	var e Evaluator
 	resource, err := e.Parse(patient)
