@@ -203,24 +203,17 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
-func TestWorkIsBounded(t *testing.T) {
-	// Each of 3,200 items looks through 3,200 names.
-	env := Env{}
-	items := make([]Value, 3200)
-	for i := range items {
-		items[i] = str("same")
-	}
-	e, err := Compile("select($this in %resource.name.given)", Scope{})
+func TestWorkIsBoundedForEachResource(t *testing.T) {
+	tenthOfTheLimit := str(strings.Repeat("a", maxSteps/10*bytesPerStep))
+	e, err := Compile("select((%text & '').exists())", Scope{Constants: map[string]Value{"text": tenthOfTheLimit}})
 	if err != nil {
 		t.Fatal(err)
 	}
-	resource := `{"name":[{"given":[` + strings.Repeat(`"same",`, 3199) + `"same"]}]}`
-	env.Reset(Resource(fastjson.MustParse(resource)))
-	if _, err := e.Evaluate(&env, items); !errors.Is(err, errTooMuchWork) {
+	var env Env
+	if _, err := e.Evaluate(&env, make([]Value, 11)); !errors.Is(err, errTooMuchWork) {
 		t.Errorf("got %v", err)
 	}
-	env.Reset(Resource(fastjson.MustParse(resource)))
-	if got, err := e.Evaluate(&env, items[:1]); err != nil || len(got) != 1 || !got[0].isTrue() {
+	if got, err := e.Evaluate(&env, env.Reset(Value{})); err != nil || len(got) != 1 || !got[0].isTrue() {
 		t.Errorf("after Reset: got %v, %v", got, err)
 	}
 }

@@ -11,7 +11,7 @@ func TestDurations(t *testing.T) {
 		"0s":       0,
 		"250ms":    250 * time.Millisecond,
 		"7µs":      7 * time.Microsecond,
-		" 5m\n":    5 * time.Minute,
+		"\t5m\r\n": 5 * time.Minute,
 		"1.5h":     90 * time.Minute,
 		"30d":      720 * time.Hour,
 		"1d12h30m": 36*time.Hour + 30*time.Minute,
