@@ -212,7 +212,9 @@ type store struct {
 	o *operator
 }
 
-func (s store) Write(ctx context.Context, batches []projection.Batch, repair bool) ([]projection.Verdicts, error) {
+func (s store) Write(
+	ctx context.Context, batches []projection.Batch, guard projection.Guard,
+) ([]projection.WriteResult, error) {
 	name := "write"
 	for _, batch := range batches {
 		for _, record := range batch.Records {
@@ -222,12 +224,12 @@ func (s store) Write(ctx context.Context, batches []projection.Batch, repair boo
 	if err := s.o.step(ctx, name); err != nil {
 		return nil, err
 	}
-	verdicts, err := s.Projection.Write(ctx, batches, repair)
+	results, err := s.Projection.Write(ctx, batches, guard)
 	if err != nil && !errors.Is(err, projection.ErrRetired) {
 		s.o.w.Errorf("a write failed: %v", err)
 	}
 	s.o.w.checkStore()
-	return verdicts, cmp.Or(s.o.step(ctx, name), err)
+	return results, cmp.Or(s.o.step(ctx, name), err)
 }
 
 type swaps struct {

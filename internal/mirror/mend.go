@@ -177,7 +177,7 @@ func (m *mending) repair(ctx context.Context, ids []string) ([]projection.Write,
 		return nil, nil, nil
 	}
 	s := m.census.sweep
-	writes, unread, err := s.mirror.Handler.Repair(ctx, []projection.Target{m.book.target}, ids, false)
+	writes, unread, err := s.mirror.Handler.Repair(ctx, []projection.Target{m.book.target}, ids)
 	s.record.wrote(writes)
 	if slices.ContainsFunc(writes, func(w projection.Write) bool { return w.Repair }) {
 		m.repaired.Store(true)

@@ -33,7 +33,7 @@ func (m *Mirror) swapUnlessTooSmall(ctx context.Context, rec *record, t projecti
 // fillIn asks the server for what only the old table has. In a count, a skipped resource can cancel with an expunged one.
 func (m *Mirror) fillIn(ctx context.Context, rec *record, t projection.Target, ids []string) error {
 	for batch := range slices.Chunk(ids, projection.FetchBatch) {
-		writes, unread, err := m.Handler.Repair(ctx, []projection.Target{t}, batch, false)
+		writes, unread, err := m.Handler.Repair(ctx, []projection.Target{t}, batch)
 		rec.wrote(writes)
 		if err := cmp.Or(err, unread.Outage()); err != nil {
 			return err

@@ -139,10 +139,10 @@ func (v *verification) compare(
 	if len(entries) == 0 {
 		return nil, nil
 	}
-	verdicts, err := v.mirror.Handler.Differing(ctx, targets, entries)
+	verdicts, err := v.mirror.Handler.Compare(ctx, targets, entries)
 	for i, verdict := range verdicts {
-		erased = verdict.Erased
-		err = errors.Join(err, v.repair(ctx, targets[i], verdict.Accepted))
+		erased = verdict.KeptOut
+		err = errors.Join(err, v.repair(ctx, targets[i], verdict.Differing))
 	}
 	return erased, err
 }
@@ -152,7 +152,7 @@ func (v *verification) repair(ctx context.Context, t projection.Target, ids []st
 		v.addRepaired(t, len(ids))
 		return nil
 	}
-	writes, unread, err := v.mirror.Handler.Repair(ctx, []projection.Target{t}, ids, true)
+	writes, unread, err := v.mirror.Handler.Rewrite(ctx, []projection.Target{t}, ids)
 	v.record.wrote(writes)
 	return errors.Join(err, v.noteUnread(unread))
 }

@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -23,124 +22,123 @@ type Projection struct {
 
 // States implements projection.Store.
 func (p Projection) States(
-	ctx context.Context,
-	target projection.Target,
-	ids []string,
+	ctx context.Context, target projection.Target, ids []string,
 ) (map[string]projection.State, error) {
+	sql := `SELECT resource_id, version, writes, last_updated, deleted FROM ` + versionsTable(target.ID) + `
+		WHERE resource_id = ANY ($1)`
 	states := make(map[string]projection.State, len(ids))
-	_, err := queryView(
-		ctx,
-		p.DB,
-		target.ID,
-		"read stored versions",
-		func(row pgx.CollectableRow) (id string, err error) {
-			var s projection.State
-			err = row.Scan(&id, &s.Version, &s.Writes, &s.Updated, &s.Deleted)
-			states[id] = s
-			return id, err
-		},
-		`SELECT resource_id, version, writes, last_updated, deleted FROM `+versionsTable(
-			target.ID,
-		)+` WHERE resource_id = ANY ($1)`,
-		ids,
-	)
+	scan := func(row pgx.CollectableRow) (id string, err error) {
+		var s projection.State
+		err = row.Scan(&id, &s.Version, &s.Writes, &s.Updated, &s.Deleted)
+		states[id] = s
+		return id, err
+	}
+	_, err := queryView(ctx, p.DB, target.ID, "read stored versions", scan, sql, ids)
 	return states, err
 }
 
 // Write implements projection.Store.
-func (p Projection) Write(ctx context.Context, batches []projection.Batch, repair bool) ([]projection.Verdicts, error) {
-	call := newCall(batches)
-	call.pipeline.Queue(`SELECT operator.begin_writing($1, $2, $3)`, call.ids, int64(lockViews), p.Server)
-	call.queue(writeFunction, repair)
-	return p.send(ctx, "write", call)
+func (p Projection) Write(
+	ctx context.Context, batches []projection.Batch, guard projection.Guard,
+) ([]projection.WriteResult, error) {
+	results := make([]projection.WriteResult, len(batches))
+	t := newTrip(batches)
+	t.pipeline.Queue(`SELECT operator.begin_writing($1, $2, $3)`, t.ids, int64(lockViews), p.Server)
+	for i, batch := range batches {
+		result := &results[i]
+		t.call(writeFunction(batch.Target.ID), batch, guard, &result.Written, &result.Suspect, &result.KeptOut)
+	}
+	if err := p.commit(ctx, "write", t); err != nil {
+		return nil, err
+	}
+	return results, nil
 }
 
 // Compare implements projection.Store.
-func (p Projection) Compare(ctx context.Context, batches []projection.Batch) ([]projection.Verdicts, error) {
-	call := newCall(batches)
-	call.pipeline.Queue(viewSettings)
-	call.queue(compareFunction, false)
-	return p.send(ctx, "compare", call)
+func (p Projection) Compare(ctx context.Context, batches []projection.Batch) ([]projection.Comparison, error) {
+	results := make([]projection.Comparison, len(batches))
+	t := newTrip(batches)
+	t.pipeline.Queue(viewSettings)
+	for i, batch := range batches {
+		result := &results[i]
+		// The function has the signature of the one that writes. It ignores the guard, and suspects nothing.
+		t.call(compareFunction(batch.Target.ID), batch, projection.IfNewer, &result.Differing, nil, &result.KeptOut)
+	}
+	if err := p.commit(ctx, "compare", t); err != nil {
+		return nil, err
+	}
+	return results, nil
 }
 
-// call is a whole transaction that is sent in one round trip. definition.sql has the functions.
-type call struct {
-	batches []projection.Batch
+// trip is a whole transaction that is sent in one round trip.
+type trip struct {
 	// ids are the definitions that have any records, in the order in which every writer locks them.
 	ids      []int
 	pipeline *pgx.Batch
-	verdicts []projection.Verdicts
 }
 
-func newCall(batches []projection.Batch) call {
-	c := call{batches: batches, pipeline: new(pgx.Batch), verdicts: make([]projection.Verdicts, len(batches))}
+func newTrip(batches []projection.Batch) trip {
+	t := trip{pipeline: new(pgx.Batch)}
 	for _, batch := range batches {
 		if len(batch.Records) > 0 {
-			c.ids = append(c.ids, batch.Target.ID)
+			t.ids = append(t.ids, batch.Target.ID)
 		}
 	}
-	slices.Sort(c.ids)
+	slices.Sort(t.ids)
 	// Under a stricter default, the snapshot would date from before the wait for the lock, and miss an erasure.
-	c.pipeline.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
-	return c
+	t.pipeline.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
+	return t
 }
 
-func (c call) queue(function func(id int) string, repair bool) {
-	for i, batch := range c.batches {
-		if len(batch.Records) == 0 {
-			continue
-		}
-		sql := `SELECT * FROM ` + function(batch.Target.ID) + `($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`
-		c.pipeline.Queue(sql, append(arguments(batch.Records), repair)...).QueryRow(func(row pgx.Row) error {
-			return row.Scan(&c.verdicts[i].Accepted, &c.verdicts[i].Suspect, &c.verdicts[i].Erased)
-		})
+// call queues a function of definition.sql, unless the batch is empty. Its results are scanned once the trip is made.
+func (t trip) call(function string, batch projection.Batch, guard projection.Guard, results ...any) {
+	if len(batch.Records) == 0 {
+		return
 	}
-	c.pipeline.Queue(`COMMIT`)
+	sql := `SELECT * FROM ` + function + `($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`
+	t.pipeline.Queue(sql, arguments(batch, guard)...).QueryRow(func(row pgx.Row) error { return row.Scan(results...) })
 }
 
-func (p Projection) send(ctx context.Context, step string, c call) ([]projection.Verdicts, error) {
-	if len(c.ids) == 0 {
-		return c.verdicts, nil
+// arguments are those of the template "signature" in definition.sql.
+func arguments(batch projection.Batch, guard projection.Guard) []any {
+	var (
+		n         = len(batch.Records)
+		ids       = make([]string, n)
+		versions  = make([]int64, n)
+		times     = make([]time.Time, n)
+		deleted   = make([]bool, n)
+		retracted = make([]bool, n)
+		patients  = make([]string, n)
+		failures  = make([]string, n)
+		writes    = make([]int64, n)
+	)
+	for i, r := range batch.Records {
+		ids[i] = r.ID
+		versions[i] = r.Version
+		times[i] = r.Updated
+		deleted[i] = r.Deleted
+		retracted[i] = r.Retracted
+		patients[i] = strings.Join(r.Patients, " ")
+		failures[i] = r.Failure
+		writes[i] = r.Writes
 	}
-	err := p.useViews(ctx, c.ids, step, func(conn *pgxpool.Conn) error {
-		err := conn.SendBatch(ctx, c.pipeline).Close()
+	isRepair := guard == projection.IfUntouched
+	return []any{ids, versions, times, deleted, retracted, patients, failures, writes, batch.RowsJSON(), isRepair}
+}
+
+// commit makes the trip, unless it has no records.
+func (p Projection) commit(ctx context.Context, step string, t trip) error {
+	if len(t.ids) == 0 {
+		return nil
+	}
+	t.pipeline.Queue(`COMMIT`)
+	return p.useViews(ctx, t.ids, step, func(conn *pgxpool.Conn) error {
+		err := conn.SendBatch(ctx, t.pipeline).Close()
 		if sqlState(err) != "" {
 			_, _ = conn.Exec(ctx, `ROLLBACK`) // Without it, or if it fails, the pool discards the connection.
 		}
 		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	return c.verdicts, nil
-}
-
-func arguments(records []projection.Record) []any {
-	n, size := len(records), len("[]")
-	ids, patients, failures := make([]string, n), make([]string, n), make([]string, n)
-	versions, writes, times := make([]int64, n), make([]int64, n), make([]time.Time, n)
-	deleted, retracted := make([]bool, n), make([]bool, n)
-	for i, r := range records {
-		ids[i], patients[i], failures[i] = r.ID, strings.Join(r.Patients, " "), r.Failure
-		versions[i], writes[i], times[i] = r.Version, r.Writes, r.Updated
-		deleted[i], retracted[i] = r.Deleted, r.Retracted
-		size += len(r.Rows)
-	}
-	rows := append(make([]byte, 0, size), '[')
-	for _, r := range records {
-		rows = append(rows, r.Rows...)
-	}
-	return []any{
-		ids,
-		versions,
-		times,
-		deleted,
-		retracted,
-		patients,
-		failures,
-		writes,
-		append(bytes.TrimSuffix(rows, []byte(",")), ']'),
-	}
 }
 
 // Read returns what a live view holds of one resource, or nil.
@@ -150,21 +148,15 @@ func (p Projection) Read(ctx context.Context, view, id string) (*projection.Stor
 		return nil, err
 	}
 	o := found[0]
-	stored, err := queryView(
-		ctx,
-		p.DB,
-		o.id,
-		"read a resource",
-		func(row pgx.CollectableRow) (*projection.Stored, error) {
-			s := &projection.Stored{ResourceType: o.Resource, ResourceID: id}
-			return s, row.Scan(&s.Version, &s.Deleted, &s.Retracted, &s.Failure, &s.Rows)
-		},
-		fmt.Sprintf(`
+	sql := fmt.Sprintf(`
 		SELECT version, deleted, retracted, coalesce(failure, ''),
 			(SELECT coalesce(jsonb_agg(to_jsonb(_r.*) - 'resource_id'), '[]') FROM %s _r WHERE resource_id = $1)
-		FROM %s WHERE resource_id = $1 AND NOT hidden`, o.Table(), o.Versions()),
-		id,
-	)
+		FROM %s WHERE resource_id = $1 AND NOT hidden`, o.Table(), o.Versions())
+	scan := func(row pgx.CollectableRow) (*projection.Stored, error) {
+		s := &projection.Stored{ResourceType: o.Resource, ResourceID: id}
+		return s, row.Scan(&s.Version, &s.Deleted, &s.Retracted, &s.Failure, &s.Rows)
+	}
+	stored, err := queryView(ctx, p.DB, o.id, "read a resource", scan, sql, id)
 	if err != nil || len(stored) == 0 {
 		return nil, err
 	}

@@ -24,22 +24,22 @@ func (h *Handler) Confirm(ctx context.Context, targets []Target, entries []fhir.
 	if err != nil {
 		return nil, err
 	}
-	isStored := func(id string) bool { return states.anywhere(id, func(_ State, stored bool) bool { return stored }) }
-
 	var doubtful []string
 	for _, entry := range entries {
-		if entry.State == fhir.Unclear || entry.State == fhir.Deleted && !isStored(entry.ID) {
+		isUnknownDelete := entry.State == fhir.Deleted && !states.anyHas(entry.ID)
+		if entry.State == fhir.Unclear || isUnknownDelete {
 			doubtful = append(doubtful, entry.ID)
 		}
 	}
 	slices.Sort(doubtful)
 	doubtful = slices.Compact(doubtful)
-	read, unread := h.Fetch(ctx, targets[0].View.Resource, doubtful)
-	read = slices.DeleteFunc(read, func(e fhir.Entry) bool { return e.State == fhir.Absent && !isStored(e.ID) })
+	read, unread := h.Fetch(ctx, resourceTypeOf(targets), doubtful)
+	read = slices.DeleteFunc(read, func(e fhir.Entry) bool { return e.State == fhir.Absent && !states.anyHas(e.ID) })
 	// Where the read is refused, the history's word stands. An unclear entry has none, and is left to the count.
 	kept := slices.DeleteFunc(slices.Clone(entries), func(e fhir.Entry) bool {
 		_, isDoubtful := slices.BinarySearch(doubtful, e.ID)
-		return e.State == fhir.Unclear || isDoubtful && unread[e.ID] == nil
+		wasRead := isDoubtful && unread[e.ID] == nil
+		return e.State == fhir.Unclear || wasRead
 	})
 	return append(kept, read...), unread.Outage()
 }

@@ -9,4 +9,10 @@
 //   - A resource that a view cannot evaluate loses its rows, is recorded, and blocks no other.
 //   - A target that is locked or damaged holds up no other.
 //   - What has been erased is not stored again, unless a later version is another patient's.
+//
+// An erasure keeps a resource out in one of two states:
+//   - Erased: a person named it, and nothing of it is stored, for good. The stored SQL calls this blocked.
+//   - Redacted: it refers to an erased Patient, and only its version is stored. The stored SQL calls this hidden.
+//
+// The SQL function operator.suppressed, the table operator.erased and the result _erased each cover both states.
 package projection

@@ -32,44 +32,31 @@ func (u Unread) Outage() error {
 // Fetch reads the current state of resources, by search where there are several. Absence from a search proves nothing,
 // so each id that it lacks is read directly.
 func (h *Handler) Fetch(ctx context.Context, resourceType string, ids []string) ([]fhir.Entry, Unread) {
-	var mu sync.Mutex
-	var entries []fhir.Entry
-	unread, settled := Unread{}, map[string]bool{}
-	settle := func(id string, entry fhir.Entry, err error) {
-		mu.Lock()
-		defer mu.Unlock()
-		settled[id] = true
-		if err != nil {
-			unread[id] = err
-		} else {
-			entries = append(entries, entry)
-		}
-	}
-	unsettled := func() []string {
-		return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return settled[id] })
-	}
+	got := answers{unread: Unread{}, answered: map[string]bool{}}
 	batches := slices.Collect(slices.Chunk(ids, FetchBatch))
 	batches = slices.DeleteFunc(batches, func(batch []string) bool { return len(batch) == 1 })
 	errSearches := parallel.Each(h.FHIR.Concurrency, batches, func(_ int, batch []string) error {
 		hits, err := h.search(ctx, resourceType, batch)
 		for _, id := range batch {
-			if i := slices.IndexFunc(hits, func(hit fhir.Entry) bool { return hit.ID == id }); i >= 0 {
-				settle(id, hits[i], nil)
-			} else if fhir.Unavailable(err) { // A server that is down or overloaded is not asked for each of them in turn.
-				settle(id, fhir.Entry{}, err)
+			i := slices.IndexFunc(hits, func(hit fhir.Entry) bool { return hit.ID == id })
+			switch {
+			case i >= 0:
+				got.add(id, hits[i], nil)
+			case fhir.Unavailable(err): // A server that is down or overloaded is not asked for each of them in turn.
+				got.add(id, fhir.Entry{}, err)
 			}
 		}
 		return nil
 	})
-	errReads := parallel.Each(h.FHIR.Concurrency, unsettled(), func(_ int, id string) error {
+	errReads := parallel.Each(h.FHIR.Concurrency, got.lacking(ids), func(_ int, id string) error {
 		entry, err := h.FHIR.Read(ctx, resourceType, id)
-		settle(id, entry, err)
+		got.add(id, entry, err)
 		return nil
 	})
-	for _, id := range unsettled() { // Only a panic leaves any.
-		unread[id] = errors.Join(errSearches, errReads)
+	for _, id := range got.lacking(ids) { // Only a panic leaves any.
+		got.unread[id] = errors.Join(errSearches, errReads)
 	}
-	return entries, unread
+	return got.entries, got.unread
 }
 
 func (h *Handler) search(ctx context.Context, resourceType string, ids []string) (hits []fhir.Entry, err error) {
@@ -79,9 +66,34 @@ func (h *Handler) search(ctx context.Context, resourceType string, ids []string)
 		Unstored: true,
 	}
 	for page, err := range h.FHIR.Pages(ctx, q) {
-		if hits = append(hits, page.Entries...); err != nil || len(hits) >= len(ids) {
+		hits = append(hits, page.Entries...)
+		if err != nil || len(hits) >= len(ids) {
 			return hits, err
 		}
 	}
 	return hits, nil
+}
+
+// answers collects what the server says of each id in a Fetch. Only add is safe for concurrent use.
+type answers struct {
+	mu       sync.Mutex
+	entries  []fhir.Entry
+	unread   Unread
+	answered map[string]bool
+}
+
+func (a *answers) add(id string, entry fhir.Entry, err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.answered[id] = true
+	if err != nil {
+		a.unread[id] = err
+		return
+	}
+	a.entries = append(a.entries, entry)
+}
+
+// lacking returns the ids that have no answer yet.
+func (a *answers) lacking(ids []string) []string {
+	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return a.answered[id] })
 }

@@ -99,7 +99,7 @@ func TestARepairLosesToAWriteOfWhatWasReadLater(t *testing.T) {
 		put(b, "a", "amended", 100)
 		rival.Hint("a")
 	}})
-	_, _, err := b.Mirror.Handler.Repair(t.Context(), targets(b), []string{"a"}, false)
+	_, _, err := b.Mirror.Handler.Repair(t.Context(), targets(b), []string{"a"})
 	b.Equal([]any{err, row(b, "a")}, []any{nil, "2|f|f|100"})
 }
 

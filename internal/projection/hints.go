@@ -16,6 +16,8 @@ type Hint struct {
 	Deleted bool
 }
 
+func (h Hint) namesVersion() bool { return h.Version != 0 }
+
 // Result is what became of a hint. With an error, it must be tried again.
 type Result struct {
 	Outcome Outcome
@@ -25,86 +27,109 @@ type Result struct {
 // Handle reads the resources that hints of one type name, each at most once, and applies what it read. If one
 // target fails, the others are still written, and the hints must be tried again.
 func (h *Handler) Handle(ctx context.Context, targets []Target, hints []Hint) []Result {
-	results := make([]Result, len(hints))
-	var outcomes map[string]Outcome
-	var unread Unread
+	var done handled
 	err := Isolating(targets, func(targets []Target) (err error) {
-		outcomes, unread, err = h.handle(ctx, targets, hints)
+		done, err = h.handle(ctx, targets, hints)
 		return err
 	})
-	// The first hint that could have caused a write gets its outcome, and a delete comes before the others.
-	for _, deletes := range []bool{true, false} {
-		for i, hint := range hints {
-			if hint.Deleted != deletes {
-				continue
-			}
-			outcome, known := outcomes[hint.ID]
-			switch {
-			case err != nil:
-				results[i].Err = err
-			case unread[hint.ID] != nil:
-				results[i].Err = unread[hint.ID]
-			case !known:
-				results[i].Outcome = SkippedNotNewer
-			default:
-				if results[i].Outcome = outcome; outcome == Applied || outcome == Tombstoned {
-					delete(outcomes, hint.ID)
-				}
-			}
-		}
+	if err != nil {
+		return slices.Repeat([]Result{{Err: err}}, len(hints))
 	}
-	return results
+	return done.results(hints)
 }
 
-func (h *Handler) handle(
-	ctx context.Context,
-	targets []Target,
-	hints []Hint,
-) (outcomes map[string]Outcome, unread Unread, err error) {
+// handled is what became of the resources that some hints name, by id.
+type handled struct {
+	outcomes map[string]Outcome
+	unread   Unread
+}
+
+func (h *Handler) handle(ctx context.Context, targets []Target, hints []Hint) (handled, error) {
 	ids := make([]string, len(hints))
 	for i, hint := range hints {
 		ids[i] = hint.ID
 	}
 	states, err := h.states(ctx, targets, ids)
 	if err != nil {
-		return nil, nil, err
+		return handled{}, err
 	}
-	deleteHinted := map[string]bool{} // Its keys are the ids to read.
-	for _, hint := range hints {
-		// HAPI's delete names the version before it, so only a tombstone can answer a delete.
-		if states.anywhere(hint.ID, func(s State, _ bool) bool {
-			return hint.Version == 0 || hint.Version > s.Version || hint.Deleted && !s.Deleted
-		}) {
-			deleteHinted[hint.ID] = deleteHinted[hint.ID] || hint.Deleted
-		}
-	}
-	entries, unread := h.Fetch(ctx, targets[0].View.Resource, slices.Sorted(maps.Keys(deleteHinted)))
+	toRead, deleteHinted := news(hints, states)
+	entries, unread := h.Fetch(ctx, resourceTypeOf(targets), toRead)
 
-	outcomes = map[string]Outcome{}
+	done := handled{outcomes: map[string]Outcome{}, unread: unread}
 	var vanished []string
-	entries = slices.DeleteFunc(entries, func(e fhir.Entry) bool {
+	toApply := entries[:0]
+	for _, entry := range entries {
+		isTombstone := entry.State == fhir.Deleted && (deleteHinted[entry.ID] || states.anyHas(entry.ID))
 		switch {
-		case !e.Gone():
-			return false
-		case e.State == fhir.Deleted && (deleteHinted[e.ID] || states.anywhere(e.ID, func(_ State, stored bool) bool { return stored })):
-			return false
-		case states.anywhere(e.ID, func(s State, stored bool) bool { return stored && !s.Deleted }):
-			vanished = append(vanished, e.ID)
+		case !entry.Gone() || isTombstone:
+			toApply = append(toApply, entry)
+		case states.anyHasLive(entry.ID): // A 404 has no version with which to pass the guard.
+			vanished = append(vanished, entry.ID)
 		default:
-			outcomes[e.ID] = SkippedGone
+			done.outcomes[entry.ID] = SkippedGone
 		}
-		return true
-	})
-	writes, alsoUnread, err := h.Apply(ctx, targets, entries)
-	maps.Copy(unread, alsoUnread)
-	if err == nil && len(vanished) > 0 {
-		var repairs []Write
-		repairs, alsoUnread, err = h.Repair(ctx, targets, vanished, false)
-		writes = append(writes, repairs...)
-		maps.Copy(unread, alsoUnread)
 	}
+	writes, unread, err := h.Apply(ctx, targets, toApply)
+	done.note(writes, unread)
+	if err != nil || len(vanished) == 0 {
+		return done, err
+	}
+	writes, unread, err = h.Repair(ctx, targets, vanished)
+	done.note(writes, unread)
+	return done, err
+}
+
+// news returns the ids that are worth a read, in order, and which of them a hint says are deleted.
+func news(hints []Hint, states statesByTarget) (ids []string, deleteHinted map[string]bool) {
+	deleteHinted = map[string]bool{}
+	for _, hint := range hints {
+		if !states.anyMayLack(hint) {
+			continue
+		}
+		ids = append(ids, hint.ID)
+		if hint.Deleted {
+			deleteHinted[hint.ID] = true
+		}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids), deleteHinted
+}
+
+func (d handled) note(writes []Write, unread Unread) {
 	for _, write := range writes {
-		outcomes[write.ID] = write.Outcome
+		d.outcomes[write.ID] = write.Outcome
 	}
-	return outcomes, unread, err
+	maps.Copy(d.unread, unread)
+}
+
+// results credits each write to the first hint that could have caused it, and a delete comes before the others.
+func (d handled) results(hints []Hint) []Result {
+	results := make([]Result, len(hints))
+	for i, hint := range hints {
+		if hint.Deleted {
+			results[i] = d.take(hint.ID)
+		}
+	}
+	for i, hint := range hints {
+		if !hint.Deleted {
+			results[i] = d.take(hint.ID)
+		}
+	}
+	return results
+}
+
+// take returns the result for a resource. It gives out a write only once.
+func (d handled) take(id string) Result {
+	if err := d.unread[id]; err != nil {
+		return Result{Err: err}
+	}
+	outcome, known := d.outcomes[id]
+	if !known {
+		return Result{Outcome: SkippedNotNewer}
+	}
+	if outcome == Applied || outcome == Tombstoned {
+		delete(d.outcomes, id)
+	}
+	return Result{Outcome: outcome}
 }

@@ -33,3 +33,27 @@ func Isolating(targets []Target, work func([]Target) error) error {
 	}
 	return errors.Join(failures...)
 }
+
+// isolate narrows down what the store refuses: by view, then by halves, and at last by recording the record as failed.
+// It returns the parts to try instead, or none if there is nothing smaller to blame.
+func isolate(batches []Batch, err error) []Batch {
+	refusal, refusesValue := errors.AsType[ValueError](err)
+	_, refusesTarget := errors.AsType[TargetError](err)
+	if len(batches) > 1 && (refusesValue || refusesTarget) {
+		return batches
+	}
+	if !refusesValue {
+		return nil
+	}
+	target, records := batches[0].Target, batches[0].Records
+	if half := len(records) / 2; half > 0 {
+		return []Batch{{target, records[:half]}, {target, records[half:]}}
+	}
+	failed := records[0]
+	if failed.Rows.isEmpty() {
+		return nil
+	}
+	failed.Rows = Rows{}
+	failed.Failure = refusal.Error()
+	return []Batch{{target, []Record{failed}}}
+}

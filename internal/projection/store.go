@@ -15,27 +15,8 @@ type Target struct {
 	View *view.View
 }
 
-// Record is one version of one resource, as one view sees it.
-type Record struct {
-	ID                 string
-	Version            int64
-	Updated            time.Time
-	Deleted, Retracted bool
-	// Patients are the ids of the Patients that the resource refers to.
-	Patients []string
-	// Failure says why the view has no rows for the resource, if it could not be evaluated.
-	Failure string
-	// Rows are JSON objects that hold resource_id and the view's columns, each followed by a comma.
-	Rows []byte
-	// Writes is, for a repair, the write counter that must still be stored. Zero is no stored version.
-	Writes int64
-}
-
-// Batch is records for one target, sorted by id, with no id twice.
-type Batch struct {
-	Target  Target
-	Records []Record
-}
+// resourceTypeOf returns the one type that the targets of a call have.
+func resourceTypeOf(targets []Target) string { return targets[0].View.Resource }
 
 // State is what is stored about a resource.
 type State struct {
@@ -44,14 +25,32 @@ type State struct {
 	Deleted         bool
 }
 
-// Verdicts sorts the ids of a batch. Any other was not newer than what is stored, or was the same.
-type Verdicts struct {
-	// Accepted were written. In a comparison, they differ from what is stored.
-	Accepted []string
-	// Suspect were not written, because their version and their time disagree about which is newer.
+// Guard is the condition on which the store writes a record.
+type Guard int
+
+// The guards.
+const (
+	// IfNewer lets the stored version only move forward.
+	IfNewer Guard = iota
+	// IfUntouched is a repair's: any version goes in, if the stored write counter is still the record's.
+	IfUntouched
+)
+
+// WriteResult sorts the ids of a batch that was written. Any other was not newer than what is stored.
+type WriteResult struct {
+	Written []string
+	// Suspect were not written, and must be read again: their version and their time disagree about which is newer, or
+	// another write has overtaken their repair.
 	Suspect []string
-	// Erased are never stored.
-	Erased []string
+	// KeptOut are erased or redacted.
+	KeptOut []string
+}
+
+// Comparison sorts the ids of a batch that was compared. Any other is stored as it is in the batch.
+type Comparison struct {
+	Differing []string
+	// KeptOut are erased or redacted.
+	KeptOut []string
 }
 
 // Stored is what a view holds of one resource.
@@ -69,10 +68,10 @@ type Stored struct {
 // Store keeps versions and rows.
 type Store interface {
 	States(ctx context.Context, target Target, ids []string) (map[string]State, error)
-	// Write stores batches in one transaction: guarded by version, or for a repair, by write counter.
-	Write(ctx context.Context, batches []Batch, repair bool) ([]Verdicts, error)
+	// Write stores batches in one transaction, and returns a result for each.
+	Write(ctx context.Context, batches []Batch, guard Guard) ([]WriteResult, error)
 	// Compare checks batches against the stored versions and rows, and writes nothing.
-	Compare(ctx context.Context, batches []Batch) ([]Verdicts, error)
+	Compare(ctx context.Context, batches []Batch) ([]Comparison, error)
 }
 
 // ErrRetired is the cause of a TargetError for a definition that another has replaced, or that has lost a part.
