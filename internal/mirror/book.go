@@ -19,12 +19,7 @@ type book struct {
 
 // surplus is how many more the server is known to count in a span.
 func (b *book) surplus(span feed.Window) (sum int) {
-	first, _ := slices.BinarySearchFunc(
-		b.explained,
-		span.From,
-		func(d Difference, t time.Time) int { return d.Window.From.Compare(t) },
-	)
-	for _, d := range b.explained[first:] {
+	for _, d := range b.explained[b.firstFrom(span.From):] {
 		if d.Window.To.After(span.To) {
 			break
 		}
@@ -33,79 +28,46 @@ func (b *book) surplus(span feed.Window) (sum int) {
 	return sum
 }
 
-func (c *census) explain(ctx context.Context, b *book, windows []feed.Window, differences []Difference) (err error) {
-	if err := c.ledger.Explain(ctx, b.target.ID, windows, differences); err != nil {
+// firstFrom returns the index of the first explanation that starts at a time or later.
+func (b *book) firstFrom(t time.Time) int {
+	compare := func(d Difference, t time.Time) int { return d.Window.From.Compare(t) }
+	first, _ := slices.BinarySearchFunc(b.explained, t, compare)
+	return first
+}
+
+// heldOutside counts what is gone and kept, other than in some windows, which are in order.
+func (b *book) heldOutside(windows []feed.Window) (held int) {
+	for _, d := range b.explained {
+		_, within := slices.BinarySearchFunc(windows, d.Window.From, func(w feed.Window, t time.Time) int {
+			if w.Contains(t) {
+				return 0
+			}
+			return w.From.Compare(t)
+		})
+		if !within {
+			held += d.Held
+		}
+	}
+	return held
+}
+
+// open reads the stored explanations.
+func (b *book) open(ctx context.Context, ledger Ledger) error {
+	explained, err := ledger.Differences(ctx, b.target.ID)
+	if err != nil {
 		return err
 	}
-	b.explained, err = c.ledger.Differences(ctx, b.target.ID)
-	return err
+	b.explained = explained
+	return nil
 }
 
-func windowsOf(differences []Difference) []feed.Window {
-	windows := make([]feed.Window, len(differences))
-	for i, d := range differences {
-		windows[i] = d.Window
-	}
-	return windows
-}
+// books are those of one census, oldest definition first.
+type books []*book
 
-// openBooks reads the explanations, and returns the windows that must be read again whatever their counts say.
-func (c *census) openBooks(ctx context.Context) ([]feed.Window, error) {
-	var doubtful []feed.Window
-	for _, b := range c.books {
-		var err error
-		b.explained, err = c.ledger.Differences(ctx, b.target.ID)
-		if err != nil {
-			return nil, err
-		}
-		changed, err := c.changedAroundUnreadable(ctx, b)
-		if err != nil {
-			return nil, err
-		}
-		stale, err := c.storedOfUnreadable(ctx, b)
-		if err != nil {
-			return nil, err
-		}
-		doubtful = slices.Concat(doubtful, changed, stale)
+func (bs books) targets() []projection.Target {
+	targets := make([]projection.Target, len(bs))
+	for i, b := range bs {
+		targets[i] = b.target
 	}
-	return c.enclose(doubtful), nil
-}
-
-// changedAroundUnreadable returns the windows with an unreadable resource in which anything has changed. The resource
-// may have been mended, with no effect on the count of a longer span.
-func (c *census) changedAroundUnreadable(ctx context.Context, b *book) ([]feed.Window, error) {
-	troubled := where(b.explained, Difference.hasUnreadable)
-	if len(troubled) == 0 {
-		return nil, nil
-	}
-	stored, err := c.ledger.Count(ctx, b.target.ID, windowsOf(troubled))
-	if err != nil {
-		return nil, err
-	}
-	var changed []feed.Window
-	for i, d := range troubled {
-		if stored[i] != d.Stored {
-			changed = append(changed, d.Window)
-		}
-	}
-	return changed, nil
-}
-
-// storedOfUnreadable returns the times at which the resources are stored that this sweep is the first not to be able
-// to read. In a count, an old version can stand in for the new one that is missing.
-func (c *census) storedOfUnreadable(ctx context.Context, b *book) ([]feed.Window, error) {
-	ids := where(c.sweep.unreadable.named, func(id string) bool {
-		return !slices.ContainsFunc(b.explained, func(d Difference) bool { return slices.Contains(d.Unreadable, id) })
-	})
-	if len(ids) == 0 {
-		return nil, nil
-	}
-	states, err := c.sweep.mirror.Handler.Store.States(ctx, b.target, ids)
-	var ticks []feed.Window
-	for _, state := range states {
-		if from := state.Updated.Truncate(feed.Tick); !state.Deleted && from.Before(c.sweep.now) {
-			ticks = append(ticks, feed.Window{From: from, To: from.Add(feed.Tick)})
-		}
-	}
-	return ticks, err
+	return targets
 }

@@ -8,12 +8,18 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/view"
 )
 
-// The states of a definition.
+// State is where a definition is in its life.
+type State string
+
+// The states.
 const (
-	Building = "building"
-	Live     = "live"
-	Retired  = "retired"
+	Building State = "building"
+	Live     State = "live"
+	Retired  State = "retired"
 )
+
+// NoDefinition is the id of a view's newest definition while it has none.
+const NoDefinition = 0
 
 // Condition is the state of a definition's objects in the database, from best to worst.
 type Condition int
@@ -33,15 +39,16 @@ const (
 
 // Definition is the stored state of one definition of one view.
 type Definition struct {
-	ID                int
-	Name, Hash, State string
-	Origin            Origin
+	ID         int
+	Name, Hash string
+	State      State
+	Origin     Origin
 	// View is nil if it is retired, and may be if it is not writable.
 	View   *view.View
 	Loaded bool
-	// Unclaimed is how long ago a replica last declared it.
-	Unclaimed time.Duration
-	Condition Condition
+	// SinceHeartbeat is how long ago a replica last said that it has this definition.
+	SinceHeartbeat time.Duration
+	Condition      Condition
 	// Damage says in a few words why it is not intact.
 	Damage string
 }
@@ -49,7 +56,11 @@ type Definition struct {
 // IsDamaged reports whether someone has dropped or altered a part of it.
 func (d Definition) IsDamaged() bool { return d.Condition >= Incomplete }
 
-func (d Definition) isWritable() bool { return d.State != Retired && d.Condition < Broken }
+func (d Definition) isRetired() bool { return d.State == Retired }
+
+func (d Definition) target() projection.Target { return projection.Target{ID: d.ID, View: d.View} }
+
+func (d Definition) isWritable() bool { return !d.isRetired() && d.Condition < Broken }
 
 func (d Definition) defines(v *view.View) bool { return d.Name == v.Name && d.Hash == v.Hash() }
 
@@ -61,8 +72,8 @@ type Catalog interface {
 	Rebind(ctx context.Context, url string) error
 	// Definitions are in the order in which they were made.
 	Definitions(ctx context.Context) ([]Definition, error)
-	// Claim notes that a replica declares these definitions.
-	Claim(ctx context.Context, ids []int) error
+	// Heartbeat notes that a replica declares these definitions.
+	Heartbeat(ctx context.Context, ids []int) error
 	// Adopt gives definitions another origin.
 	Adopt(ctx context.Context, ids []int, origin Origin) error
 	// Create adds a definition, unless the view's newest is no longer the given one. It retires any that is building.

@@ -31,7 +31,7 @@ const (
 type census struct {
 	sweep  *sweep
 	ledger Ledger
-	books  []*book
+	books  books
 	// caughtUp is the server's time from which changes may not be stored yet.
 	caughtUp time.Time
 	// reloaded are the spans that have been read whole because most of them was missing.
@@ -46,10 +46,9 @@ func (s *sweep) prove(ctx context.Context, targets []projection.Target) error {
 	}
 	counted, err := c.run(ctx)
 	if errors.Is(err, feed.ErrNoCounts) {
-		counted, err = Counted{Refused: true}, nil
+		counted = Counted{Refused: true}
 		s.unreadable.report(s.record, targets...)
-	}
-	if err != nil {
+	} else if err != nil {
 		return err
 	}
 	if err := s.mirror.Store.NoteCount(ctx, idsOf(targets), counted); err != nil {
@@ -70,14 +69,7 @@ func (s *sweep) prove(ctx context.Context, targets []projection.Target) error {
 	return nil
 }
 
-func (c *census) targets() []projection.Target {
-	targets := make([]projection.Target, len(c.books))
-	for i, b := range c.books {
-		targets[i] = b.target
-	}
-	return targets
-}
-
+// run counts the routine spans, and goes on to mend only if they leave any doubt.
 func (c *census) run(ctx context.Context) (Counted, error) {
 	doubtful, err := c.openBooks(ctx)
 	if err != nil {
@@ -105,75 +97,40 @@ func (c *census) run(ctx context.Context) (Counted, error) {
 		if _, err := c.mendAll(ctx, doubtful); err != nil {
 			return counted, err
 		}
-		readings, err = c.count(ctx, c.enclose(spans))
+		readings, err = c.count(ctx, c.books.enclose(spans))
 		if err != nil {
 			return counted, err
 		}
 	}
 	// On a type at rest, no change is likely to have fallen between the catch-up and the count.
-	if c.sweep.entries.Load() == 0 && !slices.ContainsFunc(readings, c.differs) {
+	if c.sweep.entriesRead.Load() == 0 && !slices.ContainsFunc(readings, c.books.differs) {
 		return counted, nil
 	}
+	return counted, c.converge(ctx, scope, readings)
+}
+
+// converge finds and mends what differs, and counts again for as long as that takes a repair.
+func (c *census) converge(ctx context.Context, in scope, readings []reading) error {
 	for range maxRounds {
-		repaired, err := c.round(ctx, readings)
-		if err != nil || !repaired {
-			return counted, err
+		windows, err := c.narrow(ctx, readings)
+		if err != nil {
+			return err
+		}
+		tookRepair, err := c.mendAll(ctx, windows)
+		if err != nil || !tookRepair {
+			return err
 		}
 		// A restore takes resources back to earlier times, which leaves the count of a long span as it was.
-		spans, err = c.fineSpans(ctx, scope)
+		spans, err := c.fineSpans(ctx, in)
 		if err != nil {
-			return counted, err
+			return err
 		}
 		readings, err = c.count(ctx, spans)
 		if err != nil {
-			return counted, err
+			return err
 		}
 	}
-	return counted, errors.New("the counts keep differing from the server's, whatever is repaired: run operator verify")
-}
-
-// round finds and mends what differs, and says whether that took a repair.
-func (c *census) round(ctx context.Context, readings []reading) (repaired bool, err error) {
-	windows, err := c.narrow(ctx, readings)
-	if err != nil {
-		return false, err
-	}
-	return c.mendAll(ctx, windows)
-}
-
-// mendAll mends windows until their counts agree, and says whether that took a repair.
-func (c *census) mendAll(ctx context.Context, windows []feed.Window) (repaired bool, err error) {
-	for visit := 0; err == nil && len(windows) > 0; visit++ {
-		if visit == maxVisits {
-			w := windows[0]
-			return false, fmt.Errorf(
-				"the server's count from %s to %s differs from what it lists and gives, and nothing explains it",
-				fhir.Instant(w.From),
-				fhir.Instant(w.To),
-			)
-		}
-		var alsoRepaired bool
-		alsoRepaired, err = c.mend(ctx, windows)
-		if err != nil {
-			return false, err
-		}
-		repaired = repaired || alsoRepaired
-		windows, err = c.stillDiffering(ctx, windows)
-	}
-	return repaired, err
-}
-
-// stillDiffering counts windows that have been mended. For one that is unsteady, the comparison by id stands
-// unless the count contradicts it.
-func (c *census) stillDiffering(ctx context.Context, windows []feed.Window) ([]feed.Window, error) {
-	readings, err := c.count(ctx, windows)
-	if err != nil || !slices.ContainsFunc(readings, c.differs) {
-		return nil, err
-	}
-	if err := c.settle(ctx, readings); err != nil {
-		return nil, err
-	}
-	return spansOf(where(readings, c.differs)), nil
+	return errors.New("the counts keep differing from the server's, whatever is repaired: run operator verify")
 }
 
 // narrow returns the smallest windows that are not proved, in order.
@@ -184,8 +141,12 @@ func (c *census) narrow(ctx context.Context, readings []reading) (windows []feed
 			return nil, err
 		}
 		var next []feed.Window
-		for _, r := range where(readings, func(r reading) bool { return r.isUnsteady() || c.differs(r) }) {
-			if !c.differs(r) && recounts[r.span] < maxRecounts {
+		for _, r := range readings {
+			agrees := !c.books.differs(r)
+			if agrees && !r.shifted() {
+				continue
+			}
+			if agrees && recounts[r.span] < maxRecounts {
 				recounts[r.span]++
 				next = append(next, r.span)
 				continue
@@ -215,17 +176,51 @@ func (c *census) divide(ctx context.Context, r reading) ([]feed.Window, error) {
 		return nil, nil
 	}
 	wasReloaded := slices.ContainsFunc(c.reloaded, func(w feed.Window) bool { return w.Contains(r.span.From) })
-	if c.leastExpected(r) < r.server/2 &&
-		!wasReloaded { // A load is faster than narrowing down, and finds the times to cut at.
+	isMostlyMissing := c.books.leastExpected(r) < r.server/2
+	if isMostlyMissing && !wasReloaded { // A load is faster than narrowing down, and finds the times to cut at.
 		c.reloaded = append(c.reloaded, r.span)
-		return []feed.Window{r.span}, f.Current(ctx, r.span, c.sweep.sink(c.targets()))
+		return []feed.Window{r.span}, f.Current(ctx, r.span, c.sweep.sink(c.books.targets()))
 	}
 	cuts, err := c.cutsOf(ctx, r)
-	parts := c.cut(r.span, cuts)
-	if err != nil || len(parts) == 1 {
+	if err != nil {
 		return nil, err
+	}
+	parts := c.books.cut(r.span, cuts)
+	if len(parts) == 1 {
+		return nil, nil
 	}
 	return parts, nil
 }
 
-func (c *census) partSize() int { return cmp.Or(c.sweep.mirror.PartSize, DefaultPartSize) }
+// mendAll mends windows until their counts agree, and says whether that took a repair.
+func (c *census) mendAll(ctx context.Context, windows []feed.Window) (tookRepair bool, err error) {
+	const unexplained = "the server's count from %s to %s differs from what it lists and gives, and nothing explains it"
+	for visit := 0; len(windows) > 0; visit++ {
+		if visit == maxVisits {
+			return false, fmt.Errorf(unexplained, fhir.Instant(windows[0].From), fhir.Instant(windows[0].To))
+		}
+		tookAnother, err := c.mend(ctx, windows)
+		if err != nil {
+			return false, err
+		}
+		tookRepair = tookRepair || tookAnother
+		windows, err = c.stillDiffering(ctx, windows)
+		if err != nil {
+			return false, err
+		}
+	}
+	return tookRepair, nil
+}
+
+// stillDiffering counts windows that have been mended. For one that has shifted, the comparison by id stands
+// unless the count contradicts it.
+func (c *census) stillDiffering(ctx context.Context, windows []feed.Window) ([]feed.Window, error) {
+	readings, err := c.count(ctx, windows)
+	if err != nil || !slices.ContainsFunc(readings, c.books.differs) {
+		return nil, err
+	}
+	if err := c.settle(ctx, readings); err != nil {
+		return nil, err
+	}
+	return spansOf(where(readings, c.books.differs)), nil
+}

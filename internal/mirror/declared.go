@@ -40,15 +40,26 @@ func (d Declared) has(name string) bool {
 	return slices.ContainsFunc(d.Views, func(v *view.View) bool { return v.Name == name })
 }
 
-// mustLeave reports whether a view is someone else's: its newest definition is not theirs, or as they declare it.
+// includes reports whether a definition is one that they declare.
+func (d Declared) includes(def Definition) bool { return slices.ContainsFunc(d.Views, def.defines) }
+
+// mustLeave reports whether a view is someone else's: its newest definition is neither of their origin nor as they
+// declare it.
 func (d Declared) mustLeave(name string, definitions []Definition) bool {
-	isBound := d.Origin == Defaults || d.Origin == Trial && d.BesideService
-	current := where(definitions, func(def Definition) bool { return def.Name == name && def.State != Retired })
-	if !isBound || len(current) == 0 || d.Adopt && d.has(name) {
+	if d.mayReplaceAny() || (d.Adopt && d.has(name)) {
+		return false
+	}
+	current := where(definitions, func(def Definition) bool { return def.Name == name && !def.isRetired() })
+	if len(current) == 0 {
 		return false
 	}
 	newest := current[len(current)-1]
-	return newest.Origin != d.Origin && !slices.ContainsFunc(d.Views, newest.defines)
+	return newest.Origin != d.Origin && !d.includes(newest)
+}
+
+// mayReplaceAny reports whether they may replace a view whoever made it.
+func (d Declared) mayReplaceAny() bool {
+	return d.Origin == Chosen || (d.Origin == Trial && !d.BesideService)
 }
 
 // takesOver reports whether a definition that they declare becomes theirs.
@@ -57,7 +68,7 @@ func (d Declared) takesOver(def Definition) bool {
 	case Chosen:
 		return def.Origin != Chosen
 	case Defaults:
-		return def.Origin == Trial || def.Origin == Chosen && d.Adopt
+		return def.Origin == Trial || (def.Origin == Chosen && d.Adopt)
 	default:
 		return false
 	}

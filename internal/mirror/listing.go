@@ -19,27 +19,13 @@ type listing struct {
 	window feed.Window
 	// count was taken just before the window was read.
 	count int
-	// unsteady says that the window never held still, so that count does not go with what was listed.
-	unsteady   bool
-	unreadable unreadables
+	// neverHeldStill says that the window changed under each reading, so count does not go with what was listed.
+	neverHeldStill bool
+	unreadable     unreadables
 
 	mu sync.Mutex
 	// updated has the time of each resource that was listed.
 	updated map[string]time.Time
-}
-
-// sink notes and stores what is listed.
-func (c *census) sink(l *listing) feed.Sink {
-	return feed.Sink{Unreadable: l.unreadable.add, Page: func(ctx context.Context, entries []fhir.Entry) error {
-		l.mu.Lock()
-		for _, entry := range entries {
-			if l.window.Contains(entry.Updated) {
-				l.updated[strings.Clone(entry.ID)] = entry.Updated
-			}
-		}
-		l.mu.Unlock()
-		return c.sweep.store(ctx, c.targets(), entries)
-	}}
 }
 
 // list reads and stores a window until it has every resource that the server counts, or until the window has held
@@ -58,22 +44,39 @@ func (c *census) list(ctx context.Context, w feed.Window) (*listing, error) {
 		}
 		before := len(l.updated)
 		err = f.Relist(ctx, w, count, c.sink(l))
-		if err != nil || len(l.updated) == count || heldStill && len(l.updated) == before {
+		isWhole := len(l.updated) == count
+		isExhausted := heldStill && len(l.updated) == before
+		if err != nil || isWhole || isExhausted {
 			return l, err
 		}
 	}
 	// Resources keep leaving it, as they do a large tie during a backfill. The feed's own paging is made for that.
-	l.unsteady = true
+	l.neverHeldStill = true
 	return l, f.Current(ctx, w, c.sink(l))
+}
+
+// sink notes and stores what is listed.
+func (c *census) sink(l *listing) feed.Sink {
+	return feed.Sink{Unreadable: l.unreadable.add, Page: func(ctx context.Context, entries []fhir.Entry) error {
+		l.mu.Lock()
+		for _, entry := range entries {
+			if l.window.Contains(entry.Updated) {
+				l.updated[strings.Clone(entry.ID)] = entry.Updated
+			}
+		}
+		l.mu.Unlock()
+		return c.sweep.store(ctx, c.books.targets(), entries)
+	}}
 }
 
 // shortfall explains what the server counts and does not list.
 func (l *listing) shortfall() Difference {
 	d := Difference{Window: l.window, Surplus: l.count - len(l.updated), Unreadable: slices.Clone(l.unreadable.named)}
-	if l.unsteady {
+	if l.neverHeldStill {
 		d.Surplus = l.unreadable.count()
 	}
-	if rest := max(0, d.Surplus-len(d.Unreadable)); l.unreadable.unnamed {
+	rest := max(0, d.Surplus-len(d.Unreadable))
+	if l.unreadable.unnamed {
 		d.Unnamed = rest
 	} else {
 		d.Withheld = rest

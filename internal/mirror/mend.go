@@ -20,8 +20,8 @@ type mending struct {
 	// findings has one for each window.
 	findings []finding
 	// gone counts all that is known to be gone: removed by this census, held in other windows, or found now.
-	gone     atomic.Int64
-	repaired atomic.Bool
+	gone       atomic.Int64
+	tookRepair atomic.Bool
 }
 
 // finding is what is left to do about one window.
@@ -31,27 +31,27 @@ type finding struct {
 }
 
 // mend makes windows, which are in order, equal to the server. It says whether that took a repair.
-func (c *census) mend(ctx context.Context, windows []feed.Window) (repaired bool, err error) {
+func (c *census) mend(ctx context.Context, windows []feed.Window) (tookRepair bool, err error) {
 	var mendings []*mending
 	for _, b := range c.books {
 		m := &mending{census: c, book: b, findings: make([]finding, len(windows))}
-		m.gone.Store(int64(b.removed + heldOutside(b.explained, windows)))
+		m.gone.Store(int64(b.removed + b.heldOutside(windows)))
 		mendings = append(mendings, m)
 	}
-	err = parallel.All(
-		ctx,
-		c.sweep.feed.FHIR.Concurrency,
-		windows,
-		func(ctx context.Context, i int, w feed.Window) error {
-			l, err := c.list(ctx, w)
-			for _, m := range mendings {
-				if err == nil {
-					m.findings[i], err = m.compare(ctx, l)
-				}
-			}
+	limit := c.sweep.feed.FHIR.Concurrency
+	err = parallel.All(ctx, limit, windows, func(ctx context.Context, i int, w feed.Window) error {
+		l, err := c.list(ctx, w)
+		if err != nil {
 			return err
-		},
-	)
+		}
+		for _, m := range mendings {
+			m.findings[i], err = m.compare(ctx, l)
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 	if err != nil {
 		return false, err
 	}
@@ -59,27 +59,10 @@ func (c *census) mend(ctx context.Context, windows []feed.Window) (repaired bool
 		if err := m.conclude(ctx, windows); err != nil {
 			return false, err
 		}
-		repaired = repaired || m.repaired.Load()
+		tookRepair = tookRepair || m.tookRepair.Load()
 	}
-	return repaired, nil
+	return tookRepair, nil
 }
-
-func heldOutside(explained []Difference, windows []feed.Window) (held int) {
-	for _, d := range explained {
-		_, within := slices.BinarySearchFunc(windows, d.Window.From, func(w feed.Window, t time.Time) int {
-			if w.Contains(t) {
-				return 0
-			}
-			return w.From.Compare(t)
-		})
-		if !within {
-			held += d.Held
-		}
-	}
-	return held
-}
-
-func (m *mending) isMassRemoval() bool { return isMassRemoval(int(m.gone.Load()), m.book.counted) }
 
 // compare mends all in a window but what is gone, of which it must first be known how much there is.
 func (m *mending) compare(ctx context.Context, l *listing) (finding, error) {
@@ -88,7 +71,8 @@ func (m *mending) compare(ctx context.Context, l *listing) (finding, error) {
 	if err != nil {
 		return f, err
 	}
-	unplaced, unlisted := maps.Clone(l.updated), map[string]Stored{}
+	unplaced := maps.Clone(l.updated)
+	unlisted := map[string]Stored{}
 	for _, s := range stored {
 		updated, listed := l.updated[s.ID]
 		if !listed {
@@ -108,20 +92,19 @@ func isSameTime(a, b time.Time) bool { return a.Sub(b).Abs() < time.Microsecond 
 
 // place repairs the resources that were listed, and that the version guard has not let in at that time.
 func (m *mending) place(ctx context.Context, ids []string, f *finding) error {
-	writes, unread, err := m.repair(ctx, ids)
+	done, err := m.repair(ctx, ids)
 	if err != nil {
 		return err
 	}
-	var erased []string
-	for _, write := range writes {
+	var keptOut []string
+	for _, write := range done.writes {
 		if write.Outcome == projection.Ignored {
-			erased = append(erased, write.ID)
+			keptOut = append(keptOut, write.ID)
 		}
 	}
-	refused := slices.Collect(maps.Keys(unread))
-	f.difference.Unreadable = append(f.difference.Unreadable, refused...)
+	f.difference.Unreadable = append(f.difference.Unreadable, done.refused...)
 	// Some of both have a version in this window all the same, which is counted as stored.
-	outside := slices.Compact(slices.Sorted(slices.Values(slices.Concat(erased, refused))))
+	outside := slices.Compact(slices.Sorted(slices.Values(slices.Concat(keptOut, done.refused))))
 	if len(outside) == 0 {
 		return nil
 	}
@@ -136,7 +119,8 @@ func (m *mending) place(ctx context.Context, ids []string, f *finding) error {
 
 // trace asks the server for the resources that are stored and were not listed. Absence from a listing proves nothing.
 func (m *mending) trace(ctx context.Context, unlisted map[string]Stored, f *finding) error {
-	s, d := m.census.sweep, &f.difference
+	s := m.census.sweep
+	d := &f.difference
 	ids := slices.Sorted(maps.Keys(unlisted))
 	if m.isMassRemoval() { // None will be removed, so none needs the proof.
 		f.gone = ids
@@ -153,7 +137,7 @@ func (m *mending) trace(ctx context.Context, unlisted map[string]Stored, f *find
 	for _, entry := range entries {
 		was := unlisted[entry.ID]
 		switch {
-		case entry.Gone() && !was.Hidden:
+		case entry.Gone() && !was.Redacted:
 			f.gone = append(f.gone, entry.ID)
 			m.gone.Add(1)
 		case entry.Gone() || entry.Updated.Before(d.Window.From):
@@ -168,24 +152,8 @@ func (m *mending) trace(ctx context.Context, unlisted map[string]Stored, f *find
 	if err := s.store(ctx, []projection.Target{m.book.target}, present); err != nil {
 		return err
 	}
-	_, _, err := m.repair(ctx, doubtful)
+	_, err := m.repair(ctx, doubtful)
 	return err
-}
-
-func (m *mending) repair(ctx context.Context, ids []string) ([]projection.Write, projection.Unread, error) {
-	if len(ids) == 0 {
-		return nil, nil, nil
-	}
-	s := m.census.sweep
-	writes, unread, err := s.mirror.Handler.Repair(ctx, []projection.Target{m.book.target}, ids)
-	s.record.wrote(writes)
-	if slices.ContainsFunc(writes, func(w projection.Write) bool { return w.Repair }) {
-		m.repaired.Store(true)
-	}
-	if err != nil {
-		return writes, unread, err
-	}
-	return writes, unread, unread.Outage()
 }
 
 // conclude removes what is gone, unless that is too much, and stores what is left to explain.
@@ -204,11 +172,16 @@ func (m *mending) conclude(ctx context.Context, windows []feed.Window) error {
 		}
 	}
 	for ids := range slices.Chunk(gone, projection.FetchBatch*m.census.sweep.feed.FHIR.Concurrency) {
-		if _, _, err := m.repair(ctx, ids); err != nil {
+		if _, err := m.repair(ctx, ids); err != nil {
 			return err
 		}
 	}
 	m.book.removed += len(gone)
+	return m.explain(ctx, windows, differences)
+}
+
+// explain replaces the explanations of the windows.
+func (m *mending) explain(ctx context.Context, windows []feed.Window, differences []Difference) error {
 	if len(differences) == 0 && len(m.book.explained) == 0 {
 		return nil
 	}
@@ -219,5 +192,20 @@ func (m *mending) conclude(ctx context.Context, windows []feed.Window) error {
 	for i := range differences {
 		differences[i].Stored = stored[i]
 	}
-	return m.census.explain(ctx, m.book, windows, differences)
+	if err := m.census.ledger.Explain(ctx, m.book.target.ID, windows, differences); err != nil {
+		return err
+	}
+	return m.book.open(ctx, m.census.ledger)
 }
+
+// repair also notes whether anything had to be written, which calls for another count.
+func (m *mending) repair(ctx context.Context, ids []string) (repaired, error) {
+	s := m.census.sweep
+	done, err := repair(ctx, s.mirror.Handler.Repair, s.record, m.book.target, ids)
+	if slices.ContainsFunc(done.writes, func(w projection.Write) bool { return w.Repair }) {
+		m.tookRepair.Store(true)
+	}
+	return done, err
+}
+
+func (m *mending) isMassRemoval() bool { return isMassRemoval(int(m.gone.Load()), m.book.counted) }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/fhiroperator/fhir-operator/internal/feed"
@@ -35,8 +34,8 @@ type Mirror struct {
 	// Progress, if set, is told how far a step has come. A negative total is unknown.
 	Progress func(step string, done, total int)
 
-	// historyRefused holds, by type, when the server last refused _history, to spare it the same question on every pass.
-	historyRefused sync.Map
+	// historyRefusals is all that one run leaves in memory for the next.
+	historyRefusals refusals
 }
 
 // typeWork is a job's work for the definitions of one type. After a failure of one, it is called again for the others.
@@ -66,10 +65,9 @@ func (m *Mirror) eachType(ctx context.Context, rec *record, s Snapshot, work typ
 			PageSize:   m.PageSize,
 			WindowSize: cmp.Or(m.WindowSize, feed.DefaultWindowSize),
 		}}
-		err := projection.Isolating(
-			groups[resourceType],
-			func(targets []projection.Target) error { return work(ctx, f, targets) },
-		)
+		err := projection.Isolating(groups[resourceType], func(targets []projection.Target) error {
+			return work(ctx, f, targets)
+		})
 		if err != nil {
 			return fmt.Errorf("%s: %w", resourceType, err)
 		}
@@ -96,11 +94,6 @@ func (m *Mirror) finish(ctx context.Context, rec *record, err error) report.Run 
 	}
 	return rec.finish(cmp.Or(err, errViews))
 }
-
-// largeView is the size from which removing more than a tenth needs a person's word.
-const largeView = 100
-
-func isMassRemoval(gone, stored int) bool { return stored >= largeView && gone > stored/10 }
 
 func idsOf(targets []projection.Target) []int {
 	ids := make([]int, len(targets))

@@ -1,37 +1,51 @@
 package mirror
 
 import (
-	"context"
 	"slices"
 
-	"github.com/fhiroperator/fhir-operator/internal/projection"
 	"github.com/fhiroperator/fhir-operator/internal/view"
 )
 
-// planner chooses the changes that bring the stored definitions in line with the declared views, one at a time.
+// planner chooses the changes that bring the stored definitions in line with the declared views, one at a time. It
+// does no I/O.
 type planner struct {
-	catalog  Catalog
 	declared Declared
-	// rebuild goes back to an older definition without waiting for the newer to be abandoned.
-	rebuild bool
+	// goesBackAtOnce returns to an older definition without waiting for the newer to be abandoned.
+	goesBackAtOnce bool
 	// mends says whose damaged and outdated objects to deal with, by the view's name.
 	mends func(name string) bool
 
+	// failed holds, by name, the views for which a step has failed. They get no other.
+	failed map[string]error
+	// refitted are the definitions that have had their one refit.
 	refitted []int
 }
 
+// action is what a step asks of the Catalog.
+type action string
+
+const (
+	retire action = "retire"
+	create action = "create"
+	refit  action = "refit"
+)
+
 // step is one change.
 type step struct {
-	view string
-	take func(context.Context) error
+	action action
+	name   string
+	// definition is the one to retire or refit, or the newest that a created one follows.
+	definition Definition
+	// view is the one to create.
+	view *view.View
 	// note is for the report, if the step mends something.
 	note string
 }
 
-// next returns the first change that the store needs, if any. It passes over the views for which one has failed.
-func (p *planner) next(definitions []Definition, failed map[string]error) (step, bool) {
-	isOthers := func(name string) bool { return p.declared.mustLeave(name, definitions) }
-	current := where(definitions, func(d Definition) bool { return d.State != Retired && !isOthers(d.Name) })
+// next returns the first change that the store needs, if any.
+func (p *planner) next(definitions []Definition) (step, bool) {
+	mayChange := func(name string) bool { return p.failed[name] == nil && !p.declared.mustLeave(name, definitions) }
+	current := where(definitions, func(d Definition) bool { return !d.isRetired() && mayChange(d.Name) })
 	for _, d := range current {
 		if s, needed := p.retiring(d); needed {
 			return s, true
@@ -39,7 +53,7 @@ func (p *planner) next(definitions []Definition, failed map[string]error) (step,
 	}
 	for _, v := range p.declared.Views {
 		own := where(definitions, func(d Definition) bool { return d.Name == v.Name })
-		if s, needed := p.creating(v, own); needed && failed[v.Name] == nil && !isOthers(v.Name) {
+		if s, needed := p.creating(v, own); needed && mayChange(v.Name) {
 			return s, true
 		}
 	}
@@ -51,12 +65,24 @@ func (p *planner) next(definitions []Definition, failed map[string]error) (step,
 	return step{}, false
 }
 
-func (p *planner) isAbandoned(d Definition) bool { return p.rebuild || d.Unclaimed > abandonedAfter }
+// took notes how a step went, so that it is not chosen for ever.
+func (p *planner) took(s step, err error) {
+	if s.action == refit {
+		p.refitted = append(p.refitted, s.definition.ID)
+	}
+	if err == nil {
+		return
+	}
+	if p.failed == nil {
+		p.failed = map[string]error{}
+	}
+	p.failed[s.name] = err
+}
 
 func (p *planner) retiring(d Definition) (step, bool) {
-	s := step{view: d.Name, take: func(ctx context.Context) error { return p.catalog.Retire(ctx, d) }}
+	s := step{action: retire, name: d.Name, definition: d}
 	if d.State == Building {
-		return s, !slices.ContainsFunc(p.declared.Views, d.defines) && p.isAbandoned(d)
+		return s, !p.declared.includes(d) && p.isAbandoned(d)
 	}
 	if p.declared.has(d.Name) {
 		s.note = d.Damage + ", so a new one is made and loaded, without the old grants and policies"
@@ -66,38 +92,37 @@ func (p *planner) retiring(d Definition) (step, bool) {
 
 // creating is given all the definitions that a view's name has had.
 func (p *planner) creating(v *view.View, definitions []Definition) (step, bool) {
-	var newest Definition
-	var isCurrent, wasReplaced bool
+	same := where(definitions, func(d Definition) bool { return d.defines(v) })
+	if slices.ContainsFunc(same, Definition.isWritable) {
+		return step{}, false
+	}
+	newest := Definition{ID: NoDefinition}
 	for _, d := range definitions {
-		if d.State != Retired {
+		if !d.isRetired() {
 			newest = d
 		}
-		if d.defines(v) {
-			isCurrent = isCurrent || d.isWritable()
-			wasReplaced = wasReplaced || !d.isWritable()
-		}
 	}
-	s := step{
-		view: v.Name,
-		take: func(ctx context.Context) error { return p.catalog.Create(ctx, v, p.declared.Origin, newest.ID) },
-	}
+	s := step{action: create, name: v.Name, definition: newest, view: v}
+	isRollback := len(same) > 0 && newest.ID != NoDefinition
 	switch {
-	case isCurrent:
-		return s, false
 	case newest.defines(v):
 		s.note = newest.Damage + ", so it is built again"
 		return s, p.mends(v.Name)
+	case isRollback:
+		return s, p.isAbandoned(newest)
+	default:
+		return s, true
 	}
-	return s, newest.ID == 0 || !wasReplaced || p.isAbandoned(newest)
 }
 
 // refitting leaves an incomplete view that is not declared as it is, since someone may be dropping it.
 func (p *planner) refitting(d Definition) (step, bool) {
-	s := step{view: d.Name, take: func(ctx context.Context) error {
-		p.refitted = append(p.refitted, d.ID)
-		return p.catalog.Refit(ctx, projection.Target{ID: d.ID, View: d.View})
-	}}
-	s.note = d.Damage + ", so its functions, indexes and _projection view were made again where needed"
-	needsIt := d.Condition == Outdated || d.Condition == Incomplete && p.declared.has(d.Name)
+	note := d.Damage + ", so its functions, indexes and _projection view were made again where needed"
+	s := step{action: refit, name: d.Name, definition: d, note: note}
+	needsIt := d.Condition == Outdated || (d.Condition == Incomplete && p.declared.has(d.Name))
 	return s, needsIt && p.mends(d.Name) && !slices.Contains(p.refitted, d.ID)
+}
+
+func (p *planner) isAbandoned(d Definition) bool {
+	return p.goesBackAtOnce || d.SinceHeartbeat > abandonedAfter
 }

@@ -16,8 +16,8 @@ type reading struct {
 	stored, settled []int
 }
 
-// isUnsteady says that resources left the span around the time of the server's count, which so cannot prove it whole.
-func (r reading) isUnsteady() bool { return !slices.Equal(r.stored, r.settled) }
+// shifted says that resources left the span around the time of the server's count, which so cannot prove it whole.
+func (r reading) shifted() bool { return !slices.Equal(r.stored, r.settled) }
 
 func spansOf(readings []reading) []feed.Window {
 	spans := make([]feed.Window, len(readings))
@@ -28,23 +28,63 @@ func spansOf(readings []reading) []feed.Window {
 }
 
 // leastExpected is the least that any book expects the server to count.
-func (c *census) leastExpected(r reading) int {
-	counts := make([]int, len(c.books))
-	for i, b := range c.books {
+func (bs books) leastExpected(r reading) int {
+	counts := make([]int, len(bs))
+	for i, b := range bs {
 		counts[i] = r.stored[i] + b.surplus(r.span)
 	}
 	return slices.Min(counts)
 }
 
 // differs reports whether the server's count is one that some book had at no time during the reading.
-func (c *census) differs(r reading) bool {
-	for i, b := range c.books {
+func (bs books) differs(r reading) bool {
+	for i, b := range bs {
 		unexplained := r.server - b.surplus(r.span)
 		if unexplained < min(r.stored[i], r.settled[i]) || unexplained > max(r.stored[i], r.settled[i]) {
 			return true
 		}
 	}
 	return false
+}
+
+// count counts what is stored, and then what the server has.
+func (c *census) count(ctx context.Context, spans []feed.Window) ([]reading, error) {
+	readings, err := c.countStored(ctx, spans)
+	if err != nil {
+		return nil, err
+	}
+	f := c.sweep.feed
+	err = parallel.All(ctx, f.FHIR.Concurrency, spans, func(ctx context.Context, i int, span feed.Window) (err error) {
+		readings[i].server, err = f.Count(ctx, span)
+		return err
+	})
+	return readings, err
+}
+
+// settle stores the changes made since before the readings, and counts what is stored again. An update takes a
+// resource out of its span, which would otherwise pass for a fault, or hide one.
+func (c *census) settle(ctx context.Context, readings []reading) error {
+	s := c.sweep
+	now, err := s.feed.Clock(ctx)
+	if err != nil {
+		return err
+	}
+	before := s.entriesRead.Load()
+	if err := s.changes(ctx, feed.Window{From: c.caughtUp, To: now}, s.sink(c.books.targets())); err != nil {
+		return err
+	}
+	c.caughtUp = now
+	if s.entriesRead.Load() == before {
+		return nil
+	}
+	after, err := c.countStored(ctx, spansOf(readings))
+	if err != nil {
+		return err
+	}
+	for i := range readings {
+		readings[i].settled = after[i].stored
+	}
+	return nil
 }
 
 func (c *census) countStored(ctx context.Context, spans []feed.Window) ([]reading, error) {
@@ -61,48 +101,4 @@ func (c *census) countStored(ctx context.Context, spans []feed.Window) ([]readin
 		}
 	}
 	return readings, nil
-}
-
-// count counts what is stored, and then what the server has.
-func (c *census) count(ctx context.Context, spans []feed.Window) ([]reading, error) {
-	readings, err := c.countStored(ctx, spans)
-	if err != nil {
-		return nil, err
-	}
-	f := c.sweep.feed
-	return readings, parallel.All(
-		ctx,
-		f.FHIR.Concurrency,
-		spans,
-		func(ctx context.Context, i int, span feed.Window) (err error) {
-			readings[i].server, err = f.Count(ctx, span)
-			return err
-		},
-	)
-}
-
-// settle stores the changes made since before the readings, and counts what is stored again. An update takes a
-// resource out of its span, which would otherwise pass for a fault, or hide one.
-func (c *census) settle(ctx context.Context, readings []reading) error {
-	s := c.sweep
-	now, err := s.feed.Clock(ctx)
-	if err != nil {
-		return err
-	}
-	before := s.entries.Load()
-	if err := s.changes(ctx, feed.Window{From: c.caughtUp, To: now}, s.sink(c.targets())); err != nil {
-		return err
-	}
-	c.caughtUp = now
-	if s.entries.Load() == before {
-		return nil
-	}
-	after, err := c.countStored(ctx, spansOf(readings))
-	if err != nil {
-		return err
-	}
-	for i := range readings {
-		readings[i].settled = after[i].stored
-	}
-	return nil
 }

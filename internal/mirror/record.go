@@ -20,12 +20,15 @@ type record struct {
 	mu      sync.Mutex
 	run     report.Run
 	tallies map[string]*report.Tally
-	// done counts the entries read. total is negative until it is known.
+	// done counts the entries read, of an expected total.
 	done, total int
 }
 
-func (m *Mirror) newRecord(job string, dryRun bool) *record {
-	return &record{progress: m.Progress, run: report.Start(job, dryRun), tallies: map[string]*report.Tally{}, total: -1}
+// unknownTotal is what Mirror.Progress is told until a count has come back.
+const unknownTotal = -1
+
+func (m *Mirror) newRecord(run report.Run) *record {
+	return &record{progress: m.Progress, run: run, tallies: map[string]*report.Tally{}, total: unknownTotal}
 }
 
 // edit changes the run.
@@ -62,6 +65,13 @@ func (r *record) finish(err error) report.Run {
 // flag adds problems, unless the run has one of that kind about that view.
 func (r *record) flag(problems ...report.Problem) {
 	r.edit(func(run *report.Run) { run.Problems = report.AppendNew(run.Problems, problems...) })
+}
+
+// unflag drops a problem that the run has gone on to solve.
+func (r *record) unflag(kind report.Kind, subject report.Subject) {
+	r.edit(func(run *report.Run) {
+		run.Problems = slices.DeleteFunc(run.Problems, func(p report.Problem) bool { return p.Is(kind, subject) })
+	})
 }
 
 func (r *record) changed(changes ...report.Change) {
@@ -113,39 +123,4 @@ func (r *record) expect(ctx context.Context, s feed.Source, span feed.Window) {
 		}
 	})
 	context.AfterFunc(ctx, func() { timer.Stop() })
-}
-
-// unreadables collects what a feed could not read. It is safe for concurrent use.
-type unreadables struct {
-	mu      sync.Mutex
-	named   []string
-	unnamed bool
-}
-
-func (u *unreadables) add(id string) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if id == "" {
-		u.unnamed = true
-	} else if at, known := slices.BinarySearch(u.named, id); !known {
-		u.named = slices.Insert(u.named, at, id)
-	}
-}
-
-// count is how many there are at least.
-func (u *unreadables) count() int {
-	if u.unnamed {
-		return len(u.named) + 1
-	}
-	return len(u.named)
-}
-
-// report flags the targets, if anything was unreadable.
-func (u *unreadables) report(rec *record, targets ...projection.Target) {
-	if u.count() == 0 {
-		return
-	}
-	for _, t := range targets {
-		rec.flag(report.UnreadableProblem(t.View.Name, t.View.Resource, u.count(), u.named))
-	}
 }

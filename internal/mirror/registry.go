@@ -32,66 +32,65 @@ type Registry struct {
 
 // Sync creates the definitions that are new. It leaves damage to a sweep, which reports it.
 func (r *Registry) Sync(ctx context.Context, declared Declared) (Snapshot, error) {
-	return r.sync(ctx, &planner{catalog: r.Catalog, declared: declared, mends: func(string) bool { return false }})
+	return r.sync(ctx, &planner{declared: declared, mends: func(string) bool { return false }})
 }
 
 // mend is Sync for a sweep. It also deals with what is damaged or outdated, and returns only what the sweep is about.
 func (r *Registry) mend(ctx context.Context, req SweepRequest) (Snapshot, error) {
-	isOthers := func(name string) bool {
-		return req.Type != "" &&
-			slices.ContainsFunc(
-				req.Declared.Views,
-				func(v *view.View) bool { return v.Name == name && v.Resource != req.Type },
-			)
-	}
-	p := planner{
-		catalog:  r.Catalog,
-		declared: req.Declared,
-		rebuild:  req.Rebuild,
-		mends:    func(name string) bool { return !isOthers(name) },
-	}
-	snapshot, err := r.sync(ctx, &p)
-	return snapshot.without(isOthers), err
+	snapshot, err := r.sync(ctx, &planner{
+		declared:       req.Declared,
+		goesBackAtOnce: req.Rebuild,
+		mends:          func(name string) bool { return !req.leavesOut(name) },
+	})
+	return snapshot.without(req.leavesOut), err
 }
 
+// sync takes the planner's steps. It reads the definitions again after each, since other replicas change them too.
 func (r *Registry) sync(ctx context.Context, p *planner) (Snapshot, error) {
-	failed := map[string]error{}
 	var mended []report.Change
-	for range len(p.declared.Views)*5 + 100 {
+	maxSteps := len(p.declared.Views)*5 + 100
+	for range maxSteps {
 		definitions, err := r.definitions(ctx)
 		if err != nil {
 			return Snapshot{}, err
 		}
-		next, found := p.next(where(definitions, func(d Definition) bool { return failed[d.Name] == nil }), failed)
-		if found {
-			if err := next.take(ctx); err != nil {
-				failed[next.view] = err // One view that fails holds up no other.
-			} else if next.note != "" {
-				mended = append(
-					mended,
-					report.Change{Action: report.Repair, Subject: report.OfView(next.view), Notes: []string{next.note}},
-				)
-			}
-			continue
+		next, found := p.next(definitions)
+		if !found {
+			snapshot := match(definitions, p.declared).after(mended, p.failed)
+			return r.publish(ctx, snapshot, p.declared.Origin)
 		}
-		snapshot := match(definitions, p.declared)
-		snapshot.failed, snapshot.mended = failed, mended
-		snapshot.problems = where(
-			snapshot.problems,
-			func(p report.Problem) bool { return failed[p.Subject.Name] == nil },
-		)
-		if err := r.Catalog.Claim(ctx, snapshot.declared); err != nil {
-			return Snapshot{}, err
+		err = r.take(ctx, next, p.declared.Origin)
+		p.took(next, err) // One view that fails holds up no other.
+		if err == nil && next.note != "" {
+			mended = append(mended, repairOf(next.name, next.note))
 		}
-		if len(snapshot.adopted) > 0 {
-			if err := r.Catalog.Adopt(ctx, snapshot.adopted, p.declared.Origin); err != nil {
-				return Snapshot{}, err
-			}
-		}
-		r.latest.Store(&snapshot)
-		return snapshot, nil
 	}
 	return Snapshot{}, errors.New("other replicas keep changing the views' definitions")
+}
+
+func (r *Registry) take(ctx context.Context, s step, origin Origin) error {
+	switch s.action {
+	case retire:
+		return r.Catalog.Retire(ctx, s.definition)
+	case create:
+		return r.Catalog.Create(ctx, s.view, origin, s.definition.ID)
+	default:
+		return r.Catalog.Refit(ctx, s.definition.target())
+	}
+}
+
+// publish tells the other replicas which definitions this one has, and makes them its targets.
+func (r *Registry) publish(ctx context.Context, snapshot Snapshot, origin Origin) (Snapshot, error) {
+	if err := r.Catalog.Heartbeat(ctx, snapshot.declared); err != nil {
+		return Snapshot{}, err
+	}
+	if len(snapshot.adopted) > 0 {
+		if err := r.Catalog.Adopt(ctx, snapshot.adopted, origin); err != nil {
+			return Snapshot{}, err
+		}
+	}
+	r.latest.Store(&snapshot)
+	return snapshot, nil
 }
 
 // Look is Sync without any change.
@@ -109,11 +108,9 @@ func (r *Registry) definitions(ctx context.Context) ([]Definition, error) {
 		return nil, err
 	}
 	if bound != r.URL {
-		return nil, fmt.Errorf(
-			"the database is bound to the FHIR server %s, not %s: if the server has moved, run operator verify --rebind",
-			bound,
-			r.URL,
-		)
+		const text = "the database is bound to the FHIR server %s, not %s: " +
+			"if the server has moved, run operator verify --rebind"
+		return nil, fmt.Errorf(text, bound, r.URL)
 	}
 	return r.Catalog.Definitions(ctx)
 }

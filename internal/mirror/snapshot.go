@@ -24,7 +24,7 @@ type Snapshot struct {
 // match picks the definitions to write: each declared one, and the live one that it is being built to replace.
 func match(definitions []Definition, declared Declared) Snapshot {
 	s := Snapshot{definitions: map[int]Definition{}}
-	definitions = where(definitions, func(d Definition) bool { return d.State != Retired })
+	definitions = where(definitions, func(d Definition) bool { return !d.isRetired() })
 	own := map[string]Definition{}
 	for _, v := range declared.Views {
 		same := where(definitions, func(d Definition) bool { return d.defines(v) })
@@ -32,10 +32,11 @@ func match(definitions []Definition, declared Declared) Snapshot {
 			s.flagMissing(v.Name, declared, definitions)
 			continue
 		}
-		own[v.Name] = same[len(same)-1]
-		s.declared = append(s.declared, own[v.Name].ID)
-		if declared.takesOver(own[v.Name]) {
-			s.adopted = append(s.adopted, own[v.Name].ID)
+		newest := same[len(same)-1]
+		own[v.Name] = newest
+		s.declared = append(s.declared, newest.ID)
+		if declared.takesOver(newest) {
+			s.adopted = append(s.adopted, newest.ID)
 		}
 	}
 	for _, d := range definitions {
@@ -43,12 +44,16 @@ func match(definitions []Definition, declared Declared) Snapshot {
 			s.flagUndeclared(d, declared)
 			continue
 		}
-		isNeeded := own[d.Name].ID == d.ID || own[d.Name].State == Building && d.State == Live
-		if isNeeded && d.IsDamaged() {
-			s.problems = report.AppendNew(s.problems, report.DamageProblem(d.Name, d.Damage))
+		isOwn := own[d.Name].ID == d.ID
+		isBeingReplaced := own[d.Name].State == Building && d.State == Live
+		if !isOwn && !isBeingReplaced {
+			continue
 		}
-		if isNeeded && d.isWritable() {
-			s.targets = append(s.targets, projection.Target{ID: d.ID, View: d.View})
+		if d.IsDamaged() {
+			s.flag(report.DamageProblem(d.Name, d.Damage))
+		}
+		if d.isWritable() {
+			s.targets = append(s.targets, d.target())
 			s.definitions[d.ID] = d
 		}
 	}
@@ -85,6 +90,14 @@ func (s *Snapshot) flagUndeclared(d Definition, declared Declared) {
 	s.flag(report.Undeclared.About(report.OfView(d.Name), detail))
 }
 
+// after adds how the planner's steps went. A view's failure takes the place of its problems.
+func (s Snapshot) after(mended []report.Change, failed map[string]error) Snapshot {
+	s.mended = mended
+	s.failed = failed
+	s.problems = where(s.problems, func(p report.Problem) bool { return failed[p.Subject.Name] == nil })
+	return s
+}
+
 // without leaves out all that is about some views, by name.
 func (s Snapshot) without(leftOut func(name string) bool) Snapshot {
 	s.targets = where(s.targets, func(t projection.Target) bool { return !leftOut(t.View.Name) })
@@ -101,3 +114,7 @@ func (s Snapshot) byType() map[string][]projection.Target {
 	}
 	return groups
 }
+
+func (s Snapshot) isLoaded(t projection.Target) bool { return s.definitions[t.ID].Loaded }
+
+func (s Snapshot) isBuilding(t projection.Target) bool { return s.definitions[t.ID].State == Building }

@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -31,7 +32,8 @@ func (c *census) reference() int { return c.books[0].target.ID }
 // chooseScope takes everything, unless that is too much for a routine sweep: then the recent span, and one older part
 // in turn. Before a view counts as loaded, it takes every part.
 func (c *census) chooseScope(ctx context.Context) (scope, error) {
-	s, size := c.sweep, c.partSize()
+	s := c.sweep
+	size := c.partSize()
 	everything := feed.Window{From: feed.Beginning(), To: s.now}
 	beyond, err := c.ledger.Oldest(ctx, c.reference(), everything, size+1)
 	if err != nil || len(beyond) == 0 {
@@ -42,21 +44,22 @@ func (c *census) chooseScope(ctx context.Context) (scope, error) {
 	if err != nil {
 		return scope{}, err
 	}
-	spans := c.cut(everything, edge)
+	spans := c.books.cut(everything, edge)
 	chosen := scope{recent: spans[len(spans)-1]}
 	left := feed.Window{From: feed.Beginning(), To: chosen.recent.From}
-	needsAll := slices.ContainsFunc(c.targets(), func(t projection.Target) bool {
-		return !s.isLoaded(t) || s.isBuilding(t) && s.progress[t.ID].Counted.IsZero()
+	needsAll := slices.ContainsFunc(c.books.targets(), func(t projection.Target) bool {
+		isUncountedRebuild := s.isBuilding(t) && s.progress[t.ID].Counted.IsZero()
+		return !s.isLoaded(t) || isUncountedRebuild
 	})
 	if next := s.progress[c.reference()].NextPart; !needsAll && left.Contains(next) {
-		left.From = c.outside(next)
+		left.From = c.books.outside(next)
 	}
 	for left.Width() > 0 {
 		end, err := c.ledger.Oldest(ctx, c.reference(), left, size-recentSize+1)
 		if err != nil {
 			return scope{}, err
 		}
-		part := c.cut(left, aroundTies(left, end))[0]
+		part := c.books.cut(left, aroundTies(left, end))[0]
 		chosen.older = append(chosen.older, part)
 		left.From = part.To
 		if !needsAll {
@@ -81,7 +84,7 @@ func (c *census) known(in scope) feed.Window {
 func (c *census) routineSpans(ctx context.Context, in scope) ([]feed.Window, error) {
 	cuts, err := c.ledger.Newest(ctx, c.reference(), c.known(in), 1)
 	cuts = append(cuts, c.sweep.now.Add(-c.sweep.mirror.Overlap-lately).Truncate(feed.Tick))
-	return slices.Concat(in.older, c.cut(in.recent, cuts)), err
+	return slices.Concat(in.older, c.books.cut(in.recent, cuts)), err
 }
 
 // fineSpans grow fourfold into the past, so that whatever a restore has taken away fills the newer ones whole.
@@ -91,7 +94,7 @@ func (c *census) fineSpans(ctx context.Context, in scope) ([]feed.Window, error)
 		ranks = append(ranks, rank)
 	}
 	cuts, err := c.ledger.Newest(ctx, c.reference(), c.known(in), ranks...)
-	return slices.Concat(in.older, c.cut(in.recent, cuts)), err
+	return slices.Concat(in.older, c.books.cut(in.recent, cuts)), err
 }
 
 // cutsOf shares a span's stored versions out evenly, or its time if they are too few to go by.
@@ -114,76 +117,4 @@ func (c *census) cutsOf(ctx context.Context, r reading) ([]time.Time, error) {
 	return aroundTies(r.span, times), err
 }
 
-// aroundTies adds a cut behind each time that comes twice, or at the span's start, to set the tie there apart.
-func aroundTies(span feed.Window, times []time.Time) []time.Time {
-	cuts, previous := slices.Clone(times), span.From
-	for _, t := range times {
-		if t.Equal(previous) {
-			cuts = append(cuts, t.Add(feed.Tick))
-		}
-		previous = t
-	}
-	return cuts
-}
-
-// cut parts a span at some times, in order, but never within an explained window: that is counted as a whole.
-func (c *census) cut(span feed.Window, times []time.Time) []feed.Window {
-	var edges []time.Time
-	for _, t := range times {
-		if w, within := c.explainedAround(t); within && !w.From.After(span.From) {
-			t = w.To
-		}
-		if t = c.outside(t); t.After(span.From) && t.Before(span.To) {
-			edges = append(edges, t)
-		}
-	}
-	slices.SortFunc(edges, time.Time.Compare)
-	var parts []feed.Window
-	from := span.From
-	for _, edge := range append(slices.CompactFunc(edges, time.Time.Equal), span.To) {
-		parts = append(parts, feed.Window{From: from, To: edge})
-		from = edge
-	}
-	return parts
-}
-
-// outside returns the latest time, up to a given one, that is within no explained window.
-func (c *census) outside(t time.Time) time.Time {
-	for w, within := c.explainedAround(t); within; w, within = c.explainedAround(t) {
-		t = w.From
-	}
-	return t
-}
-
-// explainedAround finds an explained window that a cut at a time would part.
-func (c *census) explainedAround(t time.Time) (feed.Window, bool) {
-	for _, b := range c.books {
-		after, _ := slices.BinarySearchFunc(
-			b.explained,
-			t,
-			func(d Difference, t time.Time) int { return d.Window.From.Compare(t) },
-		)
-		if after > 0 && b.explained[after-1].Window.Contains(t) {
-			return b.explained[after-1].Window, true
-		}
-	}
-	return feed.Window{}, false
-}
-
-// enclose widens windows until they part no explained one, and returns them in order, joined where they overlap.
-func (c *census) enclose(windows []feed.Window) []feed.Window {
-	slices.SortFunc(windows, func(a, b feed.Window) int { return a.From.Compare(b.From) })
-	var joined []feed.Window
-	for _, w := range windows {
-		w.From = c.outside(w.From)
-		for around, within := c.explainedAround(w.To); within; around, within = c.explainedAround(w.To) {
-			w.To = around.To
-		}
-		if last := len(joined) - 1; last < 0 || !w.From.Before(joined[last].To) {
-			joined = append(joined, w)
-		} else if w.To.After(joined[last].To) {
-			joined[last].To = w.To
-		}
-	}
-	return joined
-}
+func (c *census) partSize() int { return cmp.Or(c.sweep.mirror.PartSize, DefaultPartSize) }

@@ -53,8 +53,8 @@ func (c Catalog) Rebind(ctx context.Context, url string) error {
 	})
 }
 
-// Claim implements mirror.Catalog.
-func (c Catalog) Claim(ctx context.Context, ids []int) error {
+// Heartbeat implements mirror.Catalog. Its time is in the column claimed_at.
+func (c Catalog) Heartbeat(ctx context.Context, ids []int) error {
 	return c.exec(ctx, "claim the views", `UPDATE operator.views SET claimed_at = now() WHERE `+inOrder, ids)
 }
 
@@ -89,7 +89,7 @@ func (c Catalog) Create(ctx context.Context, v *view.View, origin mirror.Origin,
 		if err != nil {
 			return err
 		}
-		actualNewest := 0
+		actualNewest := mirror.NoDefinition
 		if len(existing) > 0 {
 			actualNewest = existing[len(existing)-1].id
 		}

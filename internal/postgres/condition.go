@@ -68,7 +68,8 @@ func (c Catalog) Definitions(ctx context.Context) ([]mirror.Definition, error) {
 			if err != nil || d.State == mirror.Retired {
 				return d, err
 			}
-			d.Origin, d.Unclaimed = mirror.ParseOrigin(origin), report.Seconds(seconds)
+			d.Origin = mirror.ParseOrigin(origin)
+			d.SinceHeartbeat = report.Seconds(seconds)
 			if found != nil {
 				d.Condition, d.Damage = known[*found].condition, known[*found].detail
 			}

@@ -3,8 +3,6 @@ package postgres
 import (
 	"context"
 	"errors"
-	"fmt"
-	"iter"
 	"slices"
 	"time"
 
@@ -105,9 +103,14 @@ func (m Mirror) AdvanceCheckpoint(ctx context.Context, ids []int, checkpoint tim
 	return m.update(ctx, ids, `checkpoint = greatest(checkpoint, $2)`, checkpoint)
 }
 
-// NoteHistory implements mirror.Store.
-func (m Mirror) NoteHistory(ctx context.Context, ids []int, refused bool) error {
-	return m.update(ctx, ids, `history_from = CASE WHEN $2 THEN coalesce(history_from, checkpoint) END`, refused)
+// NoteHistoryRefused implements mirror.Store.
+func (m Mirror) NoteHistoryRefused(ctx context.Context, ids []int) error {
+	return m.update(ctx, ids, `history_from = coalesce(history_from, checkpoint)`)
+}
+
+// NoteHistoryRead implements mirror.Store.
+func (m Mirror) NoteHistoryRead(ctx context.Context, ids []int) error {
+	return m.update(ctx, ids, `history_from = NULL`)
 }
 
 // NoteCount implements mirror.Store.
@@ -168,60 +171,4 @@ func (m Mirror) countFailures(ctx context.Context, id int, v *report.View) error
 		SELECT count(*), ARRAY(SELECT $1 || '/' || resource_id || ': ' || failure FROM failed ORDER BY resource_id LIMIT 3) FROM failed`,
 		v.Resource)
 	return err
-}
-
-// LiveIDs implements mirror.Store.
-func (m Mirror) LiveIDs(ctx context.Context, id int) iter.Seq2[[]string, error] {
-	const batch = 20_000
-	type page struct {
-		Read int
-		Last string
-		IDs  []string
-	}
-	return func(yield func([]string, error) bool) {
-		for last := (page{Read: batch}); last.Read == batch; {
-			// The filter is outside the limit, so that the plan is a walk of the key whatever the statistics say.
-			pages, err := queryView(ctx, m.DB, id, "list stored resources", pgx.RowToStructByPos[page], fmt.Sprintf(`
-				SELECT count(*), coalesce(max(resource_id), ''), array_agg(resource_id) FILTER (WHERE NOT deleted AND NOT hidden)
-				FROM (SELECT resource_id, deleted, hidden FROM %s WHERE resource_id > $1 ORDER BY resource_id LIMIT %d) page`,
-				versionsTable(id), batch), last.Last)
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			last = pages[0]
-			if !yield(last.IDs, nil) {
-				return
-			}
-		}
-	}
-}
-
-// Strays implements mirror.Store.
-func (m Mirror) Strays(ctx context.Context, id int, remove bool) (count int, err error) {
-	found, err := m.find(ctx, `id = $1`, id)
-	if err != nil {
-		return 0, err
-	}
-	if len(found) == 0 {
-		return 0, projection.TargetError{IDs: []int{id}, Cause: projection.ErrRetired}
-	}
-	strays := fmt.Sprintf(
-		`FROM %s r WHERE NOT EXISTS (SELECT FROM %s v WHERE v.resource_id = r.resource_id AND NOT v.deleted AND NOT v.hidden)`,
-		found[0].Table(),
-		found[0].Versions(),
-	)
-	err = m.useViews(ctx, []int{id}, "find stray rows", func(conn *pgxpool.Conn) error {
-		return transact(ctx, conn, func(tx pgx.Tx) error {
-			if err := waitForLocks(ctx, tx, briefWait); err != nil {
-				return err
-			}
-			if err := tx.QueryRow(ctx, `SELECT count(*) `+strays).Scan(&count); err != nil || !remove || count == 0 {
-				return err
-			}
-			_, err := tx.Exec(ctx, `DELETE `+strays)
-			return err
-		})
-	})
-	return count, err
 }

@@ -25,7 +25,7 @@ type objects struct {
 	// schema and table are where the rows are: in the schema operator while building, and under the view's name once live.
 	schema, table string
 	Resource      string
-	state         string
+	state         mirror.State
 	columns       []view.Column
 }
 

@@ -1,0 +1,68 @@
+package mirror
+
+import (
+	"context"
+	"slices"
+
+	"github.com/fhiroperator/fhir-operator/internal/feed"
+)
+
+// openBooks reads the explanations, and returns the windows that must be read again whatever their counts say.
+func (c *census) openBooks(ctx context.Context) ([]feed.Window, error) {
+	var doubtful []feed.Window
+	for _, b := range c.books {
+		if err := b.open(ctx, c.ledger); err != nil {
+			return nil, err
+		}
+		changed, err := c.changedAroundUnreadable(ctx, b)
+		if err != nil {
+			return nil, err
+		}
+		stale, err := c.storedOfUnreadable(ctx, b)
+		if err != nil {
+			return nil, err
+		}
+		doubtful = slices.Concat(doubtful, changed, stale)
+	}
+	return c.books.enclose(doubtful), nil
+}
+
+// changedAroundUnreadable returns the windows with an unreadable resource in which anything has changed. The resource
+// may have been mended, with no effect on the count of a longer span.
+func (c *census) changedAroundUnreadable(ctx context.Context, b *book) ([]feed.Window, error) {
+	troubled := where(b.explained, Difference.hasUnreadable)
+	if len(troubled) == 0 {
+		return nil, nil
+	}
+	stored, err := c.ledger.Count(ctx, b.target.ID, windowsOf(troubled))
+	if err != nil {
+		return nil, err
+	}
+	var changed []feed.Window
+	for i, d := range troubled {
+		if stored[i] != d.Stored {
+			changed = append(changed, d.Window)
+		}
+	}
+	return changed, nil
+}
+
+// storedOfUnreadable returns the times at which the resources are stored that this sweep is the first not to be able
+// to read. In a count, an old version can stand in for the new one that is missing.
+func (c *census) storedOfUnreadable(ctx context.Context, b *book) ([]feed.Window, error) {
+	ids := where(c.sweep.unreadable.named, func(id string) bool {
+		return !slices.ContainsFunc(b.explained, func(d Difference) bool { return slices.Contains(d.Unreadable, id) })
+	})
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	states, err := c.sweep.mirror.Handler.Store.States(ctx, b.target, ids)
+	var ticks []feed.Window
+	for _, state := range states {
+		from := state.Updated.Truncate(feed.Tick)
+		if !state.Deleted && from.Before(c.sweep.now) {
+			ticks = append(ticks, feed.Window{From: from, To: from.Add(feed.Tick)})
+		}
+	}
+	return ticks, err
+}
