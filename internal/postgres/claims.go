@@ -14,7 +14,8 @@ type Claims struct{ *DB }
 func (c Claims) Claim(ctx context.Context, plan string, within time.Duration) (bool, error) {
 	claimed, err := query(ctx, c.DB, "claim the plan", pgx.RowTo[string], `
 		INSERT INTO operator.claims AS c (plan) VALUES ($1)
-		ON CONFLICT (plan) DO UPDATE SET claimed_at = now(), settled_at = NULL WHERE c.settled_at < now() - $2::interval
+		ON CONFLICT (plan) DO UPDATE SET claimed_at = now(), settled_at = NULL
+		WHERE c.settled_at < now() - $2::interval
 		RETURNING plan`, plan, within)
 	return len(claimed) == 1, err
 }

@@ -13,32 +13,26 @@ import (
 
 // otherOwner is true of a definition whose tables the operator's own role cannot alter.
 const otherOwner = `EXISTS (
-	SELECT FROM pg_class WHERE oid = to_regclass('operator.versions_' || id) AND NOT pg_has_role(` + ownerSQL + `, relowner, 'USAGE'))`
+	SELECT FROM pg_class WHERE oid = to_regclass('operator.versions_' || id)
+		AND NOT pg_has_role(` + ownerSQL + `, relowner, 'USAGE'))`
 
 // faults lists what can be wrong with a definition's objects, worst first, each with the test that finds it.
 func faults() []fault {
+	const (
+		indexGone     = `to_regclass(format('%I.operator_rows_%s', table_schema, id)) IS NULL`
+		functionGone  = `to_regproc('operator.write_' || id) IS NULL OR to_regproc('operator.compare_' || id) IS NULL`
+		timeIndexGone = `to_regclass(format('operator.versions_%s_times', id)) IS NULL`
+	)
 	return []fault{
 		{mirror.Lost, "its table was dropped", `NOT ` + tableExists},
 		{mirror.Lost, "its table was renamed or moved", `NOT ` + tableInPlace},
 		{mirror.Broken, "its table of versions was dropped", `NOT ` + versionsExist},
 		{mirror.Incomplete, "its _projection view was dropped", `state = 'live' AND NOT ` + projectionInPlace},
-		{
-			mirror.Incomplete,
-			"its index was dropped",
-			`to_regclass(format('%I.operator_rows_%s', table_schema, id)) IS NULL`,
-		},
-		{
-			mirror.Incomplete,
-			"a function of it was dropped",
-			`to_regproc('operator.write_' || id) IS NULL OR to_regproc('operator.compare_' || id) IS NULL`,
-		},
+		{mirror.Incomplete, "its index was dropped", indexGone},
+		{mirror.Incomplete, "a function of it was dropped", functionGone},
 		{mirror.Outdated, "an earlier release made it", `objects_version < ` + strconv.Itoa(objectsVersion)},
 		{mirror.Outdated, "another role made it", otherOwner},
-		{
-			mirror.Incomplete,
-			"its index of times was dropped",
-			`to_regclass(format('operator.versions_%s_times', id)) IS NULL`,
-		},
+		{mirror.Incomplete, "its index of times was dropped", timeIndexGone},
 	}
 }
 
@@ -55,37 +49,41 @@ func (c Catalog) Definitions(ctx context.Context) ([]mirror.Definition, error) {
 	for i, f := range known {
 		worst += ` WHEN ` + f.test + ` THEN ` + strconv.Itoa(i)
 	}
-	definitions, err := query(
-		ctx,
-		c.DB,
-		"read the views",
-		func(row pgx.CollectableRow) (d mirror.Definition, err error) {
-			var seconds float64
-			var text []byte
-			var found *int
-			var origin string
-			err = row.Scan(&d.ID, &d.Name, &d.Hash, &d.State, &origin, &d.Loaded, &text, &seconds, &found)
-			if err != nil || d.State == mirror.Retired {
-				return d, err
-			}
-			d.Origin = mirror.ParseOrigin(origin)
-			d.SinceHeartbeat = report.Seconds(seconds)
-			if found != nil {
-				d.Condition, d.Damage = known[*found].condition, known[*found].detail
-			}
-			d.View, err = view.Compile("the stored definition of "+d.Name, text)
-			if err != nil && d.Condition < mirror.Broken {
-				d.Condition, d.Damage = mirror.Broken, err.Error()
-			}
-			return d, nil
-		},
-		`SELECT id, name, hash, state, origin, loaded, definition, extract(epoch FROM now() - claimed_at)::float8, `+worst+` END
-		FROM operator.views ORDER BY id`,
-	)
+	scan := func(row pgx.CollectableRow) (mirror.Definition, error) { return scanDefinition(row, known) }
+	definitions, err := query(ctx, c.DB, "read the views", scan, `
+		SELECT id, name, hash, state, origin, loaded, definition, extract(epoch FROM now() - claimed_at)::float8,
+			`+worst+` END
+		FROM operator.views ORDER BY id`)
 	if err != nil {
 		return nil, err
 	}
 	return definitions, c.checkColumns(ctx, definitions)
+}
+
+// scanDefinition reads a row whose last column is the index of its worst fault, or NULL.
+func scanDefinition(row pgx.CollectableRow, known []fault) (d mirror.Definition, err error) {
+	var (
+		origin  string
+		text    []byte
+		seconds float64
+		worst   *int
+	)
+	err = row.Scan(&d.ID, &d.Name, &d.Hash, &d.State, &origin, &d.Loaded, &text, &seconds, &worst)
+	if err != nil || d.State == mirror.Retired {
+		return d, err
+	}
+	d.Origin = mirror.ParseOrigin(origin)
+	d.SinceHeartbeat = report.Seconds(seconds)
+	if worst != nil {
+		d.Condition = known[*worst].condition
+		d.Damage = known[*worst].detail
+	}
+	d.View, err = view.Compile("the stored definition of "+d.Name, text)
+	if err != nil && d.Condition < mirror.Broken {
+		d.Condition = mirror.Broken
+		d.Damage = err.Error()
+	}
+	return d, nil
 }
 
 // checkColumns marks as broken the definitions whose tables lack a column, or have it with another type.
@@ -97,8 +95,10 @@ func (c Catalog) checkColumns(ctx context.Context, definitions []mirror.Definiti
 			continue
 		}
 		for _, column := range append([]view.Column{{Name: "resource_id", SQLType: "text"}}, d.View.Columns...) {
-			places, ids = append(places, i), append(ids, d.ID)
-			names, types = append(names, column.Name), append(types, column.SQLType)
+			places = append(places, i)
+			ids = append(ids, d.ID)
+			names = append(names, column.Name)
+			types = append(types, column.SQLType)
 		}
 	}
 	type missing struct {
@@ -107,18 +107,23 @@ func (c Catalog) checkColumns(ctx context.Context, definitions []mirror.Definiti
 	}
 	// A definition that a swap has retired since it was read has no table, and is not broken.
 	found, err := query(ctx, c.DB, "check the views' columns", pgx.RowToStructByPos[missing], `
-		SELECT place, c.name FROM unnest($1::int[], $2::int[], $3::text[], $4::text[]) c (place, id, name, type) JOIN operator.views USING (id)
+		SELECT place, c.name
+		FROM unnest($1::int[], $2::int[], $3::text[], $4::text[]) c (place, id, name, type)
+		JOIN operator.views USING (id)
 		WHERE state <> 'retired' AND NOT EXISTS (
-			SELECT FROM pg_attribute WHERE attrelid = rows_table AND attname = c.name AND atttypid = to_regtype(c.type))`,
+			SELECT FROM pg_attribute
+			WHERE attrelid = rows_table AND attname = c.name AND atttypid = to_regtype(c.type))`,
 		places, ids, names, types)
 	for _, m := range found {
 		d := &definitions[m.Place]
-		d.Condition, d.Damage = mirror.Broken, "its column "+m.Column+" was dropped or altered"
+		d.Condition = mirror.Broken
+		d.Damage = "its column " + m.Column + " was dropped or altered"
 	}
 	return err
 }
 
-// LiveViews compiles the definitions of the tables that readers see. It changes nothing, not even an empty or older database.
+// LiveViews compiles the definitions of the tables that readers see. It changes nothing, not even an empty or
+// older database.
 func (c Catalog) LiveViews(ctx context.Context) ([]*view.View, error) {
 	return peek(ctx, c.DB, "read the views", func(row pgx.CollectableRow) (*view.View, error) {
 		var name string

@@ -15,16 +15,15 @@ type Deployments struct{ *DB }
 // Deployments implements manifests.Store.
 func (d Deployments) Deployments(ctx context.Context) ([]manifests.Deployment, error) {
 	return peek(ctx, d.DB, "read what is deployed", pgx.RowToStructByPos[manifests.Deployment], `
-		SELECT owner, chosen, files, intake, settings, actor, since, EXISTS (SELECT FROM operator.leases WHERE expires > now())
+		SELECT owner, chosen, files, intake, settings, actor, since,
+			EXISTS (SELECT FROM operator.leases WHERE expires > now())
 		FROM operator.deployments ORDER BY owner`)
 }
 
 // Record notes what is in force, unless that would put the embedded defaults in the place of what somebody chose. It
 // drops the records that this one replaces, and brings the pauses, sightings and gaps of its Subscriptions up to date.
 func (d Deployments) Record(
-	ctx context.Context,
-	deployment manifests.Deployment,
-	declared []subscriptions.Declared,
+	ctx context.Context, deployment manifests.Deployment, declared []subscriptions.Declared,
 ) error {
 	var names tagNames
 	for _, subscription := range declared {
@@ -37,7 +36,8 @@ func (d Deployments) Record(
 			INSERT INTO operator.deployments AS d VALUES ($1, $2, $3, $4, $5, $6, now()) ON CONFLICT (owner) DO UPDATE
 			SET chosen = excluded.chosen, files = excluded.files, intake = excluded.intake, settings = excluded.settings,
 				actor = excluded.actor, since = excluded.since
-			WHERE (d.chosen, d.files, d.intake, d.settings) <> (excluded.chosen, excluded.files, excluded.intake, excluded.settings)
+			WHERE (d.chosen, d.files, d.intake, d.settings)
+					<> (excluded.chosen, excluded.files, excluded.intake, excluded.settings)
 				AND excluded.chosen >= d.chosen
 		)
 		DELETE FROM operator.deployments WHERE $1 = '' AND owner <> '' AND chosen <= $2

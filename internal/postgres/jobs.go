@@ -15,10 +15,7 @@ type Jobs struct{ *DB }
 
 // Lease implements sweeper.Store.
 func (j Jobs) Lease(
-	ctx context.Context,
-	holder sweeper.Holder,
-	keys []string,
-	ttl time.Duration,
+	ctx context.Context, holder sweeper.Holder, keys []string, ttl time.Duration,
 ) (map[string]int64, error) {
 	held := map[string]int64{}
 	_, err := query(ctx, j.DB, "take leases", func(row pgx.CollectableRow) (key string, err error) {
@@ -27,8 +24,10 @@ func (j Jobs) Lease(
 		held[key] = asked
 		return key, err
 	}, `
-		INSERT INTO operator.leases AS l (job, holder, expires, standby) SELECT job, $1, now() + $3::interval, $4 FROM unnest($2::text[]) job ORDER BY job
-		ON CONFLICT (job) DO UPDATE SET holder = excluded.holder, expires = excluded.expires, standby = excluded.standby
+		INSERT INTO operator.leases AS l (job, holder, expires, standby)
+		SELECT job, $1, now() + $3::interval, $4 FROM unnest($2::text[]) job ORDER BY job
+		ON CONFLICT (job) DO UPDATE
+		SET holder = excluded.holder, expires = excluded.expires, standby = excluded.standby
 		WHERE l.holder = excluded.holder OR l.expires < now() OR l.standby AND NOT excluded.standby
 		RETURNING job, asked`, holder.ID, keys, ttl, holder.Standby)
 	return held, err
@@ -37,17 +36,15 @@ func (j Jobs) Lease(
 // Ask implements sweeper.Store.
 func (j Jobs) Ask(ctx context.Context, keys []string) error {
 	return j.exec(ctx, "ask for a run", `
-		UPDATE operator.leases SET asked = asked + 1 WHERE job IN (SELECT job FROM operator.leases WHERE job = ANY ($1) ORDER BY job FOR UPDATE)`, keys)
+		UPDATE operator.leases SET asked = asked + 1
+		WHERE job IN (SELECT job FROM operator.leases WHERE job = ANY ($1) ORDER BY job FOR UPDATE)`, keys)
 }
 
 // Release implements sweeper.Store.
 func (j Jobs) Release(ctx context.Context, holder string) error {
-	return j.exec(
-		ctx,
-		"release leases",
-		`DELETE FROM operator.leases WHERE job IN (SELECT job FROM operator.leases WHERE holder = $1 ORDER BY job FOR UPDATE)`,
-		holder,
-	)
+	return j.exec(ctx, "release leases", `
+		DELETE FROM operator.leases
+		WHERE job IN (SELECT job FROM operator.leases WHERE holder = $1 ORDER BY job FOR UPDATE)`, holder)
 }
 
 // RecordRun implements sweeper.Store. It also prunes the job's records that are older than a week.
@@ -56,10 +53,13 @@ func (j Jobs) RecordRun(ctx context.Context, key string, run report.Run) error {
 		WITH pruned AS (DELETE FROM operator.runs WHERE job = $1 AND started < now() - interval '7 days'),
 		added AS (
 			INSERT INTO operator.runs VALUES ($1, $3, $4, $5, $6,
-				$4::float8 + coalesce((SELECT extract(epoch FROM $3::timestamptz - last_success)::float8 FROM operator.jobs WHERE job = $1), 0))
+				$4::float8 + coalesce((
+					SELECT extract(epoch FROM $3::timestamptz - last_success)::float8
+					FROM operator.jobs WHERE job = $1), 0))
 		)
 		INSERT INTO operator.jobs AS j VALUES ($1, $2, CASE WHEN NOT $6::boolean THEN $3::timestamptz END)
-		ON CONFLICT (job) DO UPDATE SET last_run = excluded.last_run, last_success = greatest(j.last_success, excluded.last_success)`,
+		ON CONFLICT (job) DO UPDATE
+		SET last_run = excluded.last_run, last_success = greatest(j.last_success, excluded.last_success)`,
 		key, run.Abridged(), run.Started, run.Seconds, len(run.Changes), run.Error != "")
 }
 
@@ -78,5 +78,7 @@ func (j Jobs) Jobs(ctx context.Context) (map[string]report.Job, error) {
 // History returns the latest runs of each job, oldest first.
 func (j Jobs) History(ctx context.Context, perJob int) ([]report.Point, error) {
 	return query(ctx, j.DB, "read past runs", pgx.RowToStructByPos[report.Point], `
-		SELECT r.* FROM operator.jobs j, LATERAL (SELECT * FROM operator.runs WHERE job = j.job ORDER BY started DESC LIMIT $1) r ORDER BY started`, perJob)
+		SELECT r.* FROM operator.jobs j,
+			LATERAL (SELECT * FROM operator.runs WHERE job = j.job ORDER BY started DESC LIMIT $1) r
+		ORDER BY started`, perJob)
 }

@@ -18,7 +18,8 @@ func inSpan(id int, from, to string) string {
 
 func edges(windows []feed.Window) (starts, ends []time.Time) {
 	for _, w := range windows {
-		starts, ends = append(starts, w.From), append(ends, w.To)
+		starts = append(starts, w.From)
+		ends = append(ends, w.To)
 	}
 	return starts, ends
 }
@@ -28,7 +29,8 @@ func (m Mirror) Count(ctx context.Context, id int, windows []feed.Window) ([]int
 	starts, ends := edges(windows)
 	return queryView(ctx, m.DB, id, "count stored versions", pgx.RowTo[int], `
 		SELECT (SELECT count(*)`+inSpan(id, "since", "until")+`)
-		FROM unnest($1::timestamptz[], $2::timestamptz[]) WITH ORDINALITY w (since, until, place) ORDER BY place`, starts, ends)
+		FROM unnest($1::timestamptz[], $2::timestamptz[]) WITH ORDINALITY w (since, until, place)
+		ORDER BY place`, starts, ends)
 }
 
 // Oldest implements mirror.Ledger.
@@ -41,17 +43,12 @@ func (m Mirror) Newest(ctx context.Context, id int, w feed.Window, ranks ...int)
 	return m.timesAt(ctx, id, w, "DESC", ranks)
 }
 
-func (m Mirror) timesAt(
-	ctx context.Context,
-	id int,
-	w feed.Window,
-	direction string,
-	ranks []int,
-) ([]time.Time, error) {
+func (m Mirror) timesAt(ctx context.Context, id int, w feed.Window, order string, ranks []int) ([]time.Time, error) {
 	return queryView(ctx, m.DB, id, "read stored times", pgx.RowTo[time.Time], `
 		SELECT date_trunc('milliseconds', last_updated) FROM (
-			SELECT last_updated, row_number() OVER (ORDER BY last_updated `+direction+` ROWS UNBOUNDED PRECEDING) AS rank`+inSpan(id, "$1", "$2")+`
-			ORDER BY last_updated `+direction+` LIMIT $4) ranked
+			SELECT last_updated, row_number() OVER (ORDER BY last_updated `+order+` ROWS UNBOUNDED PRECEDING) AS rank
+			`+inSpan(id, "$1", "$2")+`
+			ORDER BY last_updated `+order+` LIMIT $4) ranked
 		WHERE rank = ANY ($3) ORDER BY rank`, w.From, w.To, ranks, slices.Max(ranks))
 }
 
@@ -63,27 +60,14 @@ func (m Mirror) Within(ctx context.Context, id int, w feed.Window) ([]mirror.Sto
 
 // Differences implements mirror.Ledger.
 func (m Mirror) Differences(ctx context.Context, id int) ([]mirror.Difference, error) {
-	return query(
-		ctx,
-		m.DB,
-		"read explained differences",
-		func(row pgx.CollectableRow) (d mirror.Difference, err error) {
-			err = row.Scan(
-				&d.Window.From,
-				&d.Window.To,
-				&d.Stored,
-				&d.Surplus,
-				&d.Withheld,
-				&d.Held,
-				&d.Unreadable,
-				&d.Unnamed,
-			)
-			return d, err
-		},
-		`SELECT since, until, stored, surplus, withheld, held, unreadable, unnamed FROM operator.differences
-		WHERE view_id = $1 ORDER BY since`,
-		id,
-	)
+	scan := func(row pgx.CollectableRow) (d mirror.Difference, err error) {
+		w := &d.Window
+		err = row.Scan(&w.From, &w.To, &d.Stored, &d.Surplus, &d.Withheld, &d.Held, &d.Unreadable, &d.Unnamed)
+		return d, err
+	}
+	return query(ctx, m.DB, "read explained differences", scan, `
+		SELECT since, until, stored, surplus, withheld, held, unreadable, unnamed FROM operator.differences
+		WHERE view_id = $1 ORDER BY since`, id)
 }
 
 // Explain implements mirror.Ledger.
@@ -91,26 +75,13 @@ func (m Mirror) Explain(ctx context.Context, id int, windows []feed.Window, diff
 	starts, ends := edges(windows)
 	return m.record(ctx, []int{id}, "store explained differences", func(batch *pgx.Batch) {
 		batch.Queue(`SELECT FROM operator.views WHERE id = $1 FOR UPDATE`, id) // Sweeps that run at once take turns.
-		batch.Queue(
-			`DELETE FROM operator.differences d USING unnest($2::timestamptz[], $3::timestamptz[]) w (since, until)
-			WHERE view_id = $1 AND d.since < w.until AND w.since < d.until`,
-			id,
-			starts,
-			ends,
-		)
+		batch.Queue(`
+			DELETE FROM operator.differences d USING unnest($2::timestamptz[], $3::timestamptz[]) w (since, until)
+			WHERE view_id = $1 AND d.since < w.until AND w.since < d.until`, id, starts, ends)
 		for _, d := range differences {
-			batch.Queue(
-				`INSERT INTO operator.differences VALUES ($1, $2, $3, $4, $5, $6, $7, coalesce($8::text[], '{}'), $9)`,
-				id,
-				d.Window.From,
-				d.Window.To,
-				d.Stored,
-				d.Surplus,
-				d.Withheld,
-				d.Held,
-				d.Unreadable,
-				d.Unnamed,
-			)
+			batch.Queue(`
+				INSERT INTO operator.differences VALUES ($1, $2, $3, $4, $5, $6, $7, coalesce($8::text[], '{}'), $9)`,
+				id, d.Window.From, d.Window.To, d.Stored, d.Surplus, d.Withheld, d.Held, d.Unreadable, d.Unnamed)
 		}
 	})
 }

@@ -42,11 +42,8 @@ func migrate(ctx context.Context, tx pgx.Tx, files []fs.DirEntry) error {
 		return err
 	}
 	if applied > len(files) {
-		return fmt.Errorf(
-			"its schema is version %d, and this release knows only %d: run a newer release",
-			applied,
-			len(files),
-		)
+		const text = "its schema is version %d, and this release knows only %d: run a newer release"
+		return fmt.Errorf(text, applied, len(files))
 	}
 	if err := becomeOwner(ctx, tx); err != nil {
 		return err
@@ -56,19 +53,21 @@ func migrate(ctx context.Context, tx pgx.Tx, files []fs.DirEntry) error {
 		return err
 	}
 	// CREATE SCHEMA IF NOT EXISTS would need a privilege that a role with a ready-made schema can do without.
-	_, err = tx.Exec(
-		ctx,
-		`DO $$ BEGIN IF to_regnamespace('operator') IS NULL THEN CREATE SCHEMA operator; END IF; END $$;
-		CREATE TABLE IF NOT EXISTS operator.migrations (version integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())`,
-	)
-	for ; err == nil && applied < len(files); applied++ {
-		script, _ := migrations.ReadFile("migrations/" + files[applied].Name())
-		_, err = tx.Exec(
-			ctx,
-			fmt.Sprintf("%s; INSERT INTO operator.migrations (version) VALUES (%d)", script, applied+1),
-		)
+	_, err = tx.Exec(ctx, `
+		DO $$ BEGIN IF to_regnamespace('operator') IS NULL THEN CREATE SCHEMA operator; END IF; END $$;
+		CREATE TABLE IF NOT EXISTS operator.migrations (
+			version integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())`)
+	if err != nil {
+		return err
 	}
-	return err
+	for version := applied + 1; version <= len(files); version++ {
+		script, _ := migrations.ReadFile("migrations/" + files[version-1].Name())
+		sql := fmt.Sprintf("%s; INSERT INTO operator.migrations (version) VALUES (%d)", script, version)
+		if _, err := tx.Exec(ctx, sql); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func schemaVersion(ctx context.Context, q querier) (int, error) {

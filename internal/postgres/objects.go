@@ -22,7 +22,7 @@ const objectsVersion = 2
 // objects names what belongs to one definition. Its methods return SQL with every name quoted.
 type objects struct {
 	id int
-	// schema and table are where the rows are: in the schema operator while building, and under the view's name once live.
+	// schema and table are where the rows are: in the schema operator while building, then under the view's name.
 	schema, table string
 	Resource      string
 	state         mirror.State
@@ -93,7 +93,8 @@ func (o objects) install(ctx context.Context, tx pgx.Tx) error {
 	// A publication refuses deletes from a table that has no replica identity. One that a user chose is kept.
 	return runEach(ctx, tx, `
 		SELECT format('ALTER TABLE %s REPLICA IDENTITY FULL', oid::regclass) FROM pg_class
-		WHERE oid = to_regclass($1) AND relreplident = 'd' AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = oid AND indisprimary)`,
+		WHERE oid = to_regclass($1) AND relreplident = 'd'
+			AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = oid AND indisprimary)`,
 		o.Table())
 }
 

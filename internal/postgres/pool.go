@@ -23,7 +23,11 @@ const (
 	crowdedFor = time.Minute
 )
 
-var errReadOnly = errors.New("it is read-only, as a standby is: point database.url at the primary")
+var (
+	errReadOnly   = errors.New("it is read-only, as a standby is: point database.url at the primary")
+	errInvalidURL = errors.New("database.url is not a valid PostgreSQL URL, " +
+		"such as postgres://user:password@host/database, or names a file that cannot be read")
+)
 
 // pool lends connections. It makes do with as many as the server allows, and leaves a server that has become read-only.
 type pool struct {
@@ -42,10 +46,7 @@ func parseURL(url *input.Secret, defaultSize int) (*pgxpool.Config, error) {
 	}
 	config, err := pgxpool.ParseConfig(value)
 	if err != nil { // Its own text quotes the URL.
-		return nil, errors.New(
-			"database.url is not a valid PostgreSQL URL, such as postgres://user:password@host/database, " +
-				"or names a file that cannot be read",
-		)
+		return nil, errInvalidURL
 	}
 	// The pool's parser takes its own parameters out, and this one leaves them in.
 	if whole, err := pgconn.ParseConfig(value); err != nil || whole.RuntimeParams["pool_max_conns"] == "" {
@@ -118,7 +119,8 @@ func (p *pool) use(ctx context.Context, work func(*pgxpool.Conn) error) error {
 
 // acquire returns a connection with a permit of users, or an error with none.
 func (p *pool) acquire(ctx context.Context) (*pgxpool.Conn, error) {
-	for deadline := time.Now().Add(crowdedWait); ; {
+	deadline := time.Now().Add(crowdedWait)
+	for {
 		if err := p.users.Acquire(ctx, 1); err != nil {
 			return nil, err
 		}

@@ -24,10 +24,9 @@ func becomeOwner(ctx context.Context, tx pgx.Tx) error {
 	}
 	_, err := tx.Exec(ctx, `SELECT set_config('role', $1, true) WHERE $1 <> current_user`, owner)
 	if sqlState(err) == insufficientRights {
-		return fmt.Errorf(
-			"the operator's tables belong to the role %s, and only it or a member of it may make or change them",
-			owner,
-		)
+		const text = "the operator's tables belong to the role %s, " +
+			"and only it or a member of it may make or change them"
+		return fmt.Errorf(text, owner)
 	}
 	return err
 }
@@ -37,10 +36,12 @@ const missingRightsSQL = `
 	SELECT format('GRANT CREATE ON DATABASE %I TO %I', current_database(), current_user)
 	WHERE to_regnamespace('operator') IS NULL AND NOT has_database_privilege(current_database(), 'CREATE')
 	UNION ALL
-	SELECT format('CREATE SCHEMA %I AUTHORIZATION %I', $1::text, current_user) WHERE to_regnamespace(quote_ident($1)) IS NULL
+	SELECT format('CREATE SCHEMA %I AUTHORIZATION %I', $1::text, current_user)
+	WHERE to_regnamespace(quote_ident($1)) IS NULL
 	UNION ALL
 	SELECT format('GRANT USAGE, CREATE ON SCHEMA %I TO %I', nspname, current_user) FROM pg_namespace
-	WHERE nspname IN ('operator', $1) AND NOT (has_schema_privilege(oid, 'CREATE') AND has_schema_privilege(oid, 'USAGE'))
+	WHERE nspname IN ('operator', $1)
+		AND NOT (has_schema_privilege(oid, 'CREATE') AND has_schema_privilege(oid, 'USAGE'))
 	UNION ALL
 	SELECT format('SELECT operator.hand_over(%L)', quote_ident(current_user)) WHERE EXISTS (
 		SELECT FROM pg_class WHERE relnamespace = to_regnamespace('operator') AND NOT pg_has_role(relowner, 'USAGE'))`

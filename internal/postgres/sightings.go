@@ -37,19 +37,25 @@ func (s Sightings) RecordSightings(ctx context.Context, sightings []reconcile.Si
 }
 
 const openGap = `
-	INSERT INTO operator.gaps (code, system, name, since) SELECT @code, @system, @name, delivering_at FROM operator.sightings
+	INSERT INTO operator.gaps (code, system, name, since)
+	SELECT @code, @system, @name, delivering_at FROM operator.sightings
 	WHERE ` + hasTag + ` AND delivering_at <= @at AND (NOT @delivering OR subscription_id <> @id)
 		AND NOT EXISTS (SELECT FROM operator.gaps WHERE ` + hasTag + ` AND since = delivering_at)
 	ON CONFLICT DO NOTHING`
 
 const noteDelivering = `
 	WITH closed AS (UPDATE operator.gaps SET until = @at WHERE ` + hasTag + ` AND until IS NULL AND since < @at),
-	moved AS (UPDATE operator.sightings SET subscription_id = @id, delivering_at = @at WHERE ` + hasTag + ` AND delivering_at <= @at),
+	moved AS (
+		UPDATE operator.sightings SET subscription_id = @id, delivering_at = @at
+		WHERE ` + hasTag + ` AND delivering_at <= @at
+	),
 	added AS (
-		INSERT INTO operator.sightings (code, system, name, subscription_id, delivering_at) SELECT @code, @system, @name, @id, @at
+		INSERT INTO operator.sightings (code, system, name, subscription_id, delivering_at)
+		SELECT @code, @system, @name, @id, @at
 		WHERE NOT EXISTS (SELECT FROM operator.sightings WHERE ` + hasTag + `)
 	)
-	INSERT INTO operator.managed AS m VALUES (@id, @name, @code, @system, @criteria) ON CONFLICT (subscription_id) DO UPDATE
+	INSERT INTO operator.managed AS m VALUES (@id, @name, @code, @system, @criteria)
+	ON CONFLICT (subscription_id) DO UPDATE
 	SET name = excluded.name, code = excluded.code, system = excluded.system, criteria = excluded.criteria
 	WHERE m IS DISTINCT FROM excluded`
 
@@ -64,16 +70,12 @@ func (s Sightings) Gaps(ctx context.Context, d subscriptions.Declared, limit int
 
 // Managed implements reconcile.Ledger. It changes nothing, not even an empty or older database.
 func (s Sightings) Managed(ctx context.Context) ([]reconcile.Managed, error) {
-	return peek(
-		ctx,
-		s.DB,
-		"read the managed Subscriptions",
-		func(row pgx.CollectableRow) (m reconcile.Managed, err error) {
-			err = row.Scan(&m.ID, &m.Name, &m.Tag.Code, &m.Tag.System, &m.Criteria)
-			return m, err
-		},
-		`SELECT subscription_id, name, code, system, criteria FROM operator.managed`,
-	)
+	scan := func(row pgx.CollectableRow) (m reconcile.Managed, err error) {
+		err = row.Scan(&m.ID, &m.Name, &m.Tag.Code, &m.Tag.System, &m.Criteria)
+		return m, err
+	}
+	const sql = `SELECT subscription_id, name, code, system, criteria FROM operator.managed`
+	return peek(ctx, s.DB, "read the managed Subscriptions", scan, sql)
 }
 
 // Release forgets that a Subscription was managed, and says whether it was.

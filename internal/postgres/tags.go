@@ -17,7 +17,9 @@ const (
 type tagNames struct{ names, codes, systems []string }
 
 func (t *tagNames) add(name string, tag subscriptions.Tag) {
-	t.names, t.codes, t.systems = append(t.names, name), append(t.codes, tag.Code), append(t.systems, tag.System)
+	t.names = append(t.names, name)
+	t.codes = append(t.codes, tag.Code)
+	t.systems = append(t.systems, tag.System)
 }
 
 // declaredTags is those pairs as a table.

@@ -13,15 +13,16 @@ import (
 )
 
 var (
-	errLocked = errors.New("its table is locked by another session, such as one that is building an index")
-	errHidden = errors.New("row security hides rows of its table from the operator's role: " +
+	errLocked      = errors.New("its table is locked by another session, such as one that is building an index")
+	errRowSecurity = errors.New("row security hides rows of its table from the operator's role: " +
 		"give the role BYPASSRLS, or a policy USING (true) and no restrictive one, or do not FORCE row security")
 	errRebound = errors.New("the database has been bound to another FHIR server: set fhir.url to that one")
 )
 
 // viewSettings keeps a locked table from holding a connection for long. It also keeps plans on the indexes while a
 // table has no statistics, as just after a load.
-const viewSettings = `SELECT set_config('lock_timeout', '1s', true), set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)`
+const viewSettings = `SELECT set_config('lock_timeout', '1s', true), set_config('enable_seqscan', 'off', true),
+	set_config('jit', 'off', true)`
 
 // useViews lends a connection for work on the tables of some definitions, and tells their own failures from others.
 func (db *DB) useViews(ctx context.Context, ids []int, step string, work func(*pgxpool.Conn) error) error {
@@ -64,21 +65,15 @@ func classify(ids []int, step string, err error) error {
 		err = projection.ErrRetired
 	case state == lockNotAvailable:
 		err = errLocked
-	case state == rowsHidden:
-		err = errHidden
+	case state == rowSecurityApplies:
+		err = errRowSecurity
 	}
 	return projection.TargetError{IDs: ids, Cause: wrap(step, err)}
 }
 
 // queryView is query for a statement on one definition's tables.
 func queryView[T any](
-	ctx context.Context,
-	db *DB,
-	id int,
-	step string,
-	scan pgx.RowToFunc[T],
-	sql string,
-	args ...any,
+	ctx context.Context, db *DB, id int, step string, scan pgx.RowToFunc[T], sql string, args ...any,
 ) ([]T, error) {
 	var items []T
 	batch := new(pgx.Batch)
@@ -87,12 +82,8 @@ func queryView[T any](
 		items, err = pgx.CollectRows(rows, scan)
 		return err
 	})
-	err := db.useViews(
-		ctx,
-		[]int{id},
-		step,
-		func(conn *pgxpool.Conn) error { return conn.SendBatch(ctx, batch).Close() },
-	)
+	send := func(conn *pgxpool.Conn) error { return conn.SendBatch(ctx, batch).Close() }
+	err := db.useViews(ctx, []int{id}, step, send)
 	return items, err
 }
 
