@@ -89,9 +89,12 @@ func (b *Bed) Replica(url string) *Bed {
 	return &replica
 }
 
+// DatabaseName is the name in Database.
+func (b *Bed) DatabaseName() string { return b.SQL(`SELECT current_database()`) }
+
 // NewRole makes a role that can log in, and returns its name and its URL. Roles belong to the whole cluster.
 func (b *Bed) NewRole(suffix, options string) (name, url string) {
-	name = b.SQL(`SELECT current_database()`) + "_" + suffix
+	name = b.DatabaseName() + "_" + suffix
 	b.SQL(`CREATE ROLE ` + name + ` LOGIN ` + options)
 	return name, strings.Replace(b.Database, "postgres@", name+"@", 1)
 }
@@ -99,11 +102,8 @@ func (b *Bed) NewRole(suffix, options string) (name, url string) {
 // NewService makes a role with no more rights than the manual asks for.
 func (b *Bed) NewService(options string) (name, url string) {
 	name, url = b.NewRole("service", options)
-	b.SQL(
-		`GRANT CREATE ON DATABASE ` + b.SQL(
-			`SELECT current_database()`,
-		) + ` TO ` + name + `; GRANT CREATE ON SCHEMA public TO ` + name,
-	)
+	b.SQL(`GRANT CREATE ON DATABASE ` + b.DatabaseName() + ` TO ` + name)
+	b.SQL(`GRANT CREATE ON SCHEMA public TO ` + name)
 	return name, url
 }
 
@@ -133,12 +133,8 @@ func (b *Bed) Fill(n int) {
 	start := time.Now().Add(-24*time.Hour - time.Duration(n)*time.Minute)
 	for i := range n {
 		id := "o" + strconv.Itoa(i)
-		b.Server.Load(
-			"Observation",
-			id,
-			rig.BP(id, "p"+strconv.Itoa(i%10), "final", 120, 80),
-			start.Add(time.Duration(i)*time.Minute),
-		)
+		resource := rig.BP(id, "p"+strconv.Itoa(i%10), "final", 120, 80)
+		b.Server.Load("Observation", id, resource, start.Add(time.Duration(i)*time.Minute))
 	}
 }
 

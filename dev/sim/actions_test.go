@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/fhiroperator/fhir-operator/dev/rig"
+	"github.com/fhiroperator/fhir-operator/internal/mirror"
 	"github.com/fhiroperator/fhir-operator/internal/postgres"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 )
@@ -29,17 +30,7 @@ func (w *world) act() {
 	case n < 53:
 		w.rivalSweeper()
 	case n < 55:
-		patient := "p" + strconv.Itoa(w.IntN(4))
-		_, err := postgres.Projection{
-			DB: w.db,
-		}.Erase(
-			w.Context(),
-			[]projection.Ref{{Type: "Patient", ID: patient}},
-			"sim",
-			true,
-		)
-		rig.Must(w, err)
-		w.erased = append(w.erased, patient)
+		w.erase("p" + strconv.Itoa(w.IntN(4)))
 	case n < 60:
 		if w.depth == 1 { // No step of a job takes minutes.
 			w.activateAll()
@@ -50,6 +41,13 @@ func (w *world) act() {
 	}
 }
 
+func (w *world) erase(patient string) {
+	subjects := []projection.Ref{{Type: "Patient", ID: patient}}
+	_, err := postgres.Projection{DB: w.db}.Erase(w.Context(), subjects, "sim", true)
+	rig.Must(w, err)
+	w.erased = append(w.erased, patient)
+}
+
 // patientOf ties each resource to one Patient, so that what an erasure must keep out is easy to tell.
 func patientOf(n int) string { return "p" + strconv.Itoa(n%4) }
 
@@ -57,13 +55,8 @@ func patientOf(n int) string { return "p" + strconv.Itoa(n%4) }
 const observations = 8
 
 func (w *world) observation(n int) string {
-	return rig.BP(
-		"o"+strconv.Itoa(n),
-		patientOf(n),
-		pick(w, "final", "final", "amended", "entered-in-error"),
-		90+w.IntN(90),
-		80,
-	)
+	status := pick(w, "final", "final", "amended", "entered-in-error")
+	return rig.BP("o"+strconv.Itoa(n), patientOf(n), status, 90+w.IntN(90), 80)
 }
 
 // accident is one of the server's that no notification tells of.
@@ -76,8 +69,8 @@ func (w *world) accident() {
 	case choice == 1 && exists:
 		w.Server.BulkDelete("Observation", id)
 	case choice == 2:
-		w.hiddenWrites++
-		id := "hidden" + strconv.Itoa(w.hiddenWrites)
+		w.withheldWrites++
+		id := "hidden" + strconv.Itoa(w.withheldWrites)
 		w.FHIR.Put(rig.Edit(rig.BP(id, "withheld", "final", 120, 80), "meta.tag.0.code", "hidden"))
 	case choice == 3 && w.depth == 1:
 		w.sweepOnAFastClock()
@@ -90,9 +83,11 @@ func (w *world) accident() {
 
 // sweepOnAFastClock lets nothing be written meanwhile, so that no resource is dated ahead.
 func (w *world) sweepOnAFastClock() {
-	w.lead, w.calm = 10*time.Minute, true
-	w.newOperator().sweep(false)
-	w.lead, w.calm = 0, false
+	w.lead = 10 * time.Minute
+	w.calm = true
+	w.newOperator().sweep(mirror.SweepRequest{})
+	w.lead = 0
+	w.calm = false
 }
 
 func (w *world) writeObservation() {
@@ -105,7 +100,8 @@ func (w *world) writeObservation() {
 		return
 	case choice < 2 && current.Status == 200:
 		w.FHIR.OK("DELETE", "Observation/"+hint.ID, "")
-		hint.Deleted, hint.Version = true, current.Get("meta.versionId").Int()
+		hint.Deleted = true
+		hint.Version = current.Get("meta.versionId").Int()
 	default:
 		hint.Version = w.FHIR.Put(w.observation(n)).Get("meta.versionId").Int()
 	}
@@ -164,7 +160,7 @@ func (w *world) operate() {
 	case n < 7:
 		o.renew()
 	case n < 12:
-		o.sweep(w.chance(30))
+		o.sweep(mirror.SweepRequest{Rebuild: w.chance(30)})
 	case n < 13:
 		o.verify()
 	default:
@@ -175,7 +171,8 @@ func (w *world) operate() {
 		}
 		o.handle(hints)
 	}
-	if o.busy = false; o.ctx.Err() != nil {
+	o.busy = false
+	if o.ctx.Err() != nil {
 		w.operators[i] = w.newOperator()
 	}
 }

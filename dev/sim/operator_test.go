@@ -41,15 +41,13 @@ type operator struct {
 func (w *world) newOperator() *operator {
 	o := &operator{w: w, views: pick(w, w.definitions...)}
 	o.ctx, o.crash = context.WithCancel(w.Context())
-	client := fhir.New(
-		fhir.Options{
-			URL:         w.URL,
-			HTTP:        &http.Client{Transport: o},
-			Concurrency: 2,
-			Timeout:     time.Hour,
-			Backoff:     time.Microsecond,
-		},
-	)
+	client := fhir.New(fhir.Options{
+		URL:         w.URL,
+		HTTP:        &http.Client{Transport: o},
+		Concurrency: 2,
+		Timeout:     time.Hour,
+		Backoff:     time.Microsecond,
+	})
 	o.reconciler = &reconcile.Reconciler{FHIR: client, Deadline: time.Minute}
 	o.renewer = &duevents.Renewer{
 		FHIR:     client,
@@ -76,22 +74,17 @@ func (w *world) newOperator() *operator {
 }
 
 func (o *operator) reconcile() report.Run {
-	return drive(o, func() report.Run {
-		return o.reconciler.RunOnce(
-			o.ctx,
-			reconcile.Request{Declared: o.w.set.Subscriptions, All: o.w.set.Subscriptions},
-		)
-	})
+	req := reconcile.Request{Declared: o.w.set.Subscriptions, All: o.w.set.Subscriptions}
+	return drive(o, func() report.Run { return o.reconciler.RunOnce(o.ctx, req) })
 }
 
 func (o *operator) renew() report.Run {
 	return drive(o, func() report.Run { return o.renewer.RunOnce(o.ctx, duevents.Request{Subscribe: true}) })
 }
 
-func (o *operator) sweep(rebuild bool) report.Run {
-	return drive(o, func() report.Run {
-		return o.mirror.Sweep(o.ctx, mirror.SweepRequest{Declared: mirror.Declared{Views: o.views}, Rebuild: rebuild})
-	})
+func (o *operator) sweep(req mirror.SweepRequest) report.Run {
+	req.Declared.Views = o.views
+	return drive(o, func() report.Run { return o.mirror.Sweep(o.ctx, req) })
 }
 
 func (o *operator) verify() report.Run {
@@ -143,29 +136,18 @@ func (w *world) spoil(r *http.Request) {
 			Times:  1,
 			Status: pick(w, 429, 500, 503),
 			Link:   pick(w, "", "http://127.0.0.1:1"+r.URL.RequestURI()),
-			Kind: pick(
-				w,
-				firearrow.Status,
-				firearrow.Delay,
-				firearrow.SlowReply,
-				firearrow.LostReply,
-				firearrow.CutBody,
-				firearrow.HTML,
-				firearrow.Outcome,
-				firearrow.NextLink,
-			),
+			Kind: pick(w, firearrow.Status, firearrow.Delay, firearrow.SlowReply, firearrow.LostReply,
+				firearrow.CutBody, firearrow.HTML, firearrow.Outcome, firearrow.NextLink),
 		})
 	case !isPage || !w.chance(10):
 	case strings.HasSuffix(r.URL.Path, "_history"):
 		w.StandIn.Inject(firearrow.Fault{Times: 1, Kind: pick(w, firearrow.Endless, firearrow.StopsEarly)})
 	default:
-		w.StandIn.Inject(
-			firearrow.Fault{
-				Times:    1,
-				Kind:     pick(w, firearrow.Torn, firearrow.StopsEarly),
-				Resource: w.observation(w.IntN(observations)),
-			},
-		)
+		w.StandIn.Inject(firearrow.Fault{
+			Times:    1,
+			Kind:     pick(w, firearrow.Torn, firearrow.StopsEarly),
+			Resource: w.observation(w.IntN(observations)),
+		})
 	}
 }
 
@@ -183,17 +165,11 @@ func (o *operator) watch(r *http.Request) func(status int) {
 		reader, _ := r.GetBody()
 		body, _ = io.ReadAll(reader)
 	}
-	before := w.FHIR.Do("GET", strings.TrimPrefix(r.URL.Path, "/fhir/"), "").Get("status").Str
+	readStatus := func() string { return w.FHIR.Do("GET", strings.TrimPrefix(r.URL.Path, "/fhir/"), "").Get("status").Str }
+	before := readStatus()
 	tagged := "Subscription?_tag=" + gjson.GetBytes(body, "meta.tag.0.code").Str
 	return func(status int) {
-		if after := w.FHIR.Do(
-			"GET",
-			strings.TrimPrefix(r.URL.Path, "/fhir/"),
-			"",
-		).Get(
-			"status",
-		).Str; before == "active" &&
-			after == "requested" {
+		if after := readStatus(); before == "active" && after == "requested" {
 			w.Errorf("%s was written back from active to requested", r.URL.Path)
 		}
 		if status == http.StatusCreated && len(w.FHIR.Search(tagged)) > 1 {
@@ -243,13 +219,13 @@ func (s swaps) Swap(ctx context.Context, target projection.Target) ([]string, er
 	if err := s.o.step(ctx, "swap"); err != nil {
 		return nil, err
 	}
-	blockers, err := s.Mirror.Swap(ctx, target)
-	if err != nil || len(blockers) > 0 {
-		w.Errorf("a swap failed: %v %v", blockers, err)
+	dependents, err := s.Mirror.Swap(ctx, target)
+	if err != nil || len(dependents) > 0 {
+		w.Errorf("a swap failed: %v %v", dependents, err)
 	}
 	w.seen.swaps.Add(1)
 	w.checkSettled()
-	return blockers, err
+	return dependents, err
 }
 
 type claims struct {

@@ -40,7 +40,7 @@ const (
 )
 
 // coverage counts what the schedules have come to, so that a run that skips the hard parts does not pass.
-type coverage struct{ parallel, swaps, sweepAlone atomic.Int64 }
+type coverage struct{ parallel, swaps, withoutVerify atomic.Int64 }
 
 func TestSchedules(t *testing.T) {
 	if testing.Short() {
@@ -65,13 +65,11 @@ func TestSchedules(t *testing.T) {
 			})
 		}
 	})
-	t.Logf(
-		"%d choices between goroutines, %d swaps, %d schedules without a verify",
-		seen.parallel.Load(),
-		seen.swaps.Load(),
-		seen.sweepAlone.Load(),
-	)
-	if *schedules >= 20 && min(seen.parallel.Load(), seen.swaps.Load(), seen.sweepAlone.Load()) == 0 {
+	choices := seen.parallel.Load()
+	swaps := seen.swaps.Load()
+	withoutVerify := seen.withoutVerify.Load()
+	t.Logf("%d choices between goroutines, %d swaps, %d schedules without a verify", choices, swaps, withoutVerify)
+	if *schedules >= 20 && min(choices, swaps, withoutVerify) == 0 {
 		t.Error("the schedules leave out part of what they are for")
 	}
 }
@@ -94,23 +92,26 @@ type world struct {
 	activations []func()
 	operators   []*operator
 	hints       []projection.Hint
-	// rough allows the changes that can cancel in a count, which leaves them to verify. Without them, a sweep alone must
+	// rough allows the changes that can cancel in a count, which leaves them to verify. Without them, a sweep must
 	// put everything right.
 	rough bool
-	calm  bool
+	// calm stops all faults, crashes and actions in between.
+	calm bool
+	// depth counts the actions that are under way, each within a step of the last.
 	depth int
 	// erased holds the Patients that have been erased, and highest the highest version of each resource that
 	// each definition has stored.
-	erased                   []string
-	highest                  map[string]int64
-	bystander                string
-	lateWrites, hiddenWrites int
+	erased                     []string
+	highest                    map[string]int64
+	bystander                  string
+	lateWrites, withheldWrites int
 }
 
 func newWorld(t *testing.T, seed uint64, url string, seen *coverage) *world {
 	w := &world{T: t, InMemory: rig.NewInMemory(t), Rand: rand.New(rand.NewPCG(seed, 0)), seen: seen,
 		now: time.Date(2027, 1, 1, 12, 0, 0, 0, time.UTC), rough: seed%2 == 0, highest: map[string]int64{}}
-	w.Server.Now, w.StandIn.Now = func() time.Time { return w.now.Add(w.lead) }, w.clock
+	w.Server.Now = func() time.Time { return w.now.Add(w.lead) }
+	w.StandIn.Now = w.clock
 	w.Server.After = func(_ time.Duration, activate func()) { w.activations = append(w.activations, activate) }
 	w.StandIn.Switch(firearrow.Switches{HideTag: "hidden"})
 	w.declare()
@@ -132,10 +133,8 @@ func (w *world) declare() {
 	rig.Must(w, err)
 	w.set, err = folder.Parse(manifests.NoSecrets)
 	rig.Must(w, err)
-	changed, err := view.Compile(
-		"bp",
-		[]byte(rig.ProjectFile(w, "manifests/base/declarations/bp.yaml")+"      - {name: status, path: status}\n"),
-	)
+	shipped := rig.ProjectFile(w, "manifests/base/declarations/bp.yaml")
+	changed, err := view.Compile("bp", []byte(shipped+"      - {name: status, path: status}\n"))
 	rig.Must(w, err)
 	w.definitions = [][]*view.View{w.set.Views, {changed}}
 }
@@ -150,10 +149,8 @@ func (w *world) connect(url string) {
 	w.conn, err = pgx.Connect(w.Context(), url+"&default_query_exec_mode=exec")
 	rig.Must(w, err)
 	w.Cleanup(func() { _ = w.conn.Close(w.Context()) })
-	_, err = (&mirror.Registry{Catalog: postgres.Catalog{DB: w.db}}).Sync(
-		w.Context(),
-		mirror.Declared{Views: w.set.Views},
-	)
+	registry := mirror.Registry{Catalog: postgres.Catalog{DB: w.db}}
+	_, err = registry.Sync(w.Context(), mirror.Declared{Views: w.set.Views})
 	rig.Must(w, err)
 }
 
@@ -193,10 +190,11 @@ func (w *world) play() {
 		w.Fatalf("once the faults had stopped: %+v", run)
 	}
 	// An unreadable resource that was then expunged, or restored, may be reported until a verify.
-	if run := o.sweep(true); run.Error != "" || len(run.Problems) > 0 && !w.rough {
+	if run := o.sweep(mirror.SweepRequest{Rebuild: true}); run.Error != "" || len(run.Problems) > 0 && !w.rough {
 		w.Fatalf("once the faults had stopped: %+v", run)
 	}
-	if w.activateAll(); !w.FHIR.AsDeclared() {
+	w.activateAll()
+	if !w.FHIR.AsDeclared() {
 		w.Errorf("the Subscriptions are not as declared: %v", w.FHIR.Search("Subscription?"))
 	}
 	if version := w.FHIR.OK("GET", "Subscription/"+w.bystander, "").Get("meta.versionId").Str; version != "2" {
@@ -208,7 +206,7 @@ func (w *world) play() {
 			w.Fatalf("once the faults had stopped: %+v", run)
 		}
 	} else {
-		w.seen.sweepAlone.Add(1)
+		w.seen.withoutVerify.Add(1)
 	}
 	w.checkView()
 }
@@ -233,10 +231,8 @@ func (w *world) checkPlans(run report.Run) {
 	counts := w.FHIR.DueEventCounts()
 	for _, plan := range w.FHIR.Search("CarePlan?status=active") {
 		id := plan.Get("id").Str
-		reported := slices.ContainsFunc(
-			run.Problems,
-			func(p report.Problem) bool { return p.Subject.Name == "CarePlan/"+id },
-		)
+		isAboutPlan := func(p report.Problem) bool { return p.Subject.Name == "CarePlan/"+id }
+		reported := slices.ContainsFunc(run.Problems, isAboutPlan)
 		if counts[id] > 1 || counts[id] == 0 && !reported {
 			w.Errorf("CarePlan/%s has %d Subscriptions: %+v", id, counts[id], run)
 		}
@@ -244,15 +240,12 @@ func (w *world) checkPlans(run report.Run) {
 }
 
 func (w *world) checkView() {
+	keptOut := append(slices.Clone(w.erased), "withheld")
 	want := slices.DeleteFunc(w.FHIR.BPRows(), func(row string) bool {
-		return slices.ContainsFunc(
-			append(w.erased, "withheld"),
-			func(patient string) bool { return strings.Contains(row, "|"+patient+"|") },
-		)
+		return slices.ContainsFunc(keptOut, func(patient string) bool { return strings.Contains(row, "|"+patient+"|") })
 	})
-	got := w.rows(
-		`SELECT concat_ws('|', resource_id, version, patient_id, systolic, diastolic) FROM (` + rig.BPQuery + `) bp`,
-	)
+	const line = `concat_ws('|', resource_id, version, patient_id, systolic, diastolic)`
+	got := w.rows(`SELECT ` + line + ` FROM (` + rig.BPQuery + `) bp`)
 	if diff := cmp.Diff(fmt.Sprint(want), fmt.Sprint(got)); diff != "" {
 		w.Errorf("the view differs from the server (-server +view):\n%s", diff)
 	}
@@ -261,7 +254,8 @@ func (w *world) checkView() {
 // checkStore holds after every write.
 func (w *world) checkStore() {
 	rows, _ := w.conn.Query(w.Context(), `
-		SELECT resource_id, version, coalesce(patient_id, ''), (SELECT id::text FROM operator.views WHERE state = 'live') FROM bp_projection`)
+		SELECT resource_id, version, coalesce(patient_id, ''), (SELECT id::text FROM operator.views WHERE state = 'live')
+		FROM bp_projection`)
 	var id, patient, definition string
 	var version int64
 	_, err := pgx.ForEachRow(rows, []any{&id, &version, &patient, &definition}, func() error {

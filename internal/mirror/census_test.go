@@ -62,10 +62,8 @@ func TestAnIdleSweepCountsOnceForAllViewsOfAType(t *testing.T) {
 	b.Declare(b.BP(), b.BPNamed("again"))
 	b.Fill(200)
 	b.Sweep()
-	b.Equal(
-		staysIdle(b).Tallies,
-		[]report.Tally{{View: "again", Count: report.CountAgrees}, {View: "bp", Count: report.CountAgrees}},
-	)
+	want := []report.Tally{{View: "again", Count: report.CountAgrees}, {View: "bp", Count: report.CountAgrees}}
+	b.Equal(staysIdle(b).Tallies, want)
 }
 
 func TestTheNextSweepMendsWhatNoHistoryShows(t *testing.T) {
@@ -129,7 +127,7 @@ func TestARestoreBringsBackWhatWasDeleted(t *testing.T) {
 	b.EqualsServer()
 }
 
-// unguarded reads as a plain client would: it trusts each page's next link, and its offsets.
+// unguarded reads as a naive client would: it trusts each page's next link, and its offsets.
 type unguarded struct{ feed.HAPI }
 
 func (unguarded) Search(ctx context.Context, s feed.Source, w feed.Window, sink feed.Sink) error {
@@ -203,12 +201,11 @@ func TestAnUpdateDuringTheCountDoesNotHideAMissingRow(t *testing.T) {
 	b.EqualsServer()
 }
 
-func TestSteadyUpdatesCauseNoRepairAndNoExplanation(t *testing.T) {
+func TestContinualUpdatesCauseNoRepairAndNoExplanation(t *testing.T) {
 	b := loaded(t, 300)
 	var updated atomic.Int64
-	b.StandIn.Inject(
-		firearrow.Fault{Contains: "Observation", Times: 60, Then: func() { amend(b, o(int(updated.Add(11)%300))) }},
-	)
+	update := func() { amend(b, o(int(updated.Add(11)%300))) }
+	b.StandIn.Inject(firearrow.Fault{Contains: "Observation", Times: 60, Then: update})
 	for range 3 {
 		if tally := b.Sweep().Tallies[0]; tally.Count != report.CountAgrees || tally.Tombstoned > 0 {
 			t.Errorf("%+v", tally)
@@ -239,25 +236,25 @@ func TestNoLoadEndsAndNoRebuildIsSwappedInWithoutTheCount(t *testing.T) {
 }
 
 func TestWhatIsWithheldIsSaidAndCostsNothingTheNextTime(t *testing.T) {
-	for name, hidden := range map[string]func(n int) bool{
-		"one": func(n int) bool { return n == 77 }, "whole pages": func(n int) bool { return n >= 50 && n < 90 }, "most": func(n int) bool { return n%10 > 0 },
+	for name, isWithheld := range map[string]func(n int) bool{
+		"one":         func(n int) bool { return n == 77 },
+		"whole pages": func(n int) bool { return n >= 50 && n < 90 },
+		"most":        func(n int) bool { return n%10 > 0 },
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := pgbed.New(t)
 			b.Fill(200)
 			withheld := 0
 			for n := range 200 {
-				if hidden(n) {
+				if isWithheld(n) {
 					b.FHIR.AddTag("Observation/"+o(n), "hidden")
 					withheld++
 				}
 			}
 			b.StandIn.Switch(firearrow.Switches{HideTag: "hidden"})
 			b.Equal(b.Sweep().Tallies[0].Count, report.CountExplained)
-			b.Equal(
-				[]any{b.SQL(`SELECT count(*) FROM bp`), stored(b).Withheld},
-				[]any{strconv.Itoa(200 - withheld), withheld},
-			)
+			b.Equal(b.SQL(`SELECT count(*) FROM bp`), strconv.Itoa(200-withheld))
+			b.Equal(stored(b).Withheld, withheld)
 			staysIdle(b)
 
 			b.FHIR.Expunge("Observation/o0") // An explanation hides no other fault.

@@ -17,12 +17,17 @@ const tasks = `{name: tasks, resource: Task, select: [{column: [{name: status, p
 // The tests of the feed's own guards refuse counts, which would mend what a missing guard lets through.
 
 func TestAClockThatIsFastForOneSweepLosesNothing(t *testing.T) {
-	for name, pause := range map[string]time.Duration{"swept each minute": time.Minute, "swept once it has been overtaken": 11 * time.Minute} {
+	for name, pause := range map[string]time.Duration{
+		"swept each minute":                time.Minute,
+		"swept once it has been overtaken": 11 * time.Minute,
+	} {
 		t.Run(name, func(t *testing.T) {
 			b := pgbed.New(t)
 			b.StandIn.Switch(firearrow.Switches{NoCounts: true})
-			now, lead := time.Now(), time.Duration(0)
-			b.Mirror.Now, b.Mirror.Overlap = func() time.Time { return now }, 5*time.Minute
+			now := time.Now()
+			var lead time.Duration
+			b.Mirror.Now = func() time.Time { return now }
+			b.Mirror.Overlap = 5 * time.Minute
 			b.Server.Now = func() time.Time { return now.Add(lead) }
 			b.Sweep()
 			lead = 10 * time.Minute
@@ -40,7 +45,7 @@ func TestAClockThatIsFastForOneSweepLosesNothing(t *testing.T) {
 	}
 }
 
-func TestAHiddenChangeTakesNoOtherWithIt(t *testing.T) {
+func TestAWithheldChangeTakesNoOtherWithIt(t *testing.T) {
 	b := loaded(t, 1)
 	b.Mirror.PageSize = 200
 	for n := range 301 {
@@ -90,11 +95,9 @@ func TestALoadThatRunsOutOfTimeResumes(t *testing.T) {
 	b := pgbed.New(t)
 	b.Fill(100)
 	var slices, read int
+	req := mirror.SweepRequest{Declared: mirror.Declared{Views: b.Views}, Slice: time.Nanosecond}
 	for unfinished := true; unfinished; slices++ {
-		run := b.Mirror.Sweep(
-			t.Context(),
-			mirror.SweepRequest{Declared: mirror.Declared{Views: b.Views}, Slice: time.Nanosecond},
-		)
+		run := b.Mirror.Sweep(t.Context(), req)
 		b.Equal([]any{run.Error, stored(b).Loaded}, []any{"", !run.Unfinished})
 		unfinished = run.Unfinished
 		read += run.Tallies[0].Read
@@ -111,10 +114,8 @@ func TestASweepOfOneTypeLeavesTheOthers(t *testing.T) {
 	b.Fill(5)
 	b.FHIR.Put(`{"resourceType":"Task","id":"t","status":"ready"}`)
 	run := b.Mirror.Sweep(t.Context(), mirror.SweepRequest{Declared: mirror.Declared{Views: b.Views}, Type: "Task"})
-	b.Equal(
-		[]any{len(run.Tallies), len(run.Problems), b.SQL(`SELECT (SELECT count(*) FROM bp), count(*) FROM tasks`)},
-		[]any{1, 0, "0|1"},
-	)
+	b.Equal([]int{len(run.Tallies), len(run.Problems)}, []int{1, 0})
+	b.Equal(b.SQL(`SELECT (SELECT count(*) FROM bp), count(*) FROM tasks`), "0|1")
 }
 
 type panicking struct{ feed.HAPI }

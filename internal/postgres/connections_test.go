@@ -29,9 +29,9 @@ func TestASweepMakesDoWithFewConnections(t *testing.T) {
 			b.Declare(b.ChangedBP())
 			b.Sweep()
 			b.EqualsServer()
-			if open, _ := strconv.Atoi(
-				b.SQL(`SELECT count(*) FROM pg_stat_activity WHERE usename = '` + service + `'`),
-			); open > c.most {
+			open, err := strconv.Atoi(b.SQL(`SELECT count(*) FROM pg_stat_activity WHERE usename = '` + service + `'`))
+			rig.Must(t, err)
+			if open > c.most {
 				t.Errorf("%d connections are open", open)
 			}
 		})
@@ -52,16 +52,14 @@ func TestWhatAnotherRoleMakesBelongsToTheService(t *testing.T) {
 	service.Sweep()
 	service.EqualsServer()
 	erase(service, "Patient/p2")
-	admin.Equal(
-		admin.SQL(`SELECT count(DISTINCT tableowner) FROM pg_tables WHERE schemaname IN ('public', 'operator')`),
-		"1",
-	)
+	const owners = `SELECT count(DISTINCT tableowner) FROM pg_tables WHERE schemaname IN ('public', 'operator')`
+	admin.Equal(admin.SQL(owners), "1")
 }
 
 func TestAnAdministratorsFirstSweepIsForTheDatabasesOwner(t *testing.T) {
 	admin := pgbed.New(t)
 	name, url := admin.NewRole("service", "")
-	admin.SQL(`ALTER DATABASE ` + admin.SQL(`SELECT current_database()`) + ` OWNER TO ` + name)
+	admin.SQL(`ALTER DATABASE ` + admin.DatabaseName() + ` OWNER TO ` + name)
 	admin.Sweep()
 	amend(admin, "o1", "p1")
 	admin.Replica(url).Sweep()
@@ -103,7 +101,7 @@ func TestAStandbyIsRefusedAndPassedOver(t *testing.T) {
 	standby, err := stack.StartPostgres(false)
 	t.Cleanup(standby.Close)
 	rig.Must(t, err)
-	database := b.SQL(`SELECT current_database()`)
+	database := b.DatabaseName()
 	rig.Must(t, standby.Exec("postgres", `CREATE DATABASE `+database))
 	rig.Must(t, standby.RestartAsStandby())
 
@@ -118,7 +116,7 @@ func TestConnectionsToAPrimaryThatBecameReadOnlyAreDropped(t *testing.T) {
 	former, err := stack.StartPostgres(false)
 	t.Cleanup(former.Close)
 	rig.Must(t, err)
-	database := b.SQL(`SELECT current_database()`)
+	database := b.DatabaseName()
 	rig.Must(t, former.Exec("postgres", `CREATE DATABASE `+database))
 	b.Fill(200)
 	b.Sweep()

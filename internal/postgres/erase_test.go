@@ -31,7 +31,8 @@ func TestWhatWasMovedToAnotherPatientComesBack(t *testing.T) {
 	erase(b, "Patient/dup")
 	b.Equal(b.SQL(`SELECT count(*) FROM bp_projection`), "0")
 	b.FHIR.Put(rig.Edit(rig.BP("orphaned", "", "final", 120, 80), "subject", map[string]string{"display": "unknown"}))
-	const want, rows = "a|real b|real c|real d|real e|real", `SELECT resource_id, patient_id FROM bp_projection ORDER BY 1`
+	const want = "a|real b|real c|real d|real e|real"
+	const rows = `SELECT resource_id, patient_id FROM bp_projection ORDER BY 1`
 	b.Sweep()
 	b.Equal(b.SQL(rows), want)
 
@@ -55,9 +56,8 @@ func TestAPatientWhoLinksToAnErasedOneIsKeptWithAllTheirData(t *testing.T) {
 	b := pgbed.New(t)
 	b.Declare(b.BP(), `{name: patients, resource: Patient, select: [{column: [{name: active, path: active}]}]}`)
 	b.FHIR.Put(`{"resourceType":"Patient","id":"dup"}`)
-	b.FHIR.Put(
-		`{"resourceType":"Patient","id":"real","link":[{"type":"replaces","other":{"reference":"Patient/dup"}}]}`,
-	)
+	b.FHIR.Put(`{"resourceType":"Patient","id":"real",
+		"link":[{"type":"replaces","other":{"reference":"Patient/dup"}}]}`)
 	amend(b, "a", "real")
 	b.Sweep()
 	erase(b, "Patient/dup")
@@ -70,7 +70,11 @@ func TestAPatientWhoLinksToAnErasedOneIsKeptWithAllTheirData(t *testing.T) {
 func TestAnAbsoluteReferenceIsLocalOnlyUnderThisServersBase(t *testing.T) {
 	b := pgbed.New(t)
 	for id, base := range map[string]string{
-		"relative": "", "configured": b.URL + "/", "own": memfhir.Base + "/", "other": "https://other.example/fhir/", "below": b.URL + "/tenant/",
+		"relative":   "",
+		"configured": b.URL + "/",
+		"own":        memfhir.Base + "/",
+		"other":      "https://other.example/fhir/",
+		"below":      b.URL + "/tenant/",
 	} {
 		b.FHIR.Put(rig.Edit(rig.BP(id, "", "final", 120, 80), "subject.reference", base+"Patient/123"))
 		b.Equal(b.Hint(id).Outcome, projection.Applied) // No sweep has told this replica the server's name.
@@ -78,10 +82,8 @@ func TestAnAbsoluteReferenceIsLocalOnlyUnderThisServersBase(t *testing.T) {
 	b.Equal(b.SQL(`SELECT resource_id FROM bp WHERE patient_id = '123' ORDER BY 1`), "configured own relative")
 	erase(b, "Patient/123")
 	b.Sweep()
-	b.Equal(
-		[]any{b.Verify(mirror.VerifyRequest{}).Tallies[0].Repaired, b.SQL(`SELECT resource_id FROM bp ORDER BY 1`)},
-		[]any{0, "below other"},
-	)
+	b.Equal(b.Verify(mirror.VerifyRequest{}).Tallies[0].Repaired, 0)
+	b.Equal(b.SQL(`SELECT resource_id FROM bp ORDER BY 1`), "below other")
 }
 
 func TestRowSecurityCannotMakeAReceiptFalse(t *testing.T) {
@@ -90,9 +92,8 @@ func TestRowSecurityCannotMakeAReceiptFalse(t *testing.T) {
 	b := admin.Replica(url)
 	b.Fill(20)
 	b.Sweep()
-	b.SQL(
-		`ALTER TABLE bp ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY; CREATE POLICY inserts ON bp FOR INSERT WITH CHECK (true)`,
-	)
+	b.SQL(`ALTER TABLE bp ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+		CREATE POLICY inserts ON bp FOR INSERT WITH CHECK (true)`)
 	receipt, err := b.Erase("Patient/p1")
 	b.Contains(err.Error(), "public.bp cannot be cleared", "row security")
 	b.Equal([]any{receipt.Confirmed, b.SQL(`SELECT count(*) FROM operator.erasures`)}, []any{false, "0"})
@@ -102,10 +103,8 @@ func TestRowSecurityCannotMakeAReceiptFalse(t *testing.T) {
 
 	b.SQL(`CREATE POLICY everything ON bp TO ` + service + ` USING (true)`)
 	b.Sweep()
-	b.Equal(
-		[]any{erase(b, "Patient/p1").Confirmed, b.SQL(`SELECT count(*), max(systolic) FROM bp`)},
-		[]any{true, "18|130"},
-	)
+	b.Equal(erase(b, "Patient/p1").Confirmed, true)
+	b.Equal(b.SQL(`SELECT count(*), max(systolic) FROM bp`), "18|130")
 }
 
 func TestATriggerThatKeepsRowsFailsTheReceipt(t *testing.T) {
@@ -124,10 +123,8 @@ func TestWhatIsSharedWithAnotherPatientIsCountedAndComesBackWithoutTheReference(
 	b.FHIR.Put(rig.Edit(rig.BP("a", "child", "final", 120, 80), "performer.0.reference", "Patient/mother"))
 	amend(b, "b", "mother")
 	b.Sweep()
-	b.Equal(
-		erase(b, "Patient/mother").Tables,
-		[]projection.Cleared{{Table: "public.bp", Resources: 2, Rows: 2, Shared: 1}},
-	)
+	want := []projection.Cleared{{Table: "public.bp", Resources: 2, Rows: 2, Shared: 1}}
+	b.Equal(erase(b, "Patient/mother").Tables, want)
 	amend(b, "a", "child")
 	b.Sweep()
 	b.Equal(b.SQL(`SELECT resource_id FROM bp`), "a")
@@ -137,13 +134,10 @@ func TestAnErasureReachesARenamedTableUntilItIsDropped(t *testing.T) {
 	b := loaded(t, 20)
 	b.SQL(`ALTER TABLE bp RENAME TO kept`)
 	b.Sweep()
-	b.Equal(
-		erase(b, "Patient/p1").Tables,
-		[]projection.Cleared{
-			{Table: "public.kept", Resources: 2, Rows: 2},
-			{Table: "public.bp", Resources: 2, Rows: 2},
-		},
-	)
+	b.Equal(erase(b, "Patient/p1").Tables, []projection.Cleared{
+		{Table: "public.kept", Resources: 2, Rows: 2},
+		{Table: "public.bp", Resources: 2, Rows: 2},
+	})
 	b.SQL(`DROP TABLE kept`)
 	b.Sweep()
 	b.Equal(b.SQL(`SELECT to_regclass('operator.versions_1') IS NULL`), "t")

@@ -25,13 +25,11 @@ func TestEveryTableCanBePublished(t *testing.T) {
 	b.Sweep()
 	erase(b, "Patient/p2")
 	b.Equal(b.SQL(`SELECT count(*), max(systolic) FROM bp`), "4|130")
-	b.Equal(
-		b.SQL(
-			`SELECT tablename FROM pg_publication_tables JOIN pg_class c ON c.oid = format('%I.%I', schemaname, tablename)::regclass
-		WHERE relreplident = 'd' AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary)`,
-		),
-		"",
-	)
+	const withoutIdentity = `
+		SELECT tablename FROM pg_publication_tables
+		JOIN pg_class c ON c.oid = format('%I.%I', schemaname, tablename)::regclass
+		WHERE relreplident = 'd' AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary)`
+	b.Equal(b.SQL(withoutIdentity), "")
 }
 
 func TestTheProjectionKeepsToTheTablesPolicies(t *testing.T) {
@@ -52,7 +50,8 @@ func TestTheProjectionKeepsToTheTablesPolicies(t *testing.T) {
 	b.Equal(b.SQL(`SET ROLE `+nurse+`; SET spy.seen = '';
 		CREATE FUNCTION pg_temp.spy(text) RETURNS boolean LANGUAGE plpgsql STABLE COST 0.001
 			AS $$ BEGIN RETURN set_config('spy.seen', current_setting('spy.seen') || $1, false) <> ''; END $$;
-		SELECT FROM bp_projection WHERE pg_temp.spy(resource_id); SELECT current_setting('spy.seen') IN ('o1o11', 'o11o1')`), "t")
+		SELECT FROM bp_projection WHERE pg_temp.spy(resource_id);
+		SELECT current_setting('spy.seen') IN ('o1o11', 'o11o1')`), "t")
 }
 
 func TestASwapKeepsTheGrantsAndAddsNone(t *testing.T) {
@@ -89,11 +88,9 @@ func TestAViewOfSomeoneElsesIsNeverReplaced(t *testing.T) {
 }
 
 func awaitWaiter(b *pgbed.Bed) {
-	rig.Eventually(b, "it waits for the table", func() bool {
-		return b.SQL(
-			`SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'relation'`,
-		) != "0"
-	})
+	const waiters = `SELECT count(*) FROM pg_stat_activity
+		WHERE datname = current_database() AND wait_event = 'relation'`
+	rig.Eventually(b, "it waits for the table", func() bool { return b.SQL(waiters) != "0" })
 }
 
 // viewsLockHolders counts those who have, or wait for, the lock on all views.
@@ -179,9 +176,7 @@ func TestAReplicaOfTheOldServerStoresNothingAfterARebinding(t *testing.T) {
 	rig.Must(t, postgres.Catalog{DB: b.DB}.Rebind(t.Context(), "https://new.example/fhir"))
 	amend(b, "stale", "p1")
 	b.Contains(b.Hint("stale").Err.Error(), "bound to another FHIR server")
-	b.Contains(
-		b.Mirror.Store.AdvanceCheckpoint(t.Context(), []int{1}, b.Mirror.Now()).Error(),
-		"bound to another FHIR server",
-	)
+	err := b.Mirror.Store.AdvanceCheckpoint(t.Context(), []int{1}, b.Mirror.Now())
+	b.Contains(err.Error(), "bound to another FHIR server")
 	b.Equal(b.SQL(`SELECT checkpoint, (SELECT count(*) FROM bp) FROM operator.views`), "|2")
 }

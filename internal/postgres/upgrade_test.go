@@ -40,12 +40,8 @@ func atSchema1(t *testing.T) *pgbed.Bed {
 	b.SQL(string(dump))
 	for i := range 30 {
 		id := "o" + strconv.Itoa(i)
-		b.Server.Load(
-			"Observation",
-			id,
-			rig.BP(id, "p"+strconv.Itoa(i%10), "final", 120, 80),
-			time.Date(2026, 1, 1, 0, i, 0, 0, time.UTC),
-		)
+		resource := rig.BP(id, "p"+strconv.Itoa(i%10), "final", 120, 80)
+		b.Server.Load("Observation", id, resource, time.Date(2026, 1, 1, 0, i, 0, 0, time.UTC))
 	}
 	return b
 }
@@ -54,46 +50,35 @@ func TestSchema1IsUpgradedInPlace(t *testing.T) {
 	b := atSchema1(t)
 	b.Mirror.PageSize = 2
 	reader, _ := b.NewRole("reader", "")
-	b.SQL(
-		`CREATE VIEW theirs AS SELECT * FROM bp_projection; GRANT SELECT ON bp, bp_projection, old_projection TO ` + reader,
-	)
-	const everything = `SELECT xmin, * FROM bp ORDER BY resource_id`
-	before := []string{
-		b.SQL(everything),
-		b.SQL(`TABLE theirs ORDER BY resource_id`),
-		b.SQL(`TABLE old_projection ORDER BY resource_id`),
-	}
-
-	run := b.Sweep(report.Undeclared)
-	b.Equal(
-		[]string{
-			b.SQL(everything),
+	b.SQL(`CREATE VIEW theirs AS SELECT * FROM bp_projection`)
+	b.SQL(`GRANT SELECT ON bp, bp_projection, old_projection TO ` + reader)
+	everything := func() []string {
+		return []string{
+			b.SQL(`SELECT xmin, * FROM bp ORDER BY resource_id`),
 			b.SQL(`TABLE theirs ORDER BY resource_id`),
 			b.SQL(`TABLE old_projection ORDER BY resource_id`),
-		},
-		before,
-	)
+		}
+	}
+	before := everything()
+
+	run := b.Sweep(report.Undeclared)
+	b.Equal(everything(), before)
 	// Only the windows around the three erased resources are read, to explain the count.
 	if tally := run.Tallies[0]; tally.Applied+tally.Repaired > 0 || tally.Read > 3*b.Mirror.PageSize {
 		t.Errorf("%+v", tally)
 	}
 	pauses, err := postgres.Control{DB: b.DB}.Pauses(t.Context())
 	rig.Must(t, err)
-	b.Equal(
-		[]string{pauses["renew"].Reason, b.SQL(`SELECT actor, subjects FROM operator.erasures`)},
-		[]string{"maintenance", "on-call|1"},
-	)
+	b.Equal(pauses["renew"].Reason, "maintenance")
+	b.Equal(b.SQL(`SELECT actor, subjects FROM operator.erasures`), "on-call|1")
 	b.Equal(b.Sweep(report.Undeclared).Changes, []report.Change{})
 	b.Equal(b.Verify(mirror.VerifyRequest{}, report.Undeclared).Tallies[0].Repaired, 0)
 
 	// What definition.sql has gained since has reached both views.
-	b.SQL(
-		`ALTER TABLE bp ENABLE ROW LEVEL SECURITY; ALTER TABLE old ENABLE ROW LEVEL SECURITY; CREATE PUBLICATION p FOR ALL TABLES`,
-	)
-	b.Equal(
-		b.SQL(`SET ROLE `+reader+`; SELECT count(*), (SELECT count(*) FROM old_projection) FROM bp_projection`),
-		"0|0",
-	)
+	b.SQL(`ALTER TABLE bp ENABLE ROW LEVEL SECURITY; ALTER TABLE old ENABLE ROW LEVEL SECURITY`)
+	b.SQL(`CREATE PUBLICATION p FOR ALL TABLES`)
+	const counts = `SELECT count(*), (SELECT count(*) FROM old_projection) FROM bp_projection`
+	b.Equal(b.SQL(`SET ROLE `+reader+`; `+counts), "0|0")
 	amend(b, "o1", "p1")
 	amend(b, "o3", "p3")
 	amend(b, "new", "p3")
