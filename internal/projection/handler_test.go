@@ -1,8 +1,6 @@
 package projection_test
 
 import (
-	"context"
-	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -103,10 +101,12 @@ func TestARepairLosesToAWriteOfWhatWasReadLater(t *testing.T) {
 	b.Equal([]any{err, row(b, "a")}, []any{nil, "2|f|f|100"})
 }
 
+const small = `{name: small, resource: Observation, select: [{column: [
+	{name: n, path: component.first().valueQuantity.value, tag: [{name: ansi/type, value: SMALLINT}]}]}]}`
+
 func TestAValueThatDoesNotFitFailsOnlyItsResource(t *testing.T) {
 	b := pgbed.New(t)
-	b.Declare(b.BP(), `{name: small, resource: Observation, select: [{column: [
-		{name: n, path: component.first().valueQuantity.value, tag: [{name: ansi/type, value: SMALLINT}]}]}]}`)
+	b.Declare(b.BP(), small)
 	var entries []fhir.Entry
 	for id, systolic := range map[string]int{"a": 1, "b": 99_999, "c": 3} {
 		put(b, id, "final", systolic)
@@ -135,29 +135,38 @@ func TestFetchReadsWhatASearchLeavesOut(t *testing.T) {
 	b.Equal([]any{len(unread), fhir.Damaged(unread["o2"]), unread.Outage()}, []any{1, "o2", nil})
 }
 
-func TestADeleteThatCannotBeConfirmedStandsAndAnUnclearEntryDoesNot(t *testing.T) {
+func TestARowChangedByHandIsFoundByAComparisonAndMendedOnlyByARewrite(t *testing.T) {
 	b := pgbed.New(t)
-	deleted := fhir.Entry{ID: "a", State: fhir.Deleted, Version: "2"}
-	history := []fhir.Entry{deleted, {ID: "b", State: fhir.Unclear, Version: "2"}}
-	b.StandIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: 403})
-	entries, err := b.Mirror.Handler.Confirm(t.Context(), targets(b), history)
-	b.Equal([]any{entries, err}, []any{[]fhir.Entry{deleted}, nil})
-	b.StandIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: 503})
-	_, err = b.Mirror.Handler.Confirm(t.Context(), targets(b), history)
-	b.Equal(fhir.Status(err), 503)
+	b.Declare(b.BP(), small)
+	handler := b.Mirror.Handler
+	var entries []fhir.Entry
+	for id, systolic := range map[string]int{"a": 1, "too-large": 99_999, "c": 3} {
+		put(b, id, "final", systolic)
+		b.Hint(id)
+		entries = append(entries, read(b, id))
+	}
+	compare := func() []projection.Comparison {
+		comparisons, err := handler.Compare(t.Context(), targets(b), entries)
+		rig.Must(t, err)
+		return comparisons
+	}
+	b.SQL(`UPDATE small SET n = 0 WHERE resource_id = 'c'`)
+	_, _, err := handler.Repair(t.Context(), targets(b), []string{"c"})
+	rig.Must(t, err)
+	b.Equal(compare(), []projection.Comparison{{}, {Differing: []string{"c"}}})
+
+	_, _, err = handler.Rewrite(t.Context(), targets(b), []string{"c"})
+	rig.Must(t, err)
+	b.Equal(compare(), []projection.Comparison{{}, {}})
 }
 
-func TestIsolatingStopsAtAFailureThatIsNoTargetsOwn(t *testing.T) {
+func TestAHintTombstonesWhatWasExpungedAndIgnoresWhatIsErased(t *testing.T) {
 	b := pgbed.New(t)
-	b.Declare(b.BPNamed("first"), b.BPNamed("second"), b.BPNamed("third"))
-	var calls int
-	err := projection.Isolating(targets(b), func(left []projection.Target) error {
-		calls++
-		if len(left) == 3 {
-			return projection.TargetError{IDs: []int{left[1].ID}, Cause: projection.ErrRetired}
-		}
-		return context.Canceled
-	})
-	b.Equal([]any{calls, errors.Is(err, projection.ErrRetired), errors.Is(err, context.Canceled)}, []any{2, true, true})
-	b.Contains(err.Error(), "view second")
+	b.Fill(2)
+	b.Sweep()
+	b.FHIR.Expunge("Observation/o0")
+	b.Equal([]any{b.Hint("o0").Outcome, row(b, "o0")}, []any{projection.Tombstoned, "1|t|f|"})
+	_, err := b.Erase("Observation/o1")
+	rig.Must(t, err)
+	b.Equal([]any{b.Hint("o1").Outcome, row(b, "o1")}, []any{projection.Ignored, ""})
 }
