@@ -165,7 +165,8 @@ func (o *operator) watch(r *http.Request) func(status int) {
 		reader, _ := r.GetBody()
 		body, _ = io.ReadAll(reader)
 	}
-	readStatus := func() string { return w.FHIR.Do("GET", strings.TrimPrefix(r.URL.Path, "/fhir/"), "").Get("status").Str }
+	path := strings.TrimPrefix(r.URL.Path, "/fhir/")
+	readStatus := func() string { return w.FHIR.Do("GET", path, "").Get("status").Str }
 	before := readStatus()
 	tagged := "Subscription?_tag=" + gjson.GetBytes(body, "meta.tag.0.code").Str
 	return func(status int) {

@@ -254,7 +254,8 @@ func (w *world) checkView() {
 // checkStore holds after every write.
 func (w *world) checkStore() {
 	rows, _ := w.conn.Query(w.Context(), `
-		SELECT resource_id, version, coalesce(patient_id, ''), (SELECT id::text FROM operator.views WHERE state = 'live')
+		SELECT resource_id, version, coalesce(patient_id, ''),
+			(SELECT id::text FROM operator.views WHERE state = 'live')
 		FROM bp_projection`)
 	var id, patient, definition string
 	var version int64

@@ -33,9 +33,10 @@ func (d Deployments) Record(
 	batch.Queue(`LOCK operator.sightings IN EXCLUSIVE MODE`)
 	batch.Queue(`
 		WITH recorded AS (
-			INSERT INTO operator.deployments AS d VALUES ($1, $2, $3, $4, $5, $6, now()) ON CONFLICT (owner) DO UPDATE
-			SET chosen = excluded.chosen, files = excluded.files, intake = excluded.intake, settings = excluded.settings,
-				actor = excluded.actor, since = excluded.since
+			INSERT INTO operator.deployments AS d VALUES ($1, $2, $3, $4, $5, $6, now())
+			ON CONFLICT (owner) DO UPDATE
+			SET chosen = excluded.chosen, files = excluded.files, intake = excluded.intake,
+				settings = excluded.settings, actor = excluded.actor, since = excluded.since
 			WHERE (d.chosen, d.files, d.intake, d.settings)
 					<> (excluded.chosen, excluded.files, excluded.intake, excluded.settings)
 				AND excluded.chosen >= d.chosen

@@ -7,6 +7,7 @@ import (
 	"github.com/fhiroperator/fhir-operator/dev/pgbed"
 	"github.com/fhiroperator/fhir-operator/dev/rig"
 	"github.com/fhiroperator/fhir-operator/internal/mirror"
+	"github.com/fhiroperator/fhir-operator/internal/postgres"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 )
@@ -155,4 +156,18 @@ func TestAnOlderViewDoesNotTakeWhatIsNowAnotherPatients(t *testing.T) {
 	b.Sweep(report.Undeclared)
 	erase(b, "Patient/p1")
 	b.Equal(b.SQL(`SELECT resource_id, (SELECT count(*) FROM old) FROM bp`), "from|0")
+}
+
+func TestAPreviewCountsWhatAnErasureThenRemoves(t *testing.T) {
+	b := loaded(t, 20)
+	b.SQL(`CREATE MATERIALIZED VIEW copy AS TABLE bp_projection`)
+	subjects := []projection.Ref{{Type: "Patient", ID: "p1"}}
+	preview, err := postgres.Projection{DB: b.DB}.Erase(t.Context(), subjects, "test", false)
+	rig.Must(t, err)
+	b.Equal([]any{preview.Confirmed, b.SQL(`SELECT count(*) FROM bp`)}, []any{false, "20"})
+	b.Equal(preview.Tables, []projection.Cleared{{Table: "public.bp", Resources: 2, Rows: 2}})
+	b.Equal(preview.NotCleared, []string{"the materialized view copy, until it is refreshed"})
+
+	receipt := erase(b, "Patient/p1")
+	b.Equal([]any{receipt.Tables, receipt.NotCleared}, []any{preview.Tables, preview.NotCleared})
 }

@@ -180,3 +180,14 @@ func TestAReplicaOfTheOldServerStoresNothingAfterARebinding(t *testing.T) {
 	b.Contains(err.Error(), "bound to another FHIR server")
 	b.Equal(b.SQL(`SELECT checkpoint, (SELECT count(*) FROM bp) FROM operator.views`), "|2")
 }
+
+func TestASwapNamesEachDependentAndDropsNone(t *testing.T) {
+	b := loaded(t, 2)
+	b.SQL(`CREATE INDEX their_index ON bp (systolic); CREATE VIEW their_view AS TABLE bp_projection`)
+	b.Hold(`TABLE bp_projection`) // The dependents are named without a wait for this reader.
+	b.Declare(b.ChangedBP())
+	b.Contains(b.Sweep(report.Blocked).Problems[0].Detail, "index their_index", "view their_view")
+	b.Equal(b.SQL(`SELECT count(*), to_regclass('their_index') FROM their_view`), "2|their_index")
+	views, err := postgres.Catalog{DB: b.DB}.LiveViews(t.Context())
+	b.Equal([]any{err, len(views), views[0].Hash() == b.Views[0].Hash()}, []any{nil, 1, false})
+}
