@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -33,48 +35,65 @@ func load(t *testing.T, file string, env []string, args ...string) (*Config, err
 }
 
 func TestAFlagBeatsTheEnvironmentWhichBeatsTheFile(t *testing.T) {
-	tokenFile := filepath.Join(rig.Folder(t, "token", "\ufefffrom-a-file\r\n"), "token")
-	c, err := load(
-		t,
-		"fhir:\n  url: http://file\n  token: inline\nowner: file\nrenew.window: 1d12h\nintake: {key: [010, b]}\nrecheck: 0s\n",
-		[]string{
-			"FHIR_URL=http://env",
-			"OWNER= env ",
-			"FHIR_TOKEN_FILE=" + tokenFile,
-			"FHIR=section",
-			"SERVICE_PORT=80",
-		},
-		"--fhir-url",
-		"HTTP://Flag/fhir/",
-	)
+	const file = `
+fhir:
+  url: http://file
+  token: inline
+owner: file
+renew.window: 1d12h
+intake: {key: [010, b]}
+recheck: 0s
+`
+	env := []string{"FHIR_URL=http://env", "OWNER= env ", "FHIR=section", "SERVICE_PORT=80"}
+	c, err := load(t, file, env, "--fhir-url", "HTTP://Flag/fhir/")
 	rig.Must(t, err)
-	token, _ := c.FHIR.Token.Value()
 	key, _ := c.Intake.Key.Value()
-	if got := fmt.Sprintln(
-		c.FHIR.URL,
-		c.Owner,
-		token,
-		key,
-		c.Renew.Window,
-		c.Recheck,
-		c.Interval,
-	); got != "http://flag/fhir env from-a-file 010,b 36h0m0s 0s 5m0s\n" {
+	got := fmt.Sprintln(c.FHIR.URL, c.Owner, key, c.Renew.Window, c.Recheck, c.Interval)
+	if got != "http://flag/fhir env 010,b 36h0m0s 0s 5m0s\n" {
 		t.Error(got)
 	}
-	if !strings.Contains(strings.Join(c.Warnings, ""), "OPERATOR_SERVICE_PORT is not a setting") {
+	if !slices.Contains(c.Warnings, "OPERATOR_SERVICE_PORT is not a setting, and is ignored") {
 		t.Errorf("warnings: %v", c.Warnings)
 	}
-	rig.Must(t, os.WriteFile(tokenFile, []byte("rotated"), 0o600))
-	rig.Eventually(t, "the rotated token is read", func() bool {
-		token, _ := c.FHIR.Token.Value()
-		return token == "rotated"
+}
+
+func TestASecretsFileIsFollowed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := filepath.Join(rig.Folder(t, "token", "\ufefffirst\r\n"), "token")
+		c, err := load(t, "", []string{"FHIR_TOKEN_FILE=" + path})
+		rig.Must(t, err)
+		before, _ := c.FHIR.Token.Value()
+		rig.Must(t, os.WriteFile(path, []byte("rotated"), 0o600))
+		time.Sleep(time.Second)
+		after, _ := c.FHIR.Token.Value()
+		if before != "first" || after != "rotated" {
+			t.Errorf("%q, and then %q", before, after)
+		}
 	})
-	if next := c.Renew.Schedule.Next(
-		time.Date(2027, 1, 2, 12, 0, 0, 0, time.UTC),
-	); next.Format(
-		time.RFC3339,
-	) != "2027-01-03T02:00:00Z" {
-		t.Errorf("the next renewal is at %v", next)
+}
+
+func TestSchedulesAreInTheTimezone(t *testing.T) {
+	noon := time.Date(2027, 1, 2, 12, 0, 0, 0, time.UTC)
+	for zone, want := range map[string]string{"UTC": "2027-01-03T02:00:00Z", "Europe/Berlin": "2027-01-03T01:00:00Z"} {
+		c, err := load(t, "timezone: "+zone, nil)
+		rig.Must(t, err)
+		if got := c.Renew.Schedule.Next(noon).UTC().Format(time.RFC3339); got != want {
+			t.Errorf("%s: the next renewal is at %s", zone, got)
+		}
+	}
+}
+
+func TestValuesAreReadAsPeopleWriteThem(t *testing.T) {
+	const file = `
+fhir: {auth: Azure-Managed, scope: "a, b c", concurrency: 64}
+queues.url: https://Account.example/
+admin.listen: ":1"
+`
+	c, err := load(t, file, nil)
+	rig.Must(t, err)
+	got := fmt.Sprintln(c.FHIR.Auth, c.FHIR.Scopes, c.FHIR.Concurrency, c.Queues.URL, c.HasQueues(), c.Admin.Listen)
+	if got != "azure-managed [a b c] 64 https://account.example true :1\n" {
+		t.Error(got)
 	}
 }
 
@@ -86,12 +105,8 @@ func TestTheDeploymentsSharedSettingsStandInForDefaults(t *testing.T) {
 	AddFlags(flags)
 	c, err := Load(flags, pod.Shared)
 	rig.Must(t, err)
-	got := fmt.Sprintln(
-		c.Renew.Window,
-		c.Renew.Queue,
-		c.Renew.Subscribe,
-		strings.Contains(fmt.Sprint(pod.Shared), "SECRET"),
-	)
+	sharesSecret := strings.Contains(fmt.Sprint(pod.Shared), "SECRET")
+	got := fmt.Sprintln(c.Renew.Window, c.Renew.Queue, c.Renew.Subscribe, sharesSecret)
 	if got != "240h0m0s mine false false\n" {
 		t.Error(got)
 	}
@@ -113,6 +128,16 @@ func TestMistakesNameTheKeyAndThePlace(t *testing.T) {
 		{"", "FHIR_AUTH=azure-workload", "needs fhir.scope"},
 		{"", "QUEUES_INTAKE=fhir-events", "operator's own"},
 		{"", "INTAKE_LISTEN=:8080", "needs a credential"},
+		{"", "RENEW_SUBSCRIBE=perhaps", `"perhaps" is neither true nor false`},
+		{"", "LOG_LEVEL=loud", `"loud" is not one of debug, info, warn, error`},
+		{"", "INTERVAL=1ms", "1ms is less than the least allowed, 10ms"},
+		{"", "ADMIN_LISTEN=9090", `"9090" is not host:port`},
+		{"", "FHIR_CA_FILE=config.go", "config.go holds no PEM certificate"},
+		{"", "FHIR_CA_FILE=/no/such/file", "no such file"},
+		{"", "FHIR_AUTH=oauth2", "needs fhir.token_url, fhir.client_id and fhir.client_secret"},
+		{"", "FHIR_CLIENT_SECRET=SECRET", "need fhir.auth set to oauth2"},
+		{"", "INTAKE_ENTRA_AUDIENCE=a", "need each other"},
+		{"queues.url: http://q", "QUEUES_CONNECTION_STRING=SECRET", "are both set"},
 		{"renew: {subscribe: true}", "", "needs database.url"},
 	} {
 		var env []string
