@@ -31,7 +31,8 @@ func parseBundle(rep reply, q Query) (Page, error) {
 			entries = value
 		}
 	}
-	if kind != "searchset" && kind != "history" || entries.Exists() && !entries.IsArray() {
+	isList := kind == "searchset" || kind == "history"
+	if !isList || entries.Exists() && !entries.IsArray() {
 		return page, errors.New("the Bundle is not a list of search or history results")
 	}
 	for _, item := range entries.ForEach {
@@ -60,40 +61,46 @@ func bundleEntry(item gjson.Result, q Query, clock time.Time) (Entry, error) {
 		}
 	}
 	if q.History && req.Get("method").Str == "DELETE" {
-		target := req.Get("url").Str
-		path, _, _ := strings.Cut(target, "/_history/")
-		entry := Entry{
-			ID:      path[strings.LastIndexByte(path, '/')+1:],
-			State:   Deleted,
-			Version: versionOf(response.Get("etag").Str, target),
-			Updated: clock,
-		}
-		if entry.Version == "" { // Microsoft's server puts it in a stub of the resource.
-			entry.Version = resource.Get("meta.versionId").Str
-		}
-		if !ValidID(entry.ID) || entry.Version == "" {
-			return entry, errors.New("a delete in the history has no valid id or version")
-		}
-		return entry, nil
+		return deletedEntry(resource, req, response, clock)
 	}
 	entry, err := resourceEntry(resource, q.Type)
 	if err != nil && resource.Get("resourceType").Str == "OperationOutcome" {
-		if issues, _ := renderOutcome(
-			resource.Raw,
-			false,
-			"",
-		); resource.Get(
-			`issue.#(severity!="information")`,
-		).Exists() {
-			return Entry{}, fmt.Errorf("the server warns that the result may not be whole%s", issues)
-		}
-		return Entry{}, nil
+		return Entry{}, warningIn(resource)
 	}
 	// Microsoft's $bulk-delete leaves a stub of the resource, and no request.
 	if q.History && !req.Get("method").Exists() {
-		entry.State, entry.JSON = Unclear, ""
+		entry.State = Unclear
+		entry.JSON = ""
 	}
 	return entry, err
+}
+
+// deletedEntry reads a delete in a history.
+func deletedEntry(resource, req, response gjson.Result, clock time.Time) (Entry, error) {
+	target := req.Get("url").Str
+	path, _, _ := strings.Cut(target, "/_history/")
+	entry := Entry{
+		ID:      path[strings.LastIndexByte(path, '/')+1:],
+		State:   Deleted,
+		Version: versionOf(response.Get("etag").Str, target),
+		Updated: clock,
+	}
+	if entry.Version == "" { // Microsoft's server puts it in a stub of the resource.
+		entry.Version = resource.Get("meta.versionId").Str
+	}
+	if !ValidID(entry.ID) || entry.Version == "" {
+		return entry, errors.New("a delete in the history has no valid id or version")
+	}
+	return entry, nil
+}
+
+// warningIn returns nil for an OperationOutcome among the results that only informs.
+func warningIn(outcome gjson.Result) error {
+	if !outcome.Get(`issue.#(severity!="information")`).Exists() {
+		return nil
+	}
+	issues, _ := renderOutcome(outcome.Raw, WithholdDiagnostics, "")
+	return fmt.Errorf("the server warns that the result may not be whole%s", issues)
 }
 
 func resourceEntry(resource gjson.Result, resourceType string) (Entry, error) {
@@ -103,11 +110,14 @@ func resourceEntry(resource gjson.Result, resourceType string) (Entry, error) {
 	for key, value := range resource.ForEach {
 		switch key.Str {
 		case "resourceType":
-			actual, found = value.Str, found+1
+			actual = value.Str
+			found++
 		case "id":
-			entry.ID, found = value.Str, found+1
+			entry.ID = value.Str
+			found++
 		case "meta":
-			entry.Version, found = value.Get("versionId").Str, found+1
+			entry.Version = value.Get("versionId").Str
+			found++
 			entry.Updated, _ = time.Parse(time.RFC3339, value.Get("lastUpdated").Str)
 		}
 		if found == 3 {

@@ -34,44 +34,57 @@ type capabilityCache struct {
 	read  time.Time
 }
 
+func (c *capabilityCache) load() (value Capabilities, fresh bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.value, time.Since(c.read) < capabilityTTL
+}
+
+func (c *capabilityCache) store(value Capabilities) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.value = value
+	c.read = time.Now()
+}
+
 // Capabilities reads /metadata, at most once an hour: it is large. A server that withholds it has none.
 func (c *Client) Capabilities(ctx context.Context) (Capabilities, error) {
-	cache := &c.capabilities
-	cache.mu.Lock()
-	value, fresh := cache.value, time.Since(cache.read) < capabilityTTL
-	cache.mu.Unlock()
+	cached, fresh := c.server.capabilities.load()
 	if fresh {
-		return value, nil
+		return cached, nil
 	}
-	rep, err := c.do(
-		ctx,
-		request{method: http.MethodGet, path: "metadata", expect: "CapabilityStatement", diagnostics: QuoteDiagnostics},
-	)
+	rep, err := c.do(ctx, definitionRequest("metadata", "CapabilityStatement"))
 	if Rejected(err) {
 		return Capabilities{}, nil
 	}
 	if err != nil {
-		return value, err
+		return cached, err
 	}
-	statement := gjson.Parse(rep.body)
-	value = Capabilities{
-		Software: strings.TrimSpace(
-			statement.Get("software.name").Str + " " + statement.Get("software.version").Str,
-		),
+	capabilities := parseCapabilities(gjson.Parse(rep.body))
+	c.server.capabilities.store(capabilities)
+	return capabilities, nil
+}
+
+// definitionRequest reads something that the server says of itself, which holds no clinical content.
+func definitionRequest(path, resourceType string) request {
+	return request{method: http.MethodGet, path: path, expect: resourceType, diagnostics: QuoteDiagnostics}
+}
+
+// parseCapabilities copies what it keeps, so that the large statement can be freed.
+func parseCapabilities(statement gjson.Result) Capabilities {
+	software := statement.Get("software.name").Str + " " + statement.Get("software.version").Str
+	capabilities := Capabilities{
+		Software:    strings.TrimSpace(software),
 		FHIRVersion: strings.Clone(statement.Get("fhirVersion").Str),
 		Operations:  map[string]string{},
 	}
 	for _, list := range []string{"rest.0.operation", `rest.0.resource.#(type=="CarePlan").operation`} {
 		for _, operation := range statement.Get(list).Array() {
-			value.Operations[strings.Clone(strings.TrimPrefix(operation.Get("name").Str, "$"))] = strings.Clone(
-				operation.Get("definition").Str,
-			)
+			name := strings.TrimPrefix(operation.Get("name").Str, "$")
+			capabilities.Operations[strings.Clone(name)] = strings.Clone(operation.Get("definition").Str)
 		}
 	}
-	cache.mu.Lock()
-	defer cache.mu.Unlock()
-	cache.value, cache.read = value, time.Now()
-	return value, nil
+	return capabilities
 }
 
 // OperationInputs returns the types of an operation's inputs, by name. It returns nil if the server does not
@@ -82,15 +95,7 @@ func (c *Client) OperationInputs(ctx context.Context, operation string) (map[str
 	if err != nil || !ValidID(id) {
 		return nil, err
 	}
-	rep, err := c.do(
-		ctx,
-		request{
-			method:      http.MethodGet,
-			path:        "OperationDefinition/" + id,
-			expect:      "OperationDefinition",
-			diagnostics: QuoteDiagnostics,
-		},
-	)
+	rep, err := c.do(ctx, definitionRequest("OperationDefinition/"+id, "OperationDefinition"))
 	if Rejected(err) {
 		return nil, nil
 	}

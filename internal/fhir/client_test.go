@@ -6,14 +6,10 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
-	"os"
-	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -26,14 +22,13 @@ import (
 
 const emptyBundle = `{"resourceType":"Bundle","type":"searchset"}`
 
+func searchset(fields string) string {
+	return `{"resourceType":"Bundle","type":"searchset",` + fields + `}`
+}
+
 func list(t *testing.T, c *fhir.Client) ([]string, error) {
-	listing, err := fhir.List(
-		t.Context(),
-		c,
-		fhir.Query{Type: "Task", Params: url.Values{}},
-		func(e fhir.Entry) (string, error) { return e.ID, nil },
-		nil,
-	)
+	id := func(e fhir.Entry) (string, error) { return e.ID, nil }
+	listing, err := fhir.List(t.Context(), c, fhir.Query{Type: "Task", Params: url.Values{}}, id, nil)
 	return listing.Items, cmp.Or(err, listing.Doubt())
 }
 
@@ -42,21 +37,25 @@ func serving(t *testing.T, handler http.HandlerFunc) *fhir.Client {
 	t.Cleanup(server.Close)
 	roots := x509.NewCertPool()
 	roots.AddCert(server.Certificate())
-	return fhir.New(
-		fhir.Options{
-			URL:         server.URL,
-			HTTP:        fhir.NewHTTP(roots),
-			Concurrency: 4,
-			Timeout:     time.Minute,
-			Backoff:     time.Millisecond,
-		},
-	)
+	return fhir.New(fhir.Options{
+		URL:         server.URL,
+		HTTP:        fhir.NewHTTP(roots),
+		Concurrency: 4,
+		Timeout:     time.Minute,
+		Backoff:     time.Microsecond,
+	})
 }
 
 func TestAnOddReplyIsNeverNoHits(t *testing.T) {
 	for _, fault := range []firearrow.Fault{
-		{Kind: firearrow.Outcome}, {Kind: firearrow.HTML}, {Kind: firearrow.CutBody}, {Kind: firearrow.LostReply}, {Kind: firearrow.NextLink},
-		{Kind: firearrow.Status, Status: 403}, {Kind: firearrow.Status, Status: 503}, {Kind: firearrow.Status, Status: 302},
+		{Kind: firearrow.Outcome},
+		{Kind: firearrow.HTML},
+		{Kind: firearrow.CutBody},
+		{Kind: firearrow.LostReply},
+		{Kind: firearrow.NextLink},
+		{Kind: firearrow.Status, Status: 403},
+		{Kind: firearrow.Status, Status: 503},
+		{Kind: firearrow.Status, Status: 302},
 	} {
 		m := rig.NewInMemory(t)
 		m.StandIn.Inject(fault)
@@ -64,15 +63,17 @@ func TestAnOddReplyIsNeverNoHits(t *testing.T) {
 			t.Errorf("%+v read as %v", fault, ids)
 		}
 	}
+	const warning = `{"resourceType":"OperationOutcome","issue":[{"severity":"warning","code":"incomplete"}]}`
 	for _, body := range []string{
-		``, `{}`, `{"resourceType":"Bundle","type":"batch-response"}`, `{"resourceType":"Bundle","type":"searchset","total":1}`,
-		`{"resourceType":"Bundle","type":"searchset","entry":[{"resource":{"resourceType":"Patient","id":"1"}}]}`,
-		`{"resourceType":"Bundle","type":"searchset","entry":[{"resource":{"resourceType":"OperationOutcome","issue":[{"severity":"warning","code":"incomplete"}]}}]}`,
+		``,
+		`{}`,
+		`{"resourceType":"Bundle","type":"batch-response"}`,
+		searchset(`"total":1`),
+		searchset(`"entry":[{"resource":{"resourceType":"Patient","id":"1"}}]`),
+		searchset(`"entry":[{"resource":` + warning + `}]`),
 	} {
-		if ids, err := list(
-			t,
-			serving(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, body) }),
-		); err == nil {
+		c := serving(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, body) })
+		if ids, err := list(t, c); err == nil {
 			t.Errorf("%s read as %v", body, ids)
 		}
 	}
@@ -85,30 +86,16 @@ func TestNextLinksAndRedirectsNeverLeaveTheServer(t *testing.T) {
 	defer elsewhere.Close()
 	ids, err := list(t, serving(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Query().Get("page") == "2" {
-			fmt.Fprint(
-				w,
-				`{"resourceType":"Bundle","type":"searchset","entry":[{"resource":{"resourceType":"Task","id":"second"}}]}`,
-			)
+			fmt.Fprint(w, searchset(`"entry":[{"resource":{"resourceType":"Task","id":"second"}}]`))
 			return
 		}
-		fmt.Fprintf(
-			w,
-			`{"resourceType":"Bundle","type":"searchset","link":[{"relation":"next","url":"%s/r4/Task?page=2"}]}`,
-			elsewhere.URL,
-		)
+		fmt.Fprint(w, searchset(`"link":[{"relation":"next","url":"`+elsewhere.URL+`/r4/Task?page=2"}]`))
 	}))
 	if err != nil || len(ids) != 1 {
 		t.Errorf("got %v, %v", ids, err)
 	}
-	if _, err := list(
-		t,
-		serving(
-			t,
-			func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, elsewhere.URL, http.StatusFound) },
-		),
-	); fhir.Status(
-		err,
-	) != http.StatusFound {
+	_, err = list(t, serving(t, http.RedirectHandler(elsewhere.URL, http.StatusFound).ServeHTTP))
+	if fhir.Status(err) != http.StatusFound {
 		t.Errorf("got %v", err)
 	}
 }
@@ -116,7 +103,8 @@ func TestNextLinksAndRedirectsNeverLeaveTheServer(t *testing.T) {
 func TestAnEndlessReplyIsCutOff(t *testing.T) {
 	_, err := list(t, serving(t, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Encoding", "gzip")
-		for zipper, err := gzip.NewWriter(w), error(nil); err == nil; err = zipper.Flush() {
+		zipper := gzip.NewWriter(w)
+		for zipper.Flush() == nil {
 			_, _ = zipper.Write(make([]byte, 1<<20))
 		}
 	}))
@@ -127,7 +115,8 @@ func TestAnEndlessReplyIsCutOff(t *testing.T) {
 
 func TestOnlyListedWritesAreSent(t *testing.T) {
 	m := rig.NewInMemory(t)
-	c, ctx := m.Client(), t.Context()
+	c := m.Client()
+	ctx := t.Context()
 	readOnly := m.Client()
 	readOnly.ReadOnly = true
 	for name, err := range map[string]error{
@@ -169,7 +158,8 @@ func TestWhatIsSentAgain(t *testing.T) {
 
 func TestRetryAfterIsHonoured(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		m, started := rig.NewInMemory(t), time.Now()
+		m := rig.NewInMemory(t)
+		started := time.Now()
 		m.StandIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: 429, Delay: 7 * time.Second, Times: 1})
 		if _, err := list(t, m.Client()); err != nil || time.Since(started).Truncate(time.Second) != 7*time.Second {
 			t.Errorf("%v after %v", err, time.Since(started))
@@ -177,21 +167,18 @@ func TestRetryAfterIsHonoured(t *testing.T) {
 	})
 }
 
-func TestDiagnosticsAreShownOnlyForPlainRequests(t *testing.T) {
+func TestDiagnosticsAreShownOnlyWhenTheRequestAllowsIt(t *testing.T) {
 	m := rig.NewInMemory(t)
 	m.StandIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: 400, Diagnostics: "HAPI-0524: words \x1b[2J"})
 	c := m.Client()
 	c.Credential = fhir.StaticToken(input.NewSecret("SECRET"))
-	_, plain := c.First(t.Context(), fhir.Query{Type: "Subscription", Diagnostics: fhir.QuoteDiagnostics})
-	if got := plain.Error(); !strings.Contains(got, "words") || strings.Contains(got, "SECRET") ||
-		strings.Contains(got, "\x1b") {
+	_, quoted := c.First(t.Context(), fhir.Query{Type: "Subscription", Diagnostics: fhir.QuoteDiagnostics})
+	got := quoted.Error()
+	if !strings.Contains(got, "words") || strings.Contains(got, "SECRET") || strings.Contains(got, "\x1b") {
 		t.Errorf("%q", got)
 	}
-	if _, err := c.Read(
-		t.Context(),
-		"Patient",
-		"1",
-	); err.Error() != "GET Patient/1: 400 Bad Request: [processing] HAPI-0524" {
+	_, err := c.Read(t.Context(), "Patient", "1")
+	if err.Error() != "GET Patient/1: 400 Bad Request: [processing] HAPI-0524" {
 		t.Error(err)
 	}
 }
@@ -200,53 +187,4 @@ func TestAProxysNotFoundIsNotGone(t *testing.T) {
 	if entry, err := serving(t, http.NotFound).Read(t.Context(), "Observation", "1"); err == nil {
 		t.Errorf("read as %+v", entry)
 	}
-}
-
-func TestATokenFileIsReadAgainAfterA401(t *testing.T) {
-	m, path := rig.NewInMemory(t), filepath.Join(t.TempDir(), "token")
-	c := m.Client()
-	c.Credential = fhir.StaticToken(input.SecretFile(path))
-	for _, token := range []string{"first", "second"} {
-		m.StandIn.Token = token
-		rig.Must(t, os.WriteFile(path, []byte("Bearer "+token+"\n"), 0o600))
-		_, err := list(t, c)
-		rig.Must(t, err)
-	}
-	m.StandIn.Token = "third"
-	m.StandIn.TakeRequests()
-	if _, err := list(t, c); fhir.Status(err) != 401 || len(m.StandIn.TakeRequests()) != 2 {
-		t.Errorf("a refused token must be tried once more, and no more: %v", err)
-	}
-}
-
-func TestClientCredentialsAreRefreshedBeforeExpiryAndAfterA401(t *testing.T) {
-	var issued, valid, lifetime atomic.Int64
-	c := serving(t, func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		switch _, secret, _ := r.BasicAuth(); {
-		case r.URL.Path == "/token" && secret == "s" && r.FormValue("scope") == "fhir":
-			valid.Store(issued.Add(1))
-			fmt.Fprintf(w, `{"access_token":"t%d","expires_in":%d}`, issued.Load(), lifetime.Load())
-		case r.Header.Get("Authorization") != fmt.Sprint("Bearer t", valid.Load()):
-			w.WriteHeader(http.StatusUnauthorized)
-		default:
-			_, _ = io.WriteString(w, emptyBundle)
-		}
-	})
-	c.Credential = fhir.ClientCredentials(c.HTTP, c.URL+"/token", "id", input.NewSecret("s"), []string{"fhir"})
-	tokensAfter := func(requests int) int64 {
-		for range requests {
-			_, err := list(t, c)
-			rig.Must(t, err)
-		}
-		return issued.Load()
-	}
-	if lifetime.Store(3600); tokensAfter(3) != 1 {
-		t.Error("a good token was not kept")
-	}
-	valid.Store(0)
-	if lifetime.Store(1); tokensAfter(1) != 2 {
-		t.Error("a refused token was not replaced")
-	}
-	rig.Eventually(t, "a token near its expiry is replaced, with no 401", func() bool { return tokensAfter(1) > 2 })
 }

@@ -27,13 +27,16 @@ type Credential interface {
 // StaticToken sends a secret as it is, less any "Bearer " that was pasted with it.
 func StaticToken(secret *input.Secret) Credential { return staticToken{secret} }
 
-type staticToken struct{ *input.Secret }
+type staticToken struct{ secret *input.Secret }
+
+func (s staticToken) Forget() { s.secret.Forget() }
 
 var bearerPrefix = regexp.MustCompile(`(?i)^bearer\s+`)
 
 func (s staticToken) Token(context.Context) (string, error) {
-	token, err := s.Value()
-	if token = bearerPrefix.ReplaceAllString(token, ""); strings.ContainsAny(token, " \t\r\n") {
+	token, err := s.secret.Value()
+	token = bearerPrefix.ReplaceAllString(token, "")
+	if strings.ContainsAny(token, " \t\r\n") {
 		return "", errors.New("fhir.token has a space or a line break inside it")
 	}
 	return token, err
@@ -48,12 +51,9 @@ func ClientCredentials(client *http.Client, tokenURL, id string, secret *input.S
 		}
 		grant := clientcredentials.Config{ClientID: id, ClientSecret: value, TokenURL: tokenURL, Scopes: scopes}
 		token, err := grant.Token(context.WithValue(ctx, oauth2.HTTPClient, client))
-		if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok { // Its own text quotes the reply.
-			err = fmt.Errorf(
-				"fhir.token_url answered %d %s",
-				refusal.Response.StatusCode,
-				errorCode.FindString(refusal.ErrorCode),
-			)
+		if refused, ok := errors.AsType[*oauth2.RetrieveError](err); ok { // Its own text quotes the reply.
+			code := errorCode.FindString(refused.ErrorCode)
+			err = fmt.Errorf("fhir.token_url answered %d %s", refused.Response.StatusCode, code)
 		}
 		if err != nil {
 			return "", time.Time{}, err
@@ -109,7 +109,9 @@ func (r *refreshing) Token(ctx context.Context) (string, error) {
 	case expires.IsZero():
 		expires = time.Now().Add(time.Hour)
 	}
-	r.token, r.expires, r.refresh = token, expires, time.Now().Add(time.Until(expires)*4/5)
+	r.token = token
+	r.expires = expires
+	r.refresh = time.Now().Add(time.Until(expires) * 4 / 5)
 	return token, nil
 }
 

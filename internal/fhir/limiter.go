@@ -16,6 +16,8 @@ const (
 	// A reply is slow when it takes this many times as long as is usual for its class, and slack longer.
 	slowFactor = 3
 	slack      = 250 * time.Millisecond
+	// slowRunLimit is how many slow replies in a row lower the limit.
+	slowRunLimit = 3
 )
 
 // limiter bounds the requests under way. Its limit halves when the server is overloaded or a run of replies is slow,
@@ -37,8 +39,16 @@ type limiter struct {
 // lane groups requests that are likely to hang together.
 type lane struct {
 	resourceType string
-	urgent       bool
+	priority     priority
 }
+
+// priority orders the requests that wait.
+type priority int
+
+const (
+	ordinary priority = iota
+	urgent
+)
 
 // slot is one request's place, first in the queue and then among those under way.
 type slot struct {
@@ -99,7 +109,7 @@ func (l *limiter) enqueue(lane lane) *slot {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s := &slot{lane: lane, granted: make(chan struct{})}
-	place := slices.IndexFunc(l.waiting, func(other *slot) bool { return lane.urgent && !other.lane.urgent })
+	place := slices.IndexFunc(l.waiting, func(other *slot) bool { return lane.priority > other.lane.priority })
 	if place < 0 {
 		place = len(l.waiting)
 	}
@@ -145,19 +155,25 @@ func (l *limiter) adapt(s sample) {
 	if !known {
 		usual = s.took
 	}
-	if l.slowRun++; s.took <= slowFactor*usual+slack {
+	if s.took > slowFactor*usual+slack {
+		l.slowRun++
+	} else {
 		l.slowRun = 0
 	}
 	if !s.overloaded {
 		// What is usual follows slowly, so that a server that stays slow gets its concurrency back in the end.
 		l.usual[s.class] = usual + (s.took-usual)/50
 	}
-	switch now := time.Now(); {
-	case s.overloaded || l.slowRun >= 3:
-		if l.troubled = now; now.Sub(l.lowered) >= settle {
-			l.limit, l.lowered = max(1, l.limit/2), now
+	now := time.Now()
+	switch {
+	case s.overloaded || l.slowRun >= slowRunLimit:
+		l.troubled = now
+		if now.Sub(l.lowered) >= settle {
+			l.limit = max(1, l.limit/2)
+			l.lowered = now
 		}
 	case l.limit < l.most && l.slowRun == 0 && now.Sub(l.troubled) >= settle:
-		l.limit, l.troubled = l.limit+1, now
+		l.limit++
+		l.troubled = now
 	}
 }

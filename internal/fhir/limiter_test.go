@@ -23,7 +23,9 @@ func queue(t *testing.T, l *limiter, lanes ...lane) chan *slot {
 
 func TestUrgentRequestsGoFirst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		load, repair, renewal := lane{"Observation", false}, lane{"Subscription", true}, lane{"CarePlan", true}
+		load := lane{"Observation", ordinary}
+		repair := lane{"Subscription", urgent}
+		renewal := lane{"CarePlan", urgent}
 		l := newLimiter(1)
 		granted := queue(t, l, load, load, repair, renewal)
 		var order []lane
@@ -40,7 +42,9 @@ func TestUrgentRequestsGoFirst(t *testing.T) {
 
 func TestRequestsThatHangLeaveOneSlotToEachOtherLane(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		hung, other, repair := lane{"Observation", false}, lane{"Task", false}, lane{"Subscription", true}
+		hung := lane{"Observation", ordinary}
+		other := lane{"Task", ordinary}
+		repair := lane{"Subscription", urgent}
 		l := newLimiter(2)
 		granted := queue(t, l, hung, hung, hung, other, other, repair, repair)
 		if len(granted) != 2 {
@@ -70,14 +74,8 @@ func TestTheLimitFallsUnderStrainAndComesBack(t *testing.T) {
 				}
 				return l.current()
 			}
-			if got := []int{
-				after(10, healthy),
-				after(3, strain),
-				after(10, healthy),
-			}; !slices.Equal(
-				got,
-				[]int{8, 1, 8},
-			) {
+			got := []int{after(10, healthy), after(3, strain), after(10, healthy)}
+			if !slices.Equal(got, []int{8, 1, 8}) {
 				t.Errorf("%s: %v", name, got)
 			}
 		})

@@ -14,7 +14,11 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/report"
 )
 
-const listAttempts = 3
+const (
+	listAttempts = 3
+	// notCounted stands for the count of a search that has not been counted yet.
+	notCounted = -1
+)
 
 // Listing is what a search finds.
 type Listing[T any] struct {
@@ -43,8 +47,8 @@ func (l Listing[T]) Doubt() error {
 func (l Listing[T]) places() int { return len(l.Items) + len(l.Damaged) }
 
 // List reads a search to its end, and checks it against a separate count, since HAPI can stop early with a total that
-// agrees. If it falls short, or fails on something damaged, it is read again by offset. An error means that nothing could
-// be listed. progress, if not nil, is told how many entries have come.
+// agrees. If it falls short, or fails on something damaged, it is read again by offset. An error means that nothing
+// could be listed. progress, if not nil, is told how many entries have come.
 func List[T any](
 	ctx context.Context,
 	c *Client,
@@ -54,7 +58,8 @@ func List[T any](
 ) (Listing[T], error) {
 	var best *Listing[T]
 	var err error
-	earlier, byOffset := -1, false
+	earlier := notCounted
+	byOffset := false
 	for range listAttempts {
 		l := lister[T]{client: c, query: q, convert: convert, progress: progress, seen: map[string]bool{}}
 		l.listing.resourceType = q.Type
@@ -167,7 +172,7 @@ func (l *lister[T]) add(entries []Entry, clock time.Time) error {
 }
 
 // check counts the matches, and returns that count. They change while they are listed, so it is enough to have as many
-// as there are now, or as there were before this attempt. A negative count is unknown.
+// as there are now, or as there were before this attempt.
 func (l *lister[T]) check(ctx context.Context, earlier int) int {
 	q := l.query
 	q.Params = maps.Clone(q.Params)
@@ -181,7 +186,9 @@ func (l *lister[T]) check(ctx context.Context, earlier int) int {
 	if err != nil || count < 0 { // This server or role does not count.
 		count = l.total
 	}
-	if listed := l.listing.places(); listed < count && (earlier < 0 || listed < earlier) {
+	listed := l.listing.places()
+	meetsEarlier := earlier != notCounted && listed >= earlier
+	if listed < count && !meetsEarlier {
 		l.listing.Shortfall = fmt.Errorf("the server lists %s and counts %d", report.Count(listed, q.Type), count)
 	}
 	return count

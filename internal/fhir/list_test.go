@@ -22,7 +22,8 @@ func TestAListingIsCheckedAgainstACount(t *testing.T) {
 			func(m *rig.InMemory) { m.StandIn.Inject(firearrow.Fault{Kind: firearrow.StopsEarly}) }, "450 [] <nil>",
 		},
 		"one is damaged": {
-			func(m *rig.InMemory) { m.Server.Damage("CarePlan", "300") }, "449 [300] the server cannot load CarePlan/300",
+			func(m *rig.InMemory) { m.Server.Damage("CarePlan", "300") },
+			"449 [300] the server cannot load CarePlan/300",
 		},
 		"one is hidden": {func(m *rig.InMemory) {
 			m.FHIR.AddTag("CarePlan/300", "hidden")
@@ -37,7 +38,8 @@ func TestAListingIsCheckedAgainstACount(t *testing.T) {
 		}, "450 [] <nil>"},
 		"counts fail": {func(m *rig.InMemory) {
 			m.StandIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: 503, Contains: "_count=0"})
-		}, "450 [] the listing could not be checked against a count: GET CarePlan: 503 Service Unavailable: [processing]"},
+		}, "450 [] the listing could not be checked against a count: " +
+			"GET CarePlan: 503 Service Unavailable: [processing]"},
 	} {
 		m := rig.NewInMemory(t)
 		for i := range plans {

@@ -38,13 +38,13 @@ func (n *names) known() (bases []string, asked bool) {
 // Bases returns the URLs under which a reference is to this server: the configured one, and those by which the server
 // names itself. If no Bundle has told those yet, it makes one empty search of the type.
 func (c *Client) Bases(ctx context.Context, resourceType string) ([]string, error) {
-	if _, asked := c.names.known(); !asked {
+	if _, asked := c.server.names.known(); !asked {
 		nothing := url.Values{"_lastUpdated": {"lt1970-01-02T00:00:00.000Z"}, "_count": {"1"}}
 		_, err := c.First(ctx, Query{Type: resourceType, Params: nothing, Unstored: true})
 		if err != nil && !Rejected(err) {
 			return nil, err
 		}
 	}
-	bases, _ := c.names.known()
+	bases, _ := c.server.names.known()
 	return append(bases, c.URL), nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"net/url"
-	"slices"
 	"strconv"
 	"time"
 )
@@ -79,7 +78,10 @@ type salvage struct {
 }
 
 func (s *salvage) halves(ctx context.Context, count int) error {
-	for _, half := range slices.DeleteFunc([]int{count / 2, count - count/2}, func(n int) bool { return n == 0 }) {
+	for _, half := range []int{count / 2, count - count/2} {
+		if half == 0 {
+			continue
+		}
 		if err := s.part(ctx, half); err != nil {
 			return err
 		}

@@ -31,14 +31,13 @@ var allowedWrites = regexp.MustCompile(strings.ReplaceAll(`^(`+
 	`POST CarePlan/ID/\$(`+OpSubscribe+`|`+OpRenew+`))$`, "ID", `\.*[\w-][\w.-]*`))
 
 func (c *Client) permit(req request) error {
-	line := req.method + " " + req.path
 	switch {
 	case req.method == http.MethodGet:
 		return nil
 	case c.ReadOnly:
-		return &Error{request: line, unsent: true, cause: errors.New("this command only reads")}
-	case !allowedWrites.MatchString(line):
-		return &Error{request: line, unsent: true, cause: errors.New("the operator never makes this write")}
+		return unsent(req, errors.New("this command only reads"))
+	case !allowedWrites.MatchString(req.line()):
+		return unsent(req, errors.New("the operator never makes this write"))
 	}
 	return nil
 }
@@ -68,16 +67,13 @@ func (c *Client) CreateSubscription(
 	body, condition string,
 	intent Intent,
 ) (created bool, err error) {
-	rep, err := c.write(
-		ctx,
-		request{
-			method: http.MethodPost,
-			path:   "Subscription",
-			body:   body,
-			header: http.Header{"If-None-Exist": {condition}},
-		},
-		intent,
-	)
+	req := request{
+		method: http.MethodPost,
+		path:   "Subscription",
+		body:   body,
+		header: http.Header{"If-None-Exist": {condition}},
+	}
+	rep, err := c.write(ctx, req, intent)
 	return rep.status == http.StatusCreated, err
 }
 
@@ -85,25 +81,15 @@ func ifMatch(version string) http.Header { return http.Header{"If-Match": {`W/"`
 
 // UpdateSubscription replaces one version of a Subscription.
 func (c *Client) UpdateSubscription(ctx context.Context, id, version, body string, intent Intent) error {
-	_, err := c.write(
-		ctx,
-		request{method: http.MethodPut, path: "Subscription/" + id, body: body, header: ifMatch(version)},
-		intent,
-	)
+	req := request{method: http.MethodPut, path: "Subscription/" + id, body: body, header: ifMatch(version)}
+	_, err := c.write(ctx, req, intent)
 	return err
 }
 
 // DeleteSubscription deletes one version of a Subscription. HAPI ignores If-Match here, but heeds the URL.
 func (c *Client) DeleteSubscription(ctx context.Context, id, version string, intent Intent) error {
-	_, err := c.write(
-		ctx,
-		request{
-			method: http.MethodDelete,
-			path:   "Subscription/" + id + "/_history/" + version,
-			header: ifMatch(version),
-		},
-		intent,
-	)
+	path := "Subscription/" + id + "/_history/" + version
+	_, err := c.write(ctx, request{method: http.MethodDelete, path: path, header: ifMatch(version)}, intent)
 	return err
 }
 
@@ -115,17 +101,15 @@ func (c *Client) Call(
 	intent Intent,
 ) error {
 	body, err := json.Marshal(models.Parameters{Parameter: parameters})
-	if err == nil {
-		_, err = c.write(
-			ctx,
-			request{
-				method:       http.MethodPost,
-				path:         target + "/$" + operation,
-				body:         string(body),
-				unrepeatable: operation != OpRenew,
-			},
-			intent,
-		)
+	if err != nil {
+		return err
 	}
+	req := request{
+		method:       http.MethodPost,
+		path:         target + "/$" + operation,
+		body:         string(body),
+		unrepeatable: operation != OpRenew,
+	}
+	_, err = c.write(ctx, req, intent)
 	return err
 }
