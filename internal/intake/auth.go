@@ -37,13 +37,11 @@ func matches(secret *input.Secret, offered ...string) error {
 	}
 	found := 0
 	for key := range strings.FieldsFuncSeq(value, func(r rune) bool { return r == ',' || r == '\n' }) {
+		valid := sha256.Sum256([]byte(strings.TrimSpace(key)))
 		for _, candidate := range offered {
-			if a, b := sha256.Sum256(
-				[]byte(strings.TrimSpace(key)),
-			), sha256.Sum256(
-				[]byte(candidate),
-			); candidate != "" {
-				found |= subtle.ConstantTimeCompare(a[:], b[:])
+			if candidate != "" {
+				sum := sha256.Sum256([]byte(candidate))
+				found |= subtle.ConstantTimeCompare(valid[:], sum[:])
 			}
 		}
 	}
@@ -53,22 +51,29 @@ func matches(secret *input.Secret, offered ...string) error {
 	return nil
 }
 
-func (c Callers) dispatcher(r *http.Request) error {
+func (c Callers) authorizeDispatcher(r *http.Request) error {
 	return matches(c.DispatchSecret, r.Header.Get("X-Sidecar-Dispatch-Secret"))
 }
 
-func (c Callers) caller(r *http.Request) error {
-	scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if bearer = strings.TrimSpace(bearer); !strings.EqualFold(scheme, "Bearer") {
-		bearer = ""
-	}
+func (c Callers) authorizeCaller(r *http.Request) error {
+	bearer := bearerToken(r)
 	// A base64 key that was pasted into a URL arrives with spaces for its plus signs.
 	code := strings.ReplaceAll(r.URL.Query().Get("code"), " ", "+")
 	err := matches(c.Key, r.Header.Get("X-Functions-Key"), code, bearer)
-	if errors.Is(err, errDenied) && c.Entra != nil && strings.Count(bearer, ".") == 2 {
+	isJWT := strings.Count(bearer, ".") == 2
+	if errors.Is(err, errDenied) && c.Entra != nil && isJWT {
 		return c.Entra.verify(r.Context(), bearer)
 	}
 	return err
+}
+
+// bearerToken is empty for a request that brings none.
+func bearerToken(r *http.Request) string {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
+	}
+	return strings.TrimSpace(token)
 }
 
 // Entra checks a token's signature, expiry, issuer, audience and application.
@@ -88,8 +93,8 @@ func (e *Entra) verify(ctx context.Context, raw string) error {
 		e.verifier.Store(provider.Verifier(&oidc.Config{ClientID: e.Audience}))
 	}
 	token, err := e.verifier.Load().Verify(ctx, raw)
-	if err != nil &&
-		strings.HasPrefix(err.Error(), "failed to verify signature: fetching keys") { // The library has no type for it.
+	const keysUnavailable = "failed to verify signature: fetching keys" // The library has no type for it.
+	if err != nil && strings.HasPrefix(err.Error(), keysUnavailable) {
 		return errors.New("the issuer's signing keys cannot be fetched")
 	}
 	var claims struct{ AppID, Azp string }

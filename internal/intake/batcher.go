@@ -53,7 +53,8 @@ type ticket struct {
 
 // Submit returns when every hint is committed or has failed.
 func (b *Batcher) Submit(hints []projection.Hint) []projection.Result {
-	results, expires := make([]projection.Result, len(hints)), time.Now().Add(handleTimeout)
+	results := make([]projection.Result, len(hints))
+	expires := time.Now().Add(handleTimeout)
 	var done sync.WaitGroup
 	byType := map[string][]*ticket{}
 	for i, hint := range hints {
@@ -62,7 +63,7 @@ func (b *Batcher) Submit(hints []projection.Hint) []projection.Result {
 	done.Add(len(hints))
 	for resourceType, tickets := range byType {
 		if !b.enqueue(resourceType, tickets) {
-			answer(tickets, repeat(projection.Result{Err: errBusy}, tickets))
+			answer(tickets, repeat(projection.Result{Err: errBusy}, len(tickets)))
 		}
 	}
 	done.Wait()
@@ -76,8 +77,8 @@ func answer(tickets []*ticket, results []projection.Result) {
 	}
 }
 
-func repeat(result projection.Result, tickets []*ticket) []projection.Result {
-	return slices.Repeat([]projection.Result{result}, len(tickets))
+func repeat(result projection.Result, n int) []projection.Result {
+	return slices.Repeat([]projection.Result{result}, n)
 }
 
 // enqueue says whether there was room.
@@ -124,32 +125,35 @@ func (b *Batcher) work(resourceType string) {
 			return nil
 		})
 		if err != nil {
-			results = repeat(projection.Result{Err: err}, batch)
+			results = repeat(projection.Result{Err: err}, len(batch))
 		}
 		answer(batch, results)
 	}
 }
 
-func (b *Batcher) handle(tickets []*ticket) (results []projection.Result) {
+func (b *Batcher) handle(tickets []*ticket) []projection.Result {
 	ctx, cancel := context.WithDeadline(context.Background(), tickets[len(tickets)-1].expires)
 	defer cancel()
 	hints := make([]projection.Hint, len(tickets))
 	for i, t := range tickets {
 		hints[i] = t.hint
 	}
-	for retried := false; ; retried = true {
-		targets, err := b.Targets(ctx, hints[0].Type)
-		switch {
-		case err != nil:
-			results = repeat(projection.Result{Err: err}, tickets)
-		case len(targets) == 0:
-			return repeat(projection.Result{Outcome: projection.Ignored}, tickets)
-		default:
-			results = b.Handler.Handle(ctx, targets, hints)
-		}
-		if retried || !errors.Is(results[0].Err, projection.ErrRetired) {
-			return results
-		}
+	results := b.project(ctx, hints)
+	if errors.Is(results[0].Err, projection.ErrRetired) {
 		b.Stale()
+		results = b.project(ctx, hints)
 	}
+	return results
+}
+
+// project hands hints of one type to the definitions that are current.
+func (b *Batcher) project(ctx context.Context, hints []projection.Hint) []projection.Result {
+	targets, err := b.Targets(ctx, hints[0].Type)
+	switch {
+	case err != nil:
+		return repeat(projection.Result{Err: err}, len(hints))
+	case len(targets) == 0:
+		return repeat(projection.Result{Outcome: projection.Ignored}, len(hints))
+	}
+	return b.Handler.Handle(ctx, targets, hints)
 }

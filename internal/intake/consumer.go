@@ -27,9 +27,17 @@ const (
 	longestHoldUp = time.Second
 )
 
+// Queue is the operator's own queue.
+type Queue interface {
+	Take(ctx context.Context, hide time.Duration) ([]queues.Message, error)
+	Done(ctx context.Context, m queues.Message) error
+	PutBack(ctx context.Context, m queues.Message, delay time.Duration) error
+	SetAside(ctx context.Context, m queues.Message) error
+}
+
 // Consumer takes hints from the operator's own queue.
 type Consumer struct {
-	Queue   queues.Own
+	Queue   Queue
 	Batcher *Batcher
 	// Hide is how long a message stays hidden once taken: the wait before its next try, or after a crash.
 	Hide time.Duration
@@ -47,12 +55,14 @@ func (c *Consumer) Run(ctx context.Context) {
 	var batches sync.WaitGroup
 	places := make(chan struct{}, batchesInFlight)
 	var poll time.Duration
-	for failing := false; ctx.Err() == nil; {
+	failing := false
+	for ctx.Err() == nil {
 		messages, err := c.Queue.Take(ctx, c.Hide)
 		if err != nil && !failing && ctx.Err() == nil {
 			c.Log.Warn("the intake queue cannot be read", zap.Error(err))
 		}
-		failing, poll = err != nil, min(2*poll+10*time.Millisecond, longestPoll)
+		failing = err != nil
+		poll = min(2*poll+10*time.Millisecond, longestPoll)
 		if len(messages) > 0 {
 			poll = 0
 			places <- struct{}{}
@@ -60,16 +70,16 @@ func (c *Consumer) Run(ctx context.Context) {
 				leave := sync.OnceFunc(func() { <-places })
 				defer leave()
 				defer time.AfterFunc(longestHoldUp, leave).Stop()
-				if err := parallel.Catch(
-					func() error { return c.process(context.WithoutCancel(ctx), messages) },
-				); err != nil {
+				err := parallel.Catch(func() error { return c.process(context.WithoutCancel(ctx), messages) })
+				if err != nil {
 					c.Log.Warn("a message was not settled, and will appear again", zap.Error(err))
 				}
 			})
 		}
 		// In an outage, a backlog is not run at the server as fast as it can be read.
+		outagePause := min(time.Duration(c.delay.Load())/10, longestHoldUp)
 		select {
-		case <-time.After(max(poll, min(time.Duration(c.delay.Load())/10, longestHoldUp))):
+		case <-time.After(max(poll, outagePause)):
 		case <-ctx.Done():
 		}
 	}
@@ -95,16 +105,19 @@ func (c *Consumer) process(ctx context.Context, messages []queues.Message) error
 	var hints []projection.Hint
 	var hinted []queues.Message
 	for _, m := range messages {
-		if hint, err := DecodeMessage(m.Text); err != nil {
+		hint, err := DecodeMessage(m.Text)
+		if err != nil {
 			setAside(m, err)
-		} else {
-			hints, hinted = append(hints, hint), append(hinted, m)
+			continue
 		}
+		hints = append(hints, hint)
+		hinted = append(hinted, m)
 	}
 	var delay time.Duration
 	serving := map[string]bool{}
 	for i, result := range c.Batcher.Submit(hints) {
-		switch m := hinted[i]; {
+		m := hinted[i]
+		switch {
 		case result.Err == nil:
 			settle(string(result.Outcome), func() error { return c.Queue.Done(ctx, m) })
 		case !c.isItsOwnFault(ctx, hints[i].Type, result.Err, serving):
@@ -130,10 +143,8 @@ func (c *Consumer) isItsOwnFault(ctx context.Context, resourceType string, err e
 		return false
 	}
 	if _, asked := serving[resourceType]; !asked {
-		_, err := c.Batcher.Handler.FHIR.First(
-			ctx,
-			fhir.Query{Type: resourceType, Params: url.Values{"_count": {"1"}, "_elements": {"id"}}, Unstored: true},
-		)
+		anyOne := url.Values{"_count": {"1"}, "_elements": {"id"}}
+		_, err := c.Batcher.Handler.FHIR.First(ctx, fhir.Query{Type: resourceType, Params: anyOne, Unstored: true})
 		serving[resourceType] = err == nil
 	}
 	return serving[resourceType]

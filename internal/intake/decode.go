@@ -22,7 +22,7 @@ const (
 )
 
 // newHint checks what a notification names. Its errors quote none of it.
-func newHint(resourceType, id string, version gjson.Result, deleted bool) (projection.Hint, error) {
+func newHint(resourceType, id string, version gjson.Result) (projection.Hint, error) {
 	if !fhirpath.IsResource(resourceType) || !fhir.ValidID(id) {
 		return projection.Hint{}, errors.New("it names no valid resource type and id")
 	}
@@ -30,7 +30,7 @@ func newHint(resourceType, id string, version gjson.Result, deleted bool) (proje
 	if err != nil || number < 0 {
 		return projection.Hint{}, errors.New("its version is not a whole number")
 	}
-	return projection.Hint{Type: resourceType, ID: id, Version: number, Deleted: deleted}, nil
+	return projection.Hint{Type: resourceType, ID: id, Version: number}, nil
 }
 
 func eventType(event gjson.Result) string {
@@ -47,16 +47,18 @@ func eventHint(event gjson.Result) (projection.Hint, error) {
 		return projection.Hint{}, nil
 	}
 	data := event.Get("data")
-	return newHint(
-		data.Get("resourceType").Str,
-		data.Get("resourceFhirId").Str,
-		data.Get("resourceVersionId"),
-		kind == "Deleted",
-	)
+	resourceType := data.Get("resourceType").Str
+	id := data.Get("resourceFhirId").Str
+	hint, err := newHint(resourceType, id, data.Get("resourceVersionId"))
+	if err != nil {
+		return projection.Hint{}, err
+	}
+	hint.Deleted = kind == "Deleted"
+	return hint, nil
 }
 
-func resourceHint(resource gjson.Result, deleted bool) (projection.Hint, error) {
-	return newHint(resource.Get("resourceType").Str, resource.Get("id").Str, resource.Get("meta.versionId"), deleted)
+func resourceHint(resource gjson.Result) (projection.Hint, error) {
+	return newHint(resource.Get("resourceType").Str, resource.Get("id").Str, resource.Get("meta.versionId"))
 }
 
 // DecodeMessage reads a queue message: HAPI's envelope, a bare resource or an event, as text or as base64.
@@ -78,13 +80,22 @@ func DecodeMessage(text string) (projection.Hint, error) {
 	}
 	switch {
 	case message.Get("resourceType").Exists():
-		return resourceHint(message, false)
+		return resourceHint(message)
 	case !message.Get("operationType").Exists():
 		return eventHint(message)
 	}
-	deleted := message.Get("operationType").Str == "DELETE"
-	if named, ok := fhirpath.ParseReference([]byte(message.Get("payloadId").Str)); ok {
-		return newHint(string(named.Type), string(named.ID), message.Get("payloadVersion"), deleted)
+	hint, err := envelopeHint(message)
+	if err != nil {
+		return projection.Hint{}, err
 	}
-	return resourceHint(gjson.Parse(message.Get("payload").String()), deleted)
+	hint.Deleted = message.Get("operationType").Str == "DELETE"
+	return hint, nil
+}
+
+// envelopeHint reads what HAPI's envelope names, or else the resource that it carries as a string.
+func envelopeHint(envelope gjson.Result) (projection.Hint, error) {
+	if named, ok := fhirpath.ParseReference([]byte(envelope.Get("payloadId").Str)); ok {
+		return newHint(string(named.Type), string(named.ID), envelope.Get("payloadVersion"))
+	}
+	return resourceHint(gjson.Parse(envelope.Get("payload").String()))
 }

@@ -2,6 +2,7 @@ package intake
 
 import (
 	"encoding/base64"
+	"strconv"
 	"testing"
 
 	"github.com/fhiroperator/fhir-operator/dev/rig"
@@ -9,19 +10,26 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 )
 
-const envelope = `{"headers":{},"payload":{"operationType":"DELETE","payloadId":"Observation/a","payloadVersion":"2","payload":"{}"}}`
+const envelope = `{"headers":{},"payload":` +
+	`{"operationType":"DELETE","payloadId":"Observation/a","payloadVersion":"2","payload":"{}"}}`
 
 func TestEveryFormOfMessage(t *testing.T) {
 	update := projection.Hint{Type: "Observation", ID: "a", Version: 2}
 	deleted := update
 	deleted.Deleted = true
+	const (
+		resource   = `{"resourceType":"Observation","id":"a","meta":{"versionId":"2"}}`
+		cloudEvent = `{"specversion":"1.0","type":"Microsoft.HealthcareApis.FhirResourceUpdated",` +
+			`"data":{"resourceType":"Observation","resourceFhirId":"a","resourceVersionId":"2"}}`
+	)
+	carrying := `{"payload":{"operationType":"UPDATE","payload":` + strconv.Quote(resource) + `}}`
 	for text, want := range map[string]projection.Hint{
-		envelope: deleted,
-		`{"payload":{"operationType":"UPDATE","payload":"{\"resourceType\":\"Observation\",\"id\":\"a\",\"meta\":{\"versionId\":\"2\"}}"}}`: update,
-		"\ufeff" + `{"resourceType":"Observation","id":"a","meta":{"versionId":"2"}}` + "\r\n":                                              update,
+		envelope:                                 deleted,
+		carrying:                                 update,
+		cloudEvent:                               update,
+		"\ufeff" + resource + "\r\n":             update,
 		rig.Event("Updated", "a", 2):             update,
 		"[" + rig.Event("Deleted", "a", 2) + "]": deleted,
-		`{"specversion":"1.0","type":"Microsoft.HealthcareApis.FhirResourceUpdated","data":{"resourceType":"Observation","resourceFhirId":"a","resourceVersionId":"2"}}`: update,
 		`{"eventType":"Microsoft.Storage.BlobCreated"}`: {},
 	} {
 		for _, form := range []string{text, base64.StdEncoding.EncodeToString([]byte(text))} {
@@ -30,8 +38,12 @@ func TestEveryFormOfMessage(t *testing.T) {
 			}
 		}
 	}
-	for _, text := range []string{"", "hello", "{", "{}", "[]", rig.Event("Updated", "../Patient/1", 2), rig.Edit(rig.Event("Updated", "a", 2), "data.resourceVersionId", "two")} {
-		if got, err := DecodeMessage(text); err == nil {
+	for _, text := range []string{
+		"", "hello", "{", "{}", "[]", `{"operationType":"DELETE"}`,
+		rig.Event("Deleted", "../Patient/1", 2),
+		rig.Edit(rig.Event("Updated", "a", 2), "data.resourceVersionId", "two"),
+	} {
+		if got, err := DecodeMessage(text); err == nil || got != (projection.Hint{}) {
 			t.Errorf("%s read as %+v", text, got)
 		}
 	}
@@ -41,10 +53,9 @@ func FuzzDecodeMessage(f *testing.F) {
 	f.Add(envelope)
 	f.Add(base64.StdEncoding.EncodeToString([]byte(rig.Event("Created", "a", 1))))
 	f.Fuzz(func(t *testing.T, text string) {
-		if hint, err := DecodeMessage(
-			text,
-		); err == nil && hint != (projection.Hint{}) &&
-			(!fhir.ValidID(hint.ID) || hint.Version < 0) {
+		hint, err := DecodeMessage(text)
+		namesOne := err == nil && fhir.ValidID(hint.ID) && hint.Version >= 0
+		if !namesOne && hint != (projection.Hint{}) {
 			t.Errorf("%+v", hint)
 		}
 	})

@@ -44,27 +44,21 @@ func (l *Listener) events(_ http.ResponseWriter, _ *http.Request, body string) (
 		return answer, nil
 	}
 	if gjson.Get(body, "#").Int() > maxEvents {
-		return nil, refusal{
-			http.StatusRequestEntityTooLarge,
-			fmt.Sprintf("the batch has more than the limit of %d events", maxEvents),
-		}
+		reason := fmt.Sprintf("the batch has more than the limit of %d events", maxEvents)
+		return nil, refusal{http.StatusRequestEntityTooLarge, reason}
 	}
 	var hints []projection.Hint
 	for i, event := range gjson.Parse(body).Array() {
 		if eventType(event) == validationEvent {
 			return map[string]string{"validationResponse": event.Get("data.validationCode").Str}, nil
 		}
-		if hint, err := eventHint(event); err != nil {
+		hint, err := eventHint(event)
+		if err != nil {
 			reject(fmt.Sprintf("event %d: %v", i+1, err))
-		} else {
-			hints, answer.Results = append(
-				hints,
-				hint,
-			), append(
-				answer.Results,
-				eventResult{EventID: event.Get("id").String()},
-			)
+			continue
 		}
+		hints = append(hints, hint)
+		answer.Results = append(answer.Results, eventResult{EventID: event.Get("id").String()})
 	}
 	outcomes, err := l.submit("events", hints...)
 	for i, outcome := range outcomes {
@@ -75,7 +69,8 @@ func (l *Listener) events(_ http.ResponseWriter, _ *http.Request, body string) (
 
 func (l *Listener) submit(route string, hints ...projection.Hint) (outcomes []projection.Outcome, err error) {
 	for i, result := range l.Batcher.Submit(hints) {
-		if outcomes = append(outcomes, result.Outcome); result.Err != nil {
+		outcomes = append(outcomes, result.Outcome)
+		if result.Err != nil {
 			l.Count(route, outcomeFailed)
 			err = fmt.Errorf("%s/%s: %w", hints[i].Type, hints[i].ID, result.Err)
 		} else {
@@ -86,23 +81,31 @@ func (l *Listener) submit(route string, hints ...projection.Hint) (outcomes []pr
 }
 
 func (l *Listener) hook(_ http.ResponseWriter, r *http.Request, body string) (any, error) {
-	resource, deleted := gjson.Parse(body), r.Method == http.MethodDelete
-	hint, err := resourceHint(resource, deleted)
-	if id := r.PathValue("id"); id != "" {
-		if err != nil || hint.Type != r.PathValue("type") || hint.ID != id {
-			hint, err = newHint(r.PathValue("type"), id, gjson.Result{}, deleted)
-		}
-	} else if strings.TrimSpace(body) == "" || resource.Get("resourceType").Str == "Bundle" {
+	resource := gjson.Parse(body)
+	namesNothing := strings.TrimSpace(body) == "" || resource.Get("resourceType").Str == "Bundle"
+	if r.PathValue("id") == "" && namesNothing {
 		l.Ping()
 		return hookAnswer("information", "SweepRequested"), nil
 	}
+	hint, err := hookHint(resource, r.PathValue("type"), r.PathValue("id"))
 	if err != nil {
 		l.Count("hook", outcomeRejected)
 		l.Log.Warn("dropped a malformed rest-hook", zap.Error(err))
 		return hookAnswer("warning", outcomeRejected+": "+err.Error()), nil
 	}
+	hint.Deleted = r.Method == http.MethodDelete
 	outcomes, err := l.submit("hook", hint)
 	return hookAnswer("information", string(outcomes[0])), err
+}
+
+// hookHint goes by the path if it names a resource. The body then gives only the version, if it is that resource.
+func hookHint(resource gjson.Result, pathType, pathID string) (projection.Hint, error) {
+	hint, err := resourceHint(resource)
+	agrees := err == nil && hint.Type == pathType && hint.ID == pathID
+	if pathID == "" || agrees {
+		return hint, err
+	}
+	return newHint(pathType, pathID, gjson.Result{})
 }
 
 // hookAnswer is a FHIR resource, because HAPI parses the answer, and takes anything else for a failed delivery.
@@ -114,7 +117,7 @@ func hookAnswer(severity, text string) any {
 }
 
 func (l *Listener) dispatch(_ http.ResponseWriter, _ *http.Request, body string) (any, error) {
-	hint, err := newHint(gjson.Get(body, "resourceType").Str, gjson.Get(body, "id").Str, gjson.Result{}, false)
+	hint, err := newHint(gjson.Get(body, "resourceType").Str, gjson.Get(body, "id").Str, gjson.Result{})
 	if err != nil {
 		l.Count("dispatch", outcomeRejected)
 		return nil, refusal{http.StatusBadRequest, `the body must be {"resourceType": ..., "id": ...}`}

@@ -63,37 +63,38 @@ func (r refusal) Error() string { return r.reason }
 // endpoint returns what to answer with. An error that is not a refusal is a 503, which asks the sender to try again.
 type endpoint func(w http.ResponseWriter, r *http.Request, body string) (any, error)
 
+// authorizer returns errDenied for a caller who may not call, and another error if it cannot tell.
+type authorizer func(*http.Request) error
+
 // Handler returns the routes.
 func (l *Listener) Handler() http.Handler {
 	l.inFlight = semaphore.NewWeighted(maxInFlight)
 	mux := http.NewServeMux()
-	route := func(pattern string, authorize func(*http.Request) error, serve endpoint) {
+	route := func(pattern string, authorize authorizer, serve endpoint) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			answer, err := l.admit(w, r, authorize, serve)
 			l.respond(w, pattern, answer, err)
 		})
 	}
-	route("POST /events", l.Callers.caller, l.events)
-	route("OPTIONS /events", l.Callers.caller, handshake)
+	route("POST /events", l.Callers.authorizeCaller, l.events)
+	route("OPTIONS /events", l.Callers.authorizeCaller, handshake)
 	for _, method := range []string{"POST", "PUT", "DELETE"} {
 		for _, path := range []string{"/hook", "/hook/{$}", "/hook/{type}", "/hook/{type}/{id}"} {
-			route(method+" "+path, l.Callers.caller, l.hook)
+			route(method+" "+path, l.Callers.authorizeCaller, l.hook)
 		}
 	}
-	route("POST /dispatch", l.Callers.dispatcher, l.dispatch)
-	route("GET /projection/{view}/{id}", l.Callers.caller, l.projection)
+	route("POST /dispatch", l.Callers.authorizeDispatcher, l.dispatch)
+	route("GET /projection/{view}/{id}", l.Callers.authorizeCaller, l.projection)
 	return mux
 }
 
-func (l *Listener) admit(
-	w http.ResponseWriter,
-	r *http.Request,
-	authorize func(*http.Request) error,
-	serve endpoint,
-) (any, error) {
-	if err := authorize(r); errors.Is(err, errDenied) {
+// admit serves a request once its caller is known and there is room for its body.
+func (l *Listener) admit(w http.ResponseWriter, r *http.Request, authorize authorizer, serve endpoint) (any, error) {
+	err := authorize(r)
+	if errors.Is(err, errDenied) {
 		return nil, refusal{http.StatusUnauthorized, err.Error()}
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	tooLarge := refusal{http.StatusRequestEntityTooLarge, "the body is larger than the limit of 4 MiB"}
@@ -115,9 +116,8 @@ func (l *Listener) admit(
 		return nil, tooLarge
 	}
 	if input.IsNotText(err) {
-		body, err = []byte("not text"), nil // It is malformed like any other body that is not JSON.
-	}
-	if err != nil {
+		body = []byte("not text") // It is malformed like any other body that is not JSON.
+	} else if err != nil {
 		return nil, fmt.Errorf("read the body: %w", err)
 	}
 	if spare := weight - max(int64(len(body)), leastWeight); spare > 0 {
@@ -137,12 +137,8 @@ func (l *Listener) respond(w http.ResponseWriter, pattern string, answer any, er
 			refused = refusal{http.StatusServiceUnavailable, "a service that the operator needs has failed: try again"}
 			w.Header().Set("Retry-After", "10")
 		}
-		l.Log.Warn(
-			"a request was refused",
-			zap.String("route", pattern),
-			zap.Int("status", refused.status),
-			zap.Error(err),
-		)
+		l.Log.Warn("a request was refused",
+			zap.String("route", pattern), zap.Int("status", refused.status), zap.Error(err))
 		w.WriteHeader(refused.status)
 		answer = map[string]string{"error": refused.reason}
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/coreos/go-oidc/v3/oidc"
 	"github.com/coreos/go-oidc/v3/oidc/oidctest"
+	"github.com/tidwall/gjson"
 	"go.uber.org/zap"
 
 	"github.com/fhiroperator/fhir-operator/dev/rig"
@@ -22,10 +23,24 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 )
 
+// oneRow holds Observation/a in the view bp, and fails for the view broken.
+type oneRow struct{}
+
+func (oneRow) Read(_ context.Context, view, id string) (*projection.Stored, error) {
+	switch {
+	case view == "broken":
+		return nil, errors.New("down")
+	case view == "bp" && id == "a":
+		return &projection.Stored{ResourceType: "Observation", ResourceID: "a", Version: 3}, nil
+	}
+	return nil, nil
+}
+
 // listen serves a listener that has no views, and whose database is down for Observations.
 func listen(t *testing.T, callers Callers) rig.FHIR {
 	l := &Listener{
 		Callers: callers,
+		Reader:  oneRow{},
 		Ping:    func() {},
 		Count:   func(string, string) {},
 		Log:     zap.NewNop(),
@@ -73,19 +88,27 @@ func TestWhoMayCall(t *testing.T) {
 func TestAnswers(t *testing.T) {
 	client := listen(t, Callers{Key: input.NewSecret("k")})
 	client.Token = "k"
+	const (
+		validation = `[{"eventType":"` + validationEvent + `","data":{"validationCode":"c0de"}}]`
+		mixed      = `{"results":[{"eventId":"Created-a-1","outcome":"Ignored"}],` +
+			`"rejected":["event 2: it has no event type"]}`
+	)
 	patient := rig.Edit(rig.Event("Created", "a", 1), "data.resourceType", "Patient")
 	for _, c := range []struct {
 		path, body, want string
 		status           int
 	}{
-		{"events", `[{"eventType":"Microsoft.EventGrid.SubscriptionValidationEvent","data":{"validationCode":"c0de"}}]`, `{"validationResponse":"c0de"}`, 200},
-		{"events", "\ufeff[" + patient + `,{"id":"x"}]`, `{"results":[{"eventId":"Created-a-1","outcome":"Ignored"}],"rejected":["event 2: it has no event type"]}`, 200},
+		{"events", validation, `{"validationResponse":"c0de"}`, 200},
+		{"events", "\ufeff[" + patient + `,{"id":"x"}]`, mixed, 200},
 		{"events", "\xff\xff", "not JSON", 200},
 		{"events", strings.Repeat("[", 3<<20), "not JSON", 200},
 		{"events", rig.Event("Created", "a", 1), "try again", 503},
 		{"events", "[" + strings.Repeat("{},", 5000) + "{}]", "5000 events", 413},
 		{"events", strings.Repeat(" ", 4<<20+1), "4 MiB", 413},
 		{"hook", "", "SweepRequested", 200},
+		{"hook/Task", `{"resourceType":"Bundle"}`, "SweepRequested", 200},
+		{"hook", `{"resourceType":"Task","id":"1"}`, `"diagnostics":"Ignored"`, 200},
+		{"hook", `{"resourceType":"Task"}`, "Rejected: it names no valid resource type and id", 200},
 		{"hook/Observation/a", "", "try again", 503},
 	} {
 		if got := client.Do("POST", c.path, c.body); got.Status != c.status || !strings.Contains(got.Text, c.want) {
@@ -124,7 +147,8 @@ func TestEntraTokens(t *testing.T) {
 		return client.Do("POST", "events", "[]").Status
 	}
 	for _, path := range []string{"openid-configuration", "keys"} {
-		if failing.Store(path); status(key) != 503 {
+		failing.Store(path)
+		if status(key) != 503 {
 			t.Errorf("while %s cannot be fetched, the sender must be asked to try again", path)
 		}
 	}
@@ -133,11 +157,48 @@ func TestEntraTokens(t *testing.T) {
 		t.Error("a good token is refused")
 	}
 	for name, got := range map[string]int{
-		"signature": status(otherKey), "expiry": status(key, "exp", 1), "issuer": status(key, "iss", "other"),
-		"audience": status(key, "aud", "other"), "application": status(key, "appid", "other"), "a claim's words": status(key, "aud", "fetching keys"),
+		"signature":       status(otherKey),
+		"expiry":          status(key, "exp", 1),
+		"issuer":          status(key, "iss", "other"),
+		"audience":        status(key, "aud", "other"),
+		"application":     status(key, "appid", "other"),
+		"a claim's words": status(key, "aud", "fetching keys"),
 	} {
 		if got != 401 {
 			t.Errorf("a wrong %s gives %d", name, got)
 		}
+	}
+}
+
+func TestAResourceIsReadBackFromItsView(t *testing.T) {
+	client := listen(t, Callers{Key: input.NewSecret("k")})
+	equal(t, client.Do("GET", "projection/bp/a", "").Status, 401)
+	client.Token = "k"
+	equal(t, client.OK("GET", "projection/bp/a", "").Get("[resourceId,version]").Raw, `["a",3]`)
+	for path, want := range map[string]int{"bp/b": 404, "broken/a%20b": 404, "no%20name/a": 404, "broken/a": 503} {
+		if got := client.Do("GET", "projection/"+path, "").Status; got != want {
+			t.Errorf("%s: %d", path, got)
+		}
+	}
+}
+
+func TestADispatchMustNameAResource(t *testing.T) {
+	client := listen(t, Callers{DispatchSecret: input.NewSecret("fast")})
+	got := client.Do("POST", "dispatch", `{"resourceType":"Task"}`, "X-Sidecar-Dispatch-Secret", "fast")
+	equal(t, got.Status, 400)
+}
+
+func TestAHooksPathOutweighsItsBody(t *testing.T) {
+	body := gjson.Parse(`{"resourceType":"Task","id":"a","meta":{"versionId":"2"}}`)
+	for path, want := range map[[2]string]projection.Hint{
+		{"", ""}:      {Type: "Task", ID: "a", Version: 2},
+		{"Goal", ""}:  {Type: "Task", ID: "a", Version: 2},
+		{"Task", "a"}: {Type: "Task", ID: "a", Version: 2},
+		{"Task", "b"}: {Type: "Task", ID: "b"},
+		{"Goal", "a"}: {Type: "Goal", ID: "a"},
+	} {
+		got, err := hookHint(body, path[0], path[1])
+		rig.Must(t, err)
+		equal(t, got, want)
 	}
 }
