@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/fhiroperator/fhir-operator/internal/input"
@@ -19,10 +18,8 @@ type Own struct {
 // CheckOwn refuses, as the operator's own queue, one that an application owns.
 func CheckOwn(name string, applications []string) error {
 	if slices.Contains(applications, name) {
-		return fmt.Errorf(
-			"queues.intake is %s, which is an application's queue: the operator needs one of its own, that no manifest names",
-			name,
-		)
+		const advice = "the operator needs one of its own, that no manifest names"
+		return fmt.Errorf("queues.intake is %s, which is an application's queue: %s", name, advice)
 	}
 	return nil
 }
@@ -48,25 +45,4 @@ func (o Own) PutBack(ctx context.Context, m Message, delay time.Duration) error 
 // SetAside moves a message to the poison queue.
 func (o Own) SetAside(ctx context.Context, m Message) error {
 	return o.account.move(ctx, o.name, o.name+input.PoisonSuffix, m, 0)
-}
-
-// Redrive moves up to limit messages from a main queue's poison twin back to it, and returns their ids.
-func (a *Account) Redrive(ctx context.Context, name string, limit int) (moved []string, err error) {
-	main := strings.TrimSuffix(name, input.PoisonSuffix)
-	poison := main + input.PoisonSuffix
-	state, err := a.Inspect(ctx, poison)
-	// Those that fail again at once, and come back, are not moved twice.
-	for limit = min(limit, state.Depth); err == nil && len(moved) < limit; {
-		messages, err := a.take(ctx, poison, limit-len(moved), time.Minute)
-		if err != nil || len(messages) == 0 {
-			return moved, err
-		}
-		for _, m := range messages {
-			if err := a.move(context.WithoutCancel(ctx), poison, main, m, 0); err != nil {
-				return moved, err
-			}
-			moved = append(moved, m.ID)
-		}
-	}
-	return moved, err
 }

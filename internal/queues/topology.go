@@ -20,7 +20,7 @@ import (
 // Inspect reads a queue's depth and ages without touching its messages.
 func (a *Account) Inspect(ctx context.Context, name string) (report.Queue, error) {
 	state := report.Queue{Name: name, Poison: strings.HasSuffix(name, input.PoisonSuffix)}
-	err := a.with(name, "inspect", func(q *azqueue.QueueClient) error {
+	err := a.call(name, "inspect", func(q *azqueue.QueueClient) error {
 		properties, err := q.GetProperties(ctx, nil)
 		state.Depth = int(deref(properties.ApproximateMessagesCount))
 		return err
@@ -28,13 +28,18 @@ func (a *Account) Inspect(ctx context.Context, name string) (report.Queue, error
 	if errors.Is(err, errMissing) {
 		return state, nil
 	}
-	if state.Exists = err == nil; state.Depth == 0 {
+	if err != nil {
 		return state, err
+	}
+	state.Exists = true
+	if state.Depth == 0 {
+		return state, nil
 	}
 	messages, err := a.Peek(ctx, name)
 	for _, m := range messages {
 		state.OldestSeconds = max(state.OldestSeconds, time.Since(m.Inserted).Seconds())
-		if !m.Expires.IsZero() && (state.Expires.IsZero() || m.Expires.Before(state.Expires)) {
+		isSoonest := state.Expires.IsZero() || m.Expires.Before(state.Expires)
+		if !m.Expires.IsZero() && isSoonest {
 			state.Expires = m.Expires
 		}
 	}
@@ -49,62 +54,91 @@ type Topology struct {
 	StallAfter time.Duration
 }
 
-// RunOnce creates the queues that are missing, and reports those that are stalled or hold poison.
-func (a *Account) RunOnce(ctx context.Context, t Topology, dryRun bool) report.Run {
-	run := report.Start(report.JobQueues, dryRun)
-	var names []string
+// names lists each main queue, and its twin after it.
+func (t Topology) names() (names []string) {
 	for _, main := range t.Mains {
 		names = append(names, main, main+input.PoisonSuffix)
 	}
-	states, errs, created := make([]report.Queue, len(names)), make([]error, len(names)), make([]bool, len(names))
-	var checks sync.WaitGroup
+	return names
+}
+
+// problems says whether a queue holds poison, or is stalled.
+func (t Topology) problems(q report.Queue) []report.Problem {
+	age := report.Seconds(q.OldestSeconds)
+	switch {
+	case q.Poison && q.Depth > 0:
+		detail := report.Count(q.Depth, "message") + " set aside"
+		if !q.Expires.IsZero() {
+			detail += fmt.Sprintf(", and the first will be lost in %s", report.Span(time.Until(q.Expires)))
+		}
+		return []report.Problem{report.Poisoned.About(q.Subject(), "%s: mend the cause, and then redrive them", detail)}
+	case !q.Poison && age > t.StallAfter:
+		const detail = "its oldest message has waited %s: the application that reads it may be down"
+		return []report.Problem{report.Stalled.About(q.Subject(), detail, report.Span(age))}
+	}
+	return nil
+}
+
+// finding is the state in which a pass left one queue.
+type finding struct {
+	queue      report.Queue
+	wasMissing bool
+}
+
+// RunOnce creates the queues that are missing, and reports those that are stalled or hold poison. A dry run only says
+// which it would create.
+func (a *Account) RunOnce(ctx context.Context, t Topology, dryRun bool) report.Run {
+	run := report.Start(report.JobQueues, dryRun)
+	visit := a.ensure
+	if dryRun {
+		visit = a.observe
+	}
+	names := t.names()
+	findings := make([]finding, len(names))
+	errs := make([]error, len(names))
+	var visits sync.WaitGroup
 	for i, name := range names {
-		checks.Go(func() {
+		visits.Go(func() {
 			errs[i] = parallel.Catch(func() (err error) {
-				states[i], created[i], err = a.ensure(ctx, name, dryRun)
+				findings[i], err = visit(ctx, name)
 				return err
 			})
 		})
 	}
-	checks.Wait()
-	for i, q := range states {
+	visits.Wait()
+	for i, found := range findings {
 		if errs[i] != nil {
 			continue
 		}
-		if run.Queues = append(run.Queues, q); created[i] {
-			run.Changes = append(run.Changes, report.Change{Action: report.Create, Subject: q.Subject()})
+		run.Queues = append(run.Queues, found.queue)
+		if found.wasMissing {
+			run.Changes = append(run.Changes, report.Change{Action: report.Create, Subject: found.queue.Subject()})
 		}
-		switch age := report.Seconds(q.OldestSeconds); {
-		case q.Poison && q.Depth > 0:
-			detail := report.Count(q.Depth, "message") + " set aside"
-			if !q.Expires.IsZero() {
-				detail += fmt.Sprintf(", and the first will be lost in %s", report.Span(time.Until(q.Expires)))
-			}
-			run.Flag(report.Poisoned.About(q.Subject(), "%s: mend the cause, and then redrive them", detail))
-		case !q.Poison && age > t.StallAfter:
-			const detail = "its oldest message has waited %s: the application that reads it may be down"
-			run.Flag(report.Stalled.About(q.Subject(), detail, report.Span(age)))
-		}
+		run.Flag(t.problems(found.queue)...)
 	}
 	return run.Finish(cmp.Or(errs...))
 }
 
-// ensure inspects a queue, and creates it if it is missing. In a dry run, it only says that it would.
-func (a *Account) ensure(ctx context.Context, name string, dryRun bool) (q report.Queue, created bool, err error) {
-	q, err = a.Inspect(ctx, name)
-	if err != nil || q.Exists {
-		return q, false, err
+func (a *Account) observe(ctx context.Context, name string) (finding, error) {
+	q, err := a.Inspect(ctx, name)
+	return finding{queue: q, wasMissing: !q.Exists}, err
+}
+
+// ensure observes a queue, and creates it if it is missing.
+func (a *Account) ensure(ctx context.Context, name string) (finding, error) {
+	found, err := a.observe(ctx, name)
+	if err != nil || !found.wasMissing {
+		return found, err
 	}
-	if dryRun {
-		return q, true, nil
+	if err := a.create(ctx, name); err != nil {
+		return found, err
 	}
-	err = a.create(ctx, name)
-	q.Exists = err == nil
-	return q, q.Exists, err
+	found.queue.Exists = true
+	return found, nil
 }
 
 func (a *Account) create(ctx context.Context, name string) error {
-	return a.with(name, "create", func(q *azqueue.QueueClient) error {
+	return a.call(name, "create", func(q *azqueue.QueueClient) error {
 		if _, err := q.Create(ctx, nil); !queueerror.HasCode(err, queueerror.QueueAlreadyExists) {
 			return err
 		}
