@@ -22,18 +22,7 @@ const maxAge = time.Second
 
 // Handler returns the routes. Ready is false once the process has begun to drain.
 func Handler(read func(context.Context) status.Status, ready func() bool, metrics *Metrics) http.Handler {
-	var mu sync.Mutex
-	var latest status.Status
-	var readAt time.Time
-	current := func() status.Status {
-		mu.Lock()
-		defer mu.Unlock()
-		if time.Since(readAt) > maxAge {
-			latest = read(context.Background())
-			readAt = time.Now()
-		}
-		return latest
-	}
+	current := cached(read)
 	metrics.registry.MustRegister(statusCollector(current))
 
 	mux := http.NewServeMux()
@@ -53,11 +42,24 @@ func Handler(read func(context.Context) status.Status, ready func() bool, metric
 	page := parsePage()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		w.Header().Set(
-			"Content-Security-Policy",
-			"default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'",
-		)
+		w.Header().Set("Content-Security-Policy", pagePolicy)
 		_ = page.Execute(w, current()) // It fails only when the viewer has gone.
 	})
 	return mux
+}
+
+// cached reads the status again only when it is older than maxAge. No viewer who leaves can cancel the read.
+func cached(read func(context.Context) status.Status) func() status.Status {
+	var mu sync.Mutex
+	var latest status.Status
+	var readAt time.Time
+	return func() status.Status {
+		mu.Lock()
+		defer mu.Unlock()
+		if time.Since(readAt) > maxAge {
+			latest = read(context.Background())
+			readAt = time.Now()
+		}
+		return latest
+	}
 }

@@ -1,0 +1,129 @@
+package admin
+
+import (
+	"context"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"github.com/tidwall/gjson"
+
+	"github.com/fhiroperator/fhir-operator/internal/report"
+	"github.com/fhiroperator/fhir-operator/internal/status"
+)
+
+func equal(t *testing.T, got, want any) {
+	t.Helper()
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+		t.Errorf("(-want +got)\n%s", diff)
+	}
+}
+
+func contains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is not in:\n%s", part, text)
+		}
+	}
+}
+
+func newMetrics() *Metrics { return NewMetrics(func() int { return 4 }) }
+
+func serve(s status.Status, metrics *Metrics) http.Handler {
+	return Handler(func(context.Context) status.Status { return s }, func() bool { return true }, metrics)
+}
+
+func get(h http.Handler, path string) *httptest.ResponseRecorder {
+	w := httptest.NewRecorder()
+	h.ServeHTTP(w, httptest.NewRequest(http.MethodGet, path, nil))
+	return w
+}
+
+// troubled is a status with something of every kind in it.
+func troubled() status.Status {
+	at := time.Unix(1000, 0)
+	return status.Status{
+		Problems: []report.Problem{
+			report.Poisoned.About(report.OfQueue("sms-poison"), "<script>"),
+			report.Poisoned.About(report.OfQueue("old-poison"), "more"),
+		},
+		Subscriptions: []report.Subscription{
+			{Name: "texts", Criteria: "Task?", Queue: "sms", Status: report.StatusActive, Copies: 2, Delivering: true},
+			{Name: "lost", Queue: "unseen", Status: report.StatusMissing},
+			{Name: "retired", Endpoint: "http://hook", Status: report.StatusAbsent},
+		},
+		Coverage: &report.Coverage{Active: 10, Covered: 4, Expiring: 3, Uncovered: 2, Doubled: 1, NearestExpiry: at},
+		Queues: []report.Queue{
+			{Name: "sms", Exists: true, Depth: 5, OldestSeconds: 7},
+			{Name: "sms-poison", Poison: true, Exists: true, Depth: 1},
+			{Name: "spare", Exists: true},
+		},
+		Views: []report.View{
+			{Name: "bp", Live: true, Loaded: true, LagSeconds: 9, Failed: 3},
+			{Name: "bp", Loaded: true},
+			{Name: "loading", Live: true},
+			{Name: "trial", Live: true, Loaded: true, Trial: true},
+		},
+		Jobs: []status.Job{
+			{Name: report.JobReconcile, Key: "reconcile/mine", LastSuccess: at, Limit: time.Minute},
+			{Name: report.JobSweep, Key: "sweep", Limit: time.Hour},
+		},
+		Changes: []report.Audit{{Actor: "on-call", Reason: "by hand", Error: "409"}},
+		History: []report.Point{
+			{Job: "reconcile/mine", Seconds: 2, Changes: 1},
+			{Job: "reconcile/theirs", Seconds: 100},
+			{Job: "reconcile/mine", Seconds: 1, Failed: true},
+			{Job: "reconcile/mine"},
+		},
+	}
+}
+
+func TestHealthDependsOnNoOtherService(t *testing.T) {
+	read := func(context.Context) status.Status {
+		t.Error("the status was read")
+		return status.Status{}
+	}
+	ready := true
+	h := Handler(read, func() bool { return ready }, newMetrics())
+	equal(t, []int{get(h, "/healthz").Code, get(h, "/readyz").Code}, []int{200, 200})
+	ready = false
+	equal(t, []int{get(h, "/healthz").Code, get(h, "/readyz").Code}, []int{200, 503})
+}
+
+func TestViewersShareOneReadASecond(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		reads := 0
+		read := func(context.Context) status.Status {
+			reads++
+			return status.Status{}
+		}
+		h := Handler(read, nil, newMetrics())
+		for _, path := range []string{"/", "/status", "/metrics"} {
+			equal(t, get(h, path).Code, 200)
+		}
+		equal(t, reads, 1)
+		time.Sleep(maxAge + time.Millisecond)
+		get(h, "/status")
+		equal(t, reads, 2)
+	})
+}
+
+func TestOnlyReadsOfKnownPathsAreServed(t *testing.T) {
+	h := serve(troubled(), newMetrics())
+	posted := httptest.NewRecorder()
+	h.ServeHTTP(posted, httptest.NewRequest(http.MethodPost, "/status", nil))
+	equal(t, []int{posted.Code, get(h, "/other").Code}, []int{405, 404})
+}
+
+func TestTheStatusIsJSON(t *testing.T) {
+	w := get(serve(troubled(), newMetrics()), "/status")
+	equal(t, w.Header().Get("Content-Type"), "application/json")
+	got := gjson.Get(w.Body.String(), "[healthy,problems.0.subject,coverage.covered]").Raw
+	equal(t, got, `[false,"queue sms-poison",4]`)
+}
