@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/fhiroperator/fhir-operator/internal/parallel"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 )
 
@@ -34,22 +35,19 @@ type Trail struct {
 
 	mu      sync.Mutex
 	pending []report.Audit
-	stop    chan struct{}
-	stopped sync.WaitGroup
+
+	stopFlushing context.CancelFunc
+	flushing     sync.WaitGroup
 }
 
 // Open starts a trail. With a nil store, it only logs.
 func Open(actor string, log *zap.Logger, store Store) *Trail {
-	t := &Trail{actor: actor, log: log, store: store, stop: make(chan struct{})}
-	t.stopped.Go(func() {
-		for ticker := time.Tick(flushEvery); ; {
-			select {
-			case <-ticker:
-				_ = t.flush() // It is tried again.
-			case <-t.stop:
-				return
-			}
-		}
+	ctx, cancel := context.WithCancel(context.Background())
+	t := &Trail{actor: actor, log: log, store: store, stopFlushing: cancel}
+	t.flushing.Go(func() {
+		parallel.Every(ctx, flushEvery, func() {
+			_ = t.flush() // It is tried again.
+		})
 	})
 	return t
 }
@@ -60,18 +58,15 @@ func (t *Trail) Record(reason string, change report.Change, err error) {
 	if err != nil {
 		record.Error = err.Error()
 	}
-	t.log.Info(
-		"audit",
-		zap.String("actor", t.actor),
-		zap.String("reason", reason),
-		zap.Any("change", change),
-		zap.Error(err),
-	)
-	if t.store != nil {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.pending = append(t.pending[max(0, len(t.pending)+1-maxPending):], record)
+	t.log.Info("audit",
+		zap.String("actor", t.actor), zap.String("reason", reason), zap.Any("change", change), zap.Error(err))
+	if t.store == nil {
+		return
 	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	dropped := max(0, len(t.pending)+1-maxPending)
+	t.pending = append(t.pending[dropped:], record)
 }
 
 func (t *Trail) flush() error {
@@ -95,8 +90,8 @@ func (t *Trail) flush() error {
 
 // Close stores what is still waiting, if it can.
 func (t *Trail) Close() {
-	close(t.stop)
-	t.stopped.Wait()
+	t.stopFlushing()
+	t.flushing.Wait()
 	if err := t.flush(); err != nil {
 		t.log.Warn("some audit records are only in this log", zap.Int("count", len(t.pending)), zap.Error(err))
 	}
