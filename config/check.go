@@ -19,30 +19,18 @@ func (c *Config) check() error {
 	fhir, entra := c.FHIR, c.Intake.Entra
 	m.refuse(fhir.Auth == AuthOAuth2 && (fhir.TokenURL == "" || fhir.ClientID == "" || fhir.ClientSecret == nil),
 		"fhir.auth oauth2 needs fhir.token_url, fhir.client_id and fhir.client_secret")
-	m.refuse(
-		fhir.Auth != AuthOAuth2 && (fhir.TokenURL != "" || fhir.ClientSecret != nil),
-		"fhir.token_url and fhir.client_secret need fhir.auth set to oauth2",
-	)
-	m.refuse(
-		fhir.Auth != AuthToken && fhir.Token != nil,
-		"fhir.token is set, but fhir.auth is "+fhir.Auth+": give only one",
-	)
-	m.refuse(
-		strings.HasPrefix(fhir.Auth, "azure") && len(fhir.Scopes) == 0,
-		"fhir.auth "+fhir.Auth+" needs fhir.scope, such as api://fire-arrow/.default",
-	)
-	m.refuse(
-		c.Queues.ConnectionString != nil && c.Queues.URL != "",
-		"queues.connection_string and queues.url are both set: give only one",
-	)
-	m.refuse(
-		c.Queues.Intake == c.Renew.Queue,
-		"queues.intake must be a queue of the operator's own, not "+c.Renew.Queue+", which carries the due events",
-	)
-	m.refuse(
-		(entra.Issuer == "") != (entra.Audience == ""),
-		"intake.entra.issuer and intake.entra.audience need each other",
-	)
+	m.refuse(fhir.Auth != AuthOAuth2 && (fhir.TokenURL != "" || fhir.ClientSecret != nil),
+		"fhir.token_url and fhir.client_secret need fhir.auth set to oauth2")
+	m.refuse(fhir.Auth != AuthToken && fhir.Token != nil,
+		"fhir.token is set, but fhir.auth is "+fhir.Auth+": give only one")
+	m.refuse(strings.HasPrefix(fhir.Auth, "azure") && len(fhir.Scopes) == 0,
+		"fhir.auth "+fhir.Auth+" needs fhir.scope, such as api://fire-arrow/.default")
+	m.refuse(c.Queues.ConnectionString != nil && c.Queues.URL != "",
+		"queues.connection_string and queues.url are both set: give only one")
+	m.refuse(c.Queues.Intake == c.Renew.Queue,
+		"queues.intake must be a queue of the operator's own, not "+c.Renew.Queue+", which carries the due events")
+	m.refuse((entra.Issuer == "") != (entra.Audience == ""),
+		"intake.entra.issuer and intake.entra.audience need each other")
 	return errors.Join(m...)
 }
 
@@ -50,18 +38,13 @@ func (c *Config) check() error {
 func (c *Config) CheckRun() error {
 	var m mistakes
 	noDatabase := c.Database.URL == nil
-	m.refuse(
-		c.Renew.Subscribe && noDatabase,
-		"renew.subscribe needs database.url, to make sure that no plan is subscribed twice",
-	)
-	m.refuse(
-		c.Queues.Intake != "" && (!c.HasQueues() || noDatabase),
-		"queues.intake needs database.url, and queues.connection_string or queues.url",
-	)
-	m.refuse(
-		c.Intake.Listen != "" && c.Intake.Key == nil && c.Intake.DispatchSecret == nil && c.Intake.Entra.Issuer == "",
-		"intake.listen needs a credential: intake.key, intake.dispatch_secret or intake.entra.issuer",
-	)
+	m.refuse(c.Renew.Subscribe && noDatabase,
+		"renew.subscribe needs database.url, to make sure that no plan is subscribed twice")
+	m.refuse(c.Queues.Intake != "" && (!c.HasQueues() || noDatabase),
+		"queues.intake needs database.url, and queues.connection_string or queues.url")
+	hasCredential := c.Intake.Key != nil || c.Intake.DispatchSecret != nil || c.Intake.Entra.Issuer != ""
+	m.refuse(c.Intake.Listen != "" && !hasCredential,
+		"intake.listen needs a credential: intake.key, intake.dispatch_secret or intake.entra.issuer")
 	m.refuse(c.Intake.Listen != "" && noDatabase, "intake.listen needs database.url")
 	return errors.Join(m...)
 }

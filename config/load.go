@@ -3,16 +3,11 @@ package config
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
 	"github.com/spf13/viper"
-	"go.yaml.in/yaml/v3"
-
-	"github.com/fhiroperator/fhir-operator/internal/input"
 )
 
 const (
@@ -30,138 +25,139 @@ func AddFlags(flags *pflag.FlagSet) {
 	}
 }
 
-// source is where a key was set. A higher rank wins.
-type source struct {
-	rank  int
-	place string
-}
+// origin names the places at which one source gives a setting: directly, in its _file form, or both.
+type origin struct{ direct, file string }
 
+// loader leaves it to viper which value wins. Viper cannot say where that came from, so each source that gives a
+// setting replaces its origin, and sources are added from the weakest to the strongest.
 type loader struct {
-	*viper.Viper
-	sources map[string]source
+	settings []Setting
+	values   *viper.Viper
+	origins  map[string]origin
 }
 
 // Load reads and checks every setting. It does not insist on fhir.url, which offline commands do without.
 // deployed is the Shared settings of the Deployment, if any, which stand in for their defaults.
 func Load(flags *pflag.FlagSet, deployed map[string]string) (*Config, error) {
 	c := &Config{Shared: map[string]string{}}
-	l := loader{viper.New(), map[string]source{}}
-	for _, s := range c.settings() {
-		l.SetDefault(s.Key, s.Default)
-		l.sources[s.Key] = source{}
-		if value, ok := deployed[s.Key]; ok && s.Shared {
-			l.SetDefault(s.Key, value)
-			l.sources[s.Key] = source{place: "the Deployment's settings"}
-		}
-		if s.Secret() {
-			l.sources[s.Key+fileSuffix] = source{}
-		}
-	}
+	l := loader{settings: c.settings(), values: viper.New(), origins: map[string]origin{}}
+	l.addDefaults(deployed)
 	if path, _ := flags.GetString("config"); path != "" {
-		if err := l.readFile(path); err != nil {
+		if err := l.addFile(path); err != nil {
 			return nil, err
 		}
 	}
-	c.Warnings = l.bindEnvironment()
-	var mistakes []error
-	for _, s := range c.settings() {
-		if flag := flags.Lookup(s.Flag); flag != nil && flag.Changed {
-			mistakes = append(mistakes, l.BindPFlag(s.Key, flag))
-			l.sources[s.Key] = source{3, "--" + s.Flag}
-		}
-		mistakes = append(mistakes, l.apply(s))
-		if s.Shared {
-			c.Shared[s.Key] = l.GetString(s.Key)
-		}
-	}
-	if err := errors.Join(mistakes...); err != nil {
+	l.addEnvironment()
+	if err := l.addFlags(flags); err != nil {
 		return nil, err
 	}
+	var errs []error
+	for _, s := range l.settings {
+		errs = append(errs, l.apply(s))
+		if s.Shared {
+			c.Shared[s.Key] = l.values.GetString(s.Key)
+		}
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	c.Warnings = unknownVariables(l.settings)
 	return c, c.check()
 }
 
-// readFile hands viper each value as it was typed, since its own YAML reader would turn 010 into 8.
-func (l loader) readFile(path string) error {
-	text, err := input.ReadFile(path)
+// noteOrigins takes the place at which one source gives each key.
+func (l loader) noteOrigins(places map[string]string) {
+	for _, s := range l.settings {
+		given := origin{direct: places[s.Key], file: places[s.Key+fileSuffix]}
+		if given != (origin{}) {
+			l.origins[s.Key] = given
+		}
+	}
+}
+
+func (l loader) addDefaults(deployed map[string]string) {
+	places := map[string]string{}
+	for _, s := range l.settings {
+		l.values.SetDefault(s.Key, s.Default)
+		if value, ok := deployed[s.Key]; ok && s.Shared {
+			l.values.SetDefault(s.Key, value)
+			places[s.Key] = "the Deployment's settings"
+		}
+	}
+	l.noteOrigins(places)
+}
+
+func (l loader) addFile(path string) error {
+	values, places, err := readFile(path, keys(l.settings))
 	if err != nil {
 		return err
 	}
-	file := input.Parse(path, text)
-	var walk func(n *yaml.Node, prefix string)
-	walk = func(n *yaml.Node, prefix string) {
-		fields := file.Fields(n, "the configuration")
-		for _, name := range slices.Sorted(maps.Keys(fields)) {
-			key, value := prefix+name, fields[name]
-			earlier, known := l.sources[key]
-			switch {
-			case !known && value.Kind == yaml.MappingNode:
-				walk(value, key+".")
-			case !known:
-				file.Errorf(value, "unknown key %s: docs/settings.md lists them all", key)
-			case earlier.rank > 0:
-				file.Errorf(value, "%s is already set at %s", key, earlier.place)
-			default:
-				l.sources[key] = source{1, fmt.Sprintf("%s:%d", path, value.Line)}
-				_ = l.MergeConfigMap(map[string]any{key: scalars(file, value, key)}) // It cannot fail.
-			}
-		}
-	}
-	for _, document := range file.Documents {
-		walk(document, "")
-	}
-	return file.Err()
+	l.noteOrigins(places)
+	return l.values.MergeConfigMap(values)
 }
 
-// scalars reads a value, or a list of values as if they were parted by commas.
-func scalars(file *input.File, n *yaml.Node, key string) string {
-	if n.Kind != yaml.SequenceNode {
-		return file.String(n, key)
-	}
-	var items []string
-	for _, item := range n.Content {
-		items = append(items, file.String(item, key))
-	}
-	return strings.Join(items, ",")
-}
-
-// bindEnvironment only warns of an unknown variable, because Kubernetes adds some for a Service named operator.
-func (l loader) bindEnvironment() (warnings []string) {
-	known := map[string]bool{configVariable: true}
-	for key := range l.sources {
+func (l loader) addEnvironment() {
+	places := map[string]string{}
+	for _, key := range keys(l.settings) {
 		variable := Variable(key)
-		known[variable] = true
-		l.MustBindEnv(key, variable)
+		l.values.MustBindEnv(key, variable)
 		if os.Getenv(variable) != "" {
-			l.sources[key] = source{2, variable}
+			places[key] = variable
 		}
+	}
+	l.noteOrigins(places)
+}
+
+func (l loader) addFlags(flags *pflag.FlagSet) error {
+	places := map[string]string{}
+	for _, s := range l.settings {
+		flag := flags.Lookup(s.Flag)
+		if flag == nil || !flag.Changed {
+			continue
+		}
+		if err := l.values.BindPFlag(s.Key, flag); err != nil {
+			return err
+		}
+		places[s.Key] = "--" + s.Flag
+	}
+	l.noteOrigins(places)
+	return nil
+}
+
+// apply stores a setting, in the form that its strongest source gives.
+func (l loader) apply(s Setting) error {
+	from := l.origins[s.Key]
+	fileKey := s.Key + fileSuffix
+	switch {
+	case from.file == "":
+		return mistakeAt(from.direct, s.Key, s.store(l.value(s.Key)))
+	case from.direct == "":
+		return mistakeAt(from.file, fileKey, s.follow(l.value(fileKey)))
+	}
+	return mistakeAt(from.direct, s.Key, fmt.Errorf("%s is set too: give only one", fileKey))
+}
+
+func (l loader) value(key string) string { return strings.TrimSpace(l.values.GetString(key)) }
+
+// mistakeAt is nil if err is.
+func mistakeAt(place, key string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %s: %w", place, key, err)
+}
+
+// unknownVariables only warns, because Kubernetes adds some variables for a Service named operator.
+func unknownVariables(settings []Setting) (warnings []string) {
+	known := map[string]bool{configVariable: true}
+	for _, key := range keys(settings) {
+		known[Variable(key)] = true
 	}
 	for _, pair := range os.Environ() {
-		if name, _, _ := strings.Cut(pair, "="); strings.HasPrefix(name, "OPERATOR_") && !known[name] {
+		name, _, _ := strings.Cut(pair, "=")
+		if strings.HasPrefix(name, "OPERATOR_") && !known[name] {
 			warnings = append(warnings, name+" is not a setting, and is ignored")
 		}
 	}
 	return warnings
-}
-
-func (l loader) apply(s Setting) (err error) {
-	key, fileKey := s.Key, s.Key+fileSuffix
-	value := strings.TrimSpace(l.GetString(key))
-	switch direct, file := l.sources[key], l.sources[fileKey]; {
-	case file.rank > direct.rank:
-		key, *s.secret = fileKey, input.SecretFile(strings.TrimSpace(l.GetString(fileKey)))
-		_, err = (*s.secret).Value()
-	case file.rank > 0 && file.rank == direct.rank:
-		err = fmt.Errorf("%s is set too: give only one", fileKey)
-	case value == "" && s.Default != "":
-		err = errors.Join(errors.New("the value is empty"), s.parse(s.Default))
-	case value == "":
-	case s.Secret():
-		*s.secret = input.NewSecret(value)
-	default:
-		err = s.parse(value)
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %s: %w", l.sources[key].place, key, err)
-	}
-	return nil
 }

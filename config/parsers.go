@@ -32,7 +32,8 @@ func words(into *[]string) func(string) error {
 
 func oneOf(into *string, choices ...string) func(string) error {
 	return func(value string) error {
-		if *into = strings.ToLower(value); !slices.Contains(choices, *into) {
+		*into = strings.ToLower(value)
+		if !slices.Contains(choices, *into) {
 			return fmt.Errorf("%q is not one of %s", value, strings.Join(choices, ", "))
 		}
 		return nil
@@ -41,7 +42,8 @@ func oneOf(into *string, choices ...string) func(string) error {
 
 func toggle(into *bool) func(string) error {
 	return func(value string) (err error) {
-		if *into, err = strconv.ParseBool(value); err != nil {
+		*into, err = strconv.ParseBool(value)
+		if err != nil {
 			return fmt.Errorf("%q is neither true nor false", value)
 		}
 		return nil
@@ -50,7 +52,8 @@ func toggle(into *bool) func(string) error {
 
 func number(into *int, least, most int) func(string) error {
 	return func(value string) (err error) {
-		if *into, err = strconv.Atoi(value); err != nil || *into < least || *into > most {
+		*into, err = strconv.Atoi(value)
+		if err != nil || *into < least || *into > most {
 			return fmt.Errorf("%q is not a whole number from %d to %d", value, least, most)
 		}
 		return nil
@@ -59,7 +62,8 @@ func number(into *int, least, most int) func(string) error {
 
 func duration(into *time.Duration, least time.Duration) func(string) error {
 	return func(value string) (err error) {
-		if *into, err = input.Duration(value); err == nil && *into < least {
+		*into, err = input.Duration(value)
+		if err == nil && *into < least {
 			return fmt.Errorf("%s is less than the least allowed, %s", value, least)
 		}
 		return err
@@ -116,12 +120,17 @@ func (c *Config) schedule(into *sweeper.Schedule) func(string) error {
 func roots(into **x509.CertPool) func(string) error {
 	return func(path string) error {
 		pem, err := input.ReadFile(path)
-		if err == nil {
-			*into, err = x509.SystemCertPool()
+		if err != nil {
+			return err
 		}
-		if err == nil && !(*into).AppendCertsFromPEM(pem) {
-			err = fmt.Errorf("%s holds no PEM certificate", path)
+		pool, err := x509.SystemCertPool()
+		if err != nil {
+			return err
 		}
-		return err
+		if !pool.AppendCertsFromPEM(pem) {
+			return fmt.Errorf("%s holds no PEM certificate", path)
+		}
+		*into = pool
+		return nil
 	}
 }

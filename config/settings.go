@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"strings"
 	"time"
 
@@ -20,6 +21,39 @@ type Setting struct {
 
 // Secret reports whether the key also has a _file form.
 func (s Setting) Secret() bool { return s.secret != nil }
+
+// store checks a value that was given directly, and keeps it.
+func (s Setting) store(value string) error {
+	switch {
+	case value == "" && s.Default != "":
+		// The default is stored all the same, since a later setting may be parsed with this one.
+		return errors.Join(errors.New("the value is empty"), s.parse(s.Default))
+	case value == "":
+		return nil
+	case s.Secret():
+		*s.secret = input.NewSecret(value)
+		return nil
+	}
+	return s.parse(value)
+}
+
+// follow takes a secret from a file, which must be readable now.
+func (s Setting) follow(path string) error {
+	*s.secret = input.SecretFile(path)
+	_, err := (*s.secret).Value()
+	return err
+}
+
+// keys lists the settings' keys, and the _file forms of secrets.
+func keys(settings []Setting) (all []string) {
+	for _, s := range settings {
+		all = append(all, s.Key)
+		if s.Secret() {
+			all = append(all, s.Key+fileSuffix)
+		}
+	}
+	return all
+}
 
 // Variable returns the environment variable for a key.
 func Variable(key string) string {
@@ -51,197 +85,74 @@ func (c *Config) settings() []Setting {
 			"Where tokens come from: token, oauth2, azure-workload or azure-managed."),
 		secret("fhir.token", &c.FHIR.Token, "A bearer token. Without one, requests carry none."),
 		key("fhir.token_url", "", baseURL(&c.FHIR.TokenURL), "The OAuth2 token endpoint."),
-		key(
-			"fhir.client_id",
-			"",
-			text(&c.FHIR.ClientID),
-			"The OAuth2 client, or the Azure identity if not AZURE_CLIENT_ID.",
-		),
+		key("fhir.client_id", "", text(&c.FHIR.ClientID),
+			"The OAuth2 client, or the Azure identity if not AZURE_CLIENT_ID."),
 		secret("fhir.client_secret", &c.FHIR.ClientSecret, "The OAuth2 client's secret."),
 		key("fhir.scope", "", words(&c.FHIR.Scopes), "The scopes to ask for, such as api://fire-arrow/.default."),
 		key("fhir.ca_file", "", roots(&c.FHIR.Roots), "PEM certificates to trust besides the system's."),
-		key(
-			"fhir.concurrency",
-			"4",
-			number(&c.FHIR.Concurrency, 1, 64),
-			"Requests at once, shared by all jobs and lowered while the server struggles.",
-		),
+		key("fhir.concurrency", "4", number(&c.FHIR.Concurrency, 1, 64),
+			"Requests at once, shared by all jobs and lowered while the server struggles."),
 		key("fhir.timeout", "30s", duration(&c.FHIR.Timeout, time.Millisecond), "How long one request may take."),
-		shared(
-			key(
-				"fhir.dialect",
-				"auto",
-				oneOf(&c.FHIR.Dialect, "auto", "hapi", "microsoft"),
-				"How history is read: hapi, microsoft, or auto to go by /metadata.",
-			),
-		),
-		flag(
-			"database-url",
-			secret("database.url", &c.Database.URL, "PostgreSQL. Without it, projections, pauses and records are off."),
-		),
-		shared(
-			key(
-				"database.schema",
-				"public",
-				text(&c.Database.Schema),
-				"The schema in which new views get their tables.",
-			),
-		),
-		flag(
-			"manifests",
-			key(
-				"manifests",
-				"",
-				text(&c.Manifests),
-				"A folder of manifests. Without it, those that are deployed, or else the embedded Projo defaults.",
-			),
-		),
+		shared(key("fhir.dialect", "auto", oneOf(&c.FHIR.Dialect, "auto", "hapi", "microsoft"),
+			"How history is read: hapi, microsoft, or auto to go by /metadata.")),
+		flag("database-url", secret("database.url", &c.Database.URL,
+			"PostgreSQL. Without it, projections, pauses and records are off.")),
+		shared(key("database.schema", "public", text(&c.Database.Schema),
+			"The schema in which new views get their tables.")),
+		flag("manifests", key("manifests", "", text(&c.Manifests),
+			"A folder of manifests. Without it, those that are deployed, or else the embedded Projo defaults.")),
 		flag("owner", key("owner", "", text(&c.Owner), "Manage only this owner's Subscriptions.")),
 		shared(key("interval", "5m", duration(&c.Interval, 10*time.Millisecond), "Time between passes.")),
-		key(
-			"recheck",
-			"20s",
-			duration(&c.Recheck, 0),
-			"Time between runs of the Subscription and criteria jobs. 0s leaves them to the passes.",
-		),
-		shared(
-			key(
-				"activation_deadline",
-				"1m",
-				duration(&c.ActivationDeadline, time.Millisecond),
-				"How long a Subscription may stay requested before it is reported.",
-			),
-		),
+		key("recheck", "20s", duration(&c.Recheck, 0),
+			"Time between runs of the Subscription and criteria jobs. 0s leaves them to the passes."),
+		shared(key("activation_deadline", "1m", duration(&c.ActivationDeadline, time.Millisecond),
+			"How long a Subscription may stay requested before it is reported.")),
 		shared(key("timezone", "UTC", zone(&c.Timezone), "The zone of both schedules, such as Europe/Berlin.")),
-		shared(
-			key(
-				"renew.schedule",
-				"0 2 * * *",
-				c.schedule(&c.Renew.Schedule),
-				"When due events are renewed, as five cron fields.",
-			),
-		),
-		shared(
-			key("renew.window", "30d", duration(&c.Renew.Window, time.Hour), "How far ahead due events are renewed."),
-		),
-		key(
-			"renew.subscribe",
-			"false",
-			toggle(&c.Renew.Subscribe),
-			"Let run subscribe active plans that have no due events. It needs the database.",
-		),
+		shared(key("renew.schedule", "0 2 * * *", c.schedule(&c.Renew.Schedule),
+			"When due events are renewed, as five cron fields.")),
+		shared(key("renew.window", "30d", duration(&c.Renew.Window, time.Hour),
+			"How far ahead due events are renewed.")),
+		key("renew.subscribe", "false", toggle(&c.Renew.Subscribe),
+			"Let run subscribe active plans that have no due events. It needs the database."),
 		shared(key("renew.queue", "fhir-events", queue(&c.Renew.Queue), "The queue that due events go to.")),
-		shared(
-			key(
-				"renew.parameters.channel_type",
-				"channelType",
-				text(&c.Renew.Parameters.ChannelType),
-				"The name of the channel type in $subscribe-due-events.",
-			),
-		),
-		shared(
-			key(
-				"renew.parameters.endpoint",
-				"endpoint",
-				text(&c.Renew.Parameters.Endpoint),
-				"The name of the endpoint in $subscribe-due-events.",
-			),
-		),
-		shared(
-			key(
-				"renew.parameters.payload",
-				"payload",
-				text(&c.Renew.Parameters.Payload),
-				"The name of the payload type in $subscribe-due-events.",
-			),
-		),
-		shared(
-			key(
-				"renew.parameters.end",
-				"end",
-				text(&c.Renew.Parameters.End),
-				"The name of the end in both operations.",
-			),
-		),
-		shared(
-			key(
-				"sweep.overlap",
-				"5m",
-				duration(&c.Sweep.Overlap, 0),
-				"How far before its checkpoint a sweep starts, to catch late commits.",
-			),
-		),
+		shared(key("renew.parameters.channel_type", "channelType", text(&c.Renew.Parameters.ChannelType),
+			"The name of the channel type in $subscribe-due-events.")),
+		shared(key("renew.parameters.endpoint", "endpoint", text(&c.Renew.Parameters.Endpoint),
+			"The name of the endpoint in $subscribe-due-events.")),
+		shared(key("renew.parameters.payload", "payload", text(&c.Renew.Parameters.Payload),
+			"The name of the payload type in $subscribe-due-events.")),
+		shared(key("renew.parameters.end", "end", text(&c.Renew.Parameters.End),
+			"The name of the end in both operations.")),
+		shared(key("sweep.overlap", "5m", duration(&c.Sweep.Overlap, 0),
+			"How far before its checkpoint a sweep starts, to catch late commits.")),
 		key("sweep.page_size", "200", number(&c.Sweep.PageSize, 2, 1000), "Resources asked for in one page."),
-		shared(
-			key(
-				"verify.schedule",
-				"0 3 * * *",
-				c.schedule(&c.Verify.Schedule),
-				"When every view is compared with the server.",
-			),
-		),
-		secret(
-			"queues.connection_string",
-			&c.Queues.ConnectionString,
-			"The storage account. Without it or queues.url, queue features are off.",
-		),
+		shared(key("verify.schedule", "0 3 * * *", c.schedule(&c.Verify.Schedule),
+			"When every view is compared with the server.")),
+		secret("queues.connection_string", &c.Queues.ConnectionString,
+			"The storage account. Without it or queues.url, queue features are off."),
 		key("queues.url", "", baseURL(&c.Queues.URL), "The queue service's URL, for use with an Azure identity."),
-		key(
-			"queues.auth",
-			AuthAzureWorkload,
-			oneOf(&c.Queues.Auth, azure...),
-			"The identity for queues.url: azure-workload or azure-managed.",
-		),
+		key("queues.auth", AuthAzureWorkload, oneOf(&c.Queues.Auth, azure...),
+			"The identity for queues.url: azure-workload or azure-managed."),
 		key("queues.intake", "", queue(&c.Queues.Intake), "The operator's own queue, from which it takes hints."),
-		key(
-			"queues.stall_after",
-			"10m",
-			duration(&c.Queues.StallAfter, time.Second),
-			"The age at which a main queue's oldest message is a problem.",
-		),
+		key("queues.stall_after", "10m", duration(&c.Queues.StallAfter, time.Second),
+			"The age at which a main queue's oldest message is a problem."),
 		key("admin.listen", "127.0.0.1:9090", address(&c.Admin.Listen), "Where health, metrics and status are served."),
 		key("intake.listen", "", address(&c.Intake.Listen), "Where notifications are taken. It needs a credential."),
-		secret(
-			"intake.key",
-			&c.Intake.Key,
-			"The callers' key. During a rotation, give two, parted by a comma or a line break.",
-		),
-		secret(
-			"intake.dispatch_secret",
-			&c.Intake.DispatchSecret,
-			"The secret that opens /dispatch, and nothing else.",
-		),
-		key(
-			"intake.entra.issuer",
-			"",
-			text(&c.Intake.Entra.Issuer),
-			"The issuer of callers' Entra tokens, exactly as their iss claim has it.",
-		),
+		secret("intake.key", &c.Intake.Key,
+			"The callers' key. During a rotation, give two, parted by a comma or a line break."),
+		secret("intake.dispatch_secret", &c.Intake.DispatchSecret,
+			"The secret that opens /dispatch, and nothing else."),
+		key("intake.entra.issuer", "", text(&c.Intake.Entra.Issuer),
+			"The issuer of callers' Entra tokens, exactly as their iss claim has it."),
 		key("intake.entra.audience", "", text(&c.Intake.Entra.Audience), "The audience that those tokens must have."),
-		key(
-			"intake.entra.app_ids",
-			"4962773b-9cdb-44cf-a8bf-237846a00ab7",
-			words(&c.Intake.Entra.AppIDs),
-			"The applications that may call. The default is Event Grid.",
-		),
+		key("intake.entra.app_ids", "4962773b-9cdb-44cf-a8bf-237846a00ab7", words(&c.Intake.Entra.AppIDs),
+			"The applications that may call. The default is Event Grid."),
 		key("actor", "", text(&c.Actor), "Who audit records, pauses and erasures name. Without it, user@host."),
-		key(
-			"cache_dir",
-			"",
-			text(&c.CacheDir),
-			"Where the pauses last read are kept. Without it, the user's cache folder.",
-		),
-		key(
-			"log.level",
-			"info",
-			oneOf(&c.Log.Level, "debug", "info", "warn", "error"),
-			"The least level logged: debug, info, warn or error.",
-		),
-		key(
-			"log.format",
-			"auto",
-			oneOf(&c.Log.Format, "auto", "json", "text"),
-			"json, text, or auto for text on a terminal.",
-		),
+		key("cache_dir", "", text(&c.CacheDir),
+			"Where the pauses last read are kept. Without it, the user's cache folder."),
+		key("log.level", "info", oneOf(&c.Log.Level, "debug", "info", "warn", "error"),
+			"The least level logged: debug, info, warn or error."),
+		key("log.format", "auto", oneOf(&c.Log.Format, "auto", "json", "text"),
+			"json, text, or auto for text on a terminal."),
 	}
 }
