@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"flag"
-
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -27,7 +26,8 @@ func TestChaos(t *testing.T) {
 	o := b.withQueues().WithIntake().With("QUEUES_INTAKE=hints", "INTERVAL=10s", "RECHECK=2s")
 	bystander := b.server.AwaitActive(b.server.Create(rig.Subscription("theirs", "Goal?", "fhir-events")))
 	mortal := []*rig.Process{o.Serve(), o.Serve()}
-	survivor, end := o.Serve(), time.Now().Add(*chaos)
+	survivor := o.Serve()
+	end := time.Now().Add(*chaos)
 
 	var writer sync.WaitGroup
 	writes := 0
@@ -37,13 +37,8 @@ func TestChaos(t *testing.T) {
 			id, version := "o"+strconv.Itoa(n), 0
 			switch choice := rand.IntN(200); {
 			case choice == 0:
-				if page := b.server.Do(
-					"GET",
-					"Subscription?_tag="+rig.Defaults()[n%4][0],
-					"",
-				); page.Get(
-					"entry.0",
-				).Exists() {
+				page := b.server.Do("GET", "Subscription?_tag="+rig.Defaults()[n%4][0], "")
+				if page.Get("entry.0").Exists() {
 					b.server.Do("DELETE", "Subscription/"+page.Get("entry.0.resource.id").Str, "")
 				}
 			case choice < 3:
@@ -52,17 +47,11 @@ func TestChaos(t *testing.T) {
 				b.server.Do("DELETE", "Observation/"+id, "")
 			default:
 				status := []string{"final", "final", "amended", "entered-in-error"}[rand.IntN(4)]
-				version = int(
-					b.server.Do(
-						"PUT",
-						"Observation/"+id,
-						rig.BP(id, "p"+strconv.Itoa(n%10), status, 90+rand.IntN(90), 80),
-					).Get(
-						"meta.versionId",
-					).Int(),
-				)
+				resource := rig.BP(id, "p"+strconv.Itoa(n%10), status, 90+rand.IntN(90), 80)
+				version = int(b.server.Do("PUT", "Observation/"+id, resource).Get("meta.versionId").Int())
 			}
-			if writes++; writes%3 == 0 {
+			writes++
+			if writes%3 == 0 {
 				go survivor.Intake().Do("POST", "events", rig.Event("Updated", id, version))
 			}
 		}
@@ -76,7 +65,8 @@ func TestChaos(t *testing.T) {
 	var goroutines, memory []float64
 	for round := 0; time.Now().Before(end); round++ {
 		renewing := o.Start("renew", "--subscribe")
-		if victim := []*stack.Service{nil, services.Postgres.Service, nil, services.Azurite.Service, nil, services.HAPI}[round%6]; victim == nil {
+		victims := []*stack.Service{nil, services.Postgres.Service, nil, services.Azurite.Service, nil, services.HAPI}
+		if victim := victims[round%6]; victim == nil {
 			mortal[round/2%2].Kill()
 			mortal[round/2%2] = o.Serve()
 		} else {
@@ -87,52 +77,37 @@ func TestChaos(t *testing.T) {
 		time.Sleep(30 * time.Second)
 		renewing.Wait()
 		b.equal(b.sql(`SELECT count(*) FROM bp WHERE patient_id = 'p0'`), "0")
-		goroutines, memory = append(
-			goroutines,
-			survivor.Metric("go_goroutines"),
-		), append(
-			memory,
-			float64(int(survivor.Metric("process_resident_memory_bytes")/1e6)),
-		)
+		goroutines = append(goroutines, survivor.Metric("go_goroutines"))
+		memory = append(memory, float64(int(survivor.Metric("process_resident_memory_bytes")/1e6)))
 	}
 	writer.Wait()
 
 	b.awaitDeclared()
 	want := slices.DeleteFunc(b.server.BPRows(), func(row string) bool { return strings.Contains(row, "|p0|") })
-	rig.Eventually(
-		t,
-		"the view equals the server, with no verify",
-		func() bool { return slices.Equal(rig.SQL(t, b.database, rig.BPQuery), want) },
-	)
+	rig.Eventually(t, "the view equals the server, with no verify", func() bool {
+		return slices.Equal(rig.SQL(t, b.database, rig.BPQuery), want)
+	})
 	last := o.Start("renew", "--subscribe")
 	last.Wait()
 	counts := b.server.DueEventCounts()
 	for _, plan := range b.server.Search("CarePlan?status=active") {
-		if id := plan.Get(
-			"id",
-		).Str; counts[id] > 1 ||
-			counts[id] == 0 && !strings.Contains(last.Stdout(), "! CarePlan/"+id+" ") {
+		id := plan.Get("id").Str
+		unreported := counts[id] == 0 && !strings.Contains(last.Stdout(), "! CarePlan/"+id+" ")
+		if counts[id] > 1 || unreported {
 			t.Errorf("CarePlan/%s has %d Subscriptions", id, counts[id])
 		}
 	}
 	for _, r := range b.standIn.TakeRequests() {
-		if r.Method == "PUT" && strings.Contains(r.Body, `"requested"`) ||
-			r.Method != "GET" && !strings.HasPrefix(r.Path, "Subscription") &&
-				!strings.Contains(r.Path, "-due-events") {
+		reactivates := r.Method == "PUT" && strings.Contains(r.Body, `"requested"`)
+		mayBeWritten := strings.HasPrefix(r.Path, "Subscription") || strings.Contains(r.Path, "-due-events")
+		if reactivates || r.Method != "GET" && !mayBeWritten {
 			t.Errorf("a forbidden write: %s %s", r.Method, r.Path)
 		}
 	}
 	b.equal(b.managed("theirs").Get("meta.versionId").Str, bystander.Get("meta.versionId").Str)
 	b.equal(rig.Depth(t, services.Azurite, "hints-poison"), 0)
-	t.Logf(
-		"%d kills, %d writes tried, %d rows, %d plans covered\ngoroutines: %v\nresident MB: %v",
-		len(memory),
-		writes,
-		len(want),
-		len(counts),
-		goroutines,
-		memory,
-	)
+	t.Logf("%d kills, %d writes tried, %d rows, %d plans covered\ngoroutines: %v\nresident MB: %v",
+		len(memory), writes, len(want), len(counts), goroutines, memory)
 	for name, samples := range map[string][]float64{"goroutines": goroutines, "memory": memory} {
 		if half := len(samples) / 2; slices.Min(samples[half:]) > 1.25*slices.Max(samples[:half+1]) {
 			t.Errorf("%s grew: %v", name, samples)

@@ -96,13 +96,8 @@ func (c contract) activation() {
 
 	rig.Eventually(c, "an activation undoes an acknowledged off", func() bool {
 		fresh := c.server.OK("POST", "Subscription", resource)
-		if c.status(
-			"PUT",
-			"Subscription/"+fresh.Get("id").Str,
-			rig.Edit(fresh.Text, "status", "off"),
-			"If-Match",
-			`W/"1"`,
-		) != 200 {
+		off := rig.Edit(fresh.Text, "status", "off")
+		if c.status("PUT", "Subscription/"+fresh.Get("id").Str, off, "If-Match", `W/"1"`) != 200 {
 			return false
 		}
 		c.server.AwaitActive(c.server.Create(resource)) // By then, the earlier one has had its turn.
@@ -113,11 +108,9 @@ func (c contract) activation() {
 func (c contract) conditionalCreate() {
 	resource := rig.Subscription("t", "Task?status=ready", "contract")
 	statuses := make([]int, 8)
-	rig.Parallel(
-		8,
-		8,
-		func(i int) { statuses[i] = c.status("POST", "Subscription", resource, "If-None-Exist", "_tag=t") },
-	)
+	rig.Parallel(8, 8, func(i int) {
+		statuses[i] = c.status("POST", "Subscription", resource, "If-None-Exist", "_tag=t")
+	})
 	c.equal(slices.DeleteFunc(statuses, func(status int) bool { return status == 200 || status == 409 }), []int{201})
 	c.server.Create(resource)
 	c.equal(c.status("POST", "Subscription", resource, "If-None-Exist", "_tag=t"), 412)
@@ -127,13 +120,7 @@ func (c contract) staleWrites() {
 	active := c.server.AwaitActive(c.server.Create(rig.Subscription("t", "Task?status=ready", "contract")))
 	path := "Subscription/" + active.Get("id").Str
 	c.equal([]int{
-		c.status(
-			"PUT",
-			path,
-			rig.Edit(active.Text, "reason", "x"),
-			"If-Match",
-			`W/"1"`,
-		),
+		c.status("PUT", path, rig.Edit(active.Text, "reason", "x"), "If-Match", `W/"1"`),
 		c.status("DELETE", path+"/_history/1", ""),
 		c.server.OK("DELETE", path, "", "If-Match", `W/"1"`).Status,
 		c.status("GET", path, ""),
@@ -141,28 +128,21 @@ func (c contract) staleWrites() {
 }
 
 func (c contract) criteria() {
-	for criteria, want := range map[string][]int{"Goal?subject.identifer=x": {201, 400}, "Goal?_tags=x": {201, 200}, "Goal?nonsense=x": {422, 400}, "Goal?_tag=x": {201, 200}} {
-		c.equal(
-			[]int{
-				c.status("POST", "Subscription", rig.Subscription("", criteria, "contract")),
-				c.status("GET", criteria+"&_count=0", ""),
-			},
-			want,
-		)
+	for criteria, want := range map[string][]int{
+		"Goal?subject.identifer=x": {201, 400},
+		"Goal?_tags=x":             {201, 200},
+		"Goal?nonsense=x":          {422, 400},
+		"Goal?_tag=x":              {201, 200},
+	} {
+		created := c.status("POST", "Subscription", rig.Subscription("", criteria, "contract"))
+		searched := c.status("GET", criteria+"&_count=0", "")
+		c.equal([]int{created, searched}, want)
 	}
-	c.equal(
-		c.status(
-			"POST",
-			"Subscription",
-			rig.Edit(rig.Subscription("", "Goal?nonsense=x", "contract"), "status", "off"),
-		),
-		201,
-	)
+	off := rig.Edit(rig.Subscription("", "Goal?nonsense=x", "contract"), "status", "off")
+	c.equal(c.status("POST", "Subscription", off), 201)
 	c.contains(c.server.Do("GET", "Goal?nonsense=x", "").Text, "nonsense")
-	c.equal(
-		c.server.Do("POST", "CarePlan/1/$nonsense", `{"resourceType":"Parameters"}`).Get("issue.0.code").Str,
-		"not-supported",
-	)
+	unknown := c.server.Do("POST", "CarePlan/1/$nonsense", `{"resourceType":"Parameters"}`)
+	c.equal(unknown.Get("issue.0.code").Str, "not-supported")
 }
 
 func (c contract) tags() {
@@ -170,14 +150,18 @@ func (c contract) tags() {
 		c.server.AwaitActive(c.server.Create(rig.Subscription(tag, "Task?status=ready", "contract")))
 	}
 	endpoint := url.QueryEscape("channel:fire-arrow-azure-queue:contract")
-	for query, want := range map[string]int{"_tag=a": 2, "_tag=urn:s%7Ca": 1, "_tag=a,b": 3, "_tag=": 3, "criteria=Task&url=" + endpoint: 3, "criteria=CarePlan": 0} {
+	for query, want := range map[string]int{
+		"_tag=a":                        2,
+		"_tag=urn:s%7Ca":                1,
+		"_tag=a,b":                      3,
+		"_tag=":                         3,
+		"criteria=Task&url=" + endpoint: 3,
+		"criteria=CarePlan":             0,
+	} {
 		c.equal(fmt.Sprint(query, len(c.server.Search("Subscription?"+query))), fmt.Sprint(query, want))
 	}
-	c.contains(
-		c.server.Put(rig.Edit(c.managed("b").Text, "meta.tag", []map[string]string{{"code": "c"}})).Get("meta.tag").Raw,
-		`"b"`,
-		`"c"`,
-	)
+	retagged := c.server.Put(rig.Edit(c.managed("b").Text, "meta.tag", []map[string]string{{"code": "c"}}))
+	c.contains(retagged.Get("meta.tag").Raw, `"b"`, `"c"`)
 }
 
 func (c contract) deletes() {
@@ -225,10 +209,8 @@ func (c contract) windows() {
 	var times []string
 	for i, id := range []string{"a", "b", "c", "d"} {
 		rig.Eventually(c, "the clock moves", func() bool { return i == 0 || fhir.Instant(time.Now()) > times[i-1] })
-		times = append(
-			times,
-			fhir.Instant(c.server.Put(rig.BP(id, "p", "final", 120, 80)).Get("meta.lastUpdated").Time()),
-		)
+		written := c.server.Put(rig.BP(id, "p", "final", 120, 80))
+		times = append(times, fhir.Instant(written.Get("meta.lastUpdated").Time()))
 	}
 	get := func(format string, args ...any) rig.Reply {
 		return c.server.OK("GET", fmt.Sprintf(format, args...), "")
@@ -251,26 +233,17 @@ func (c contract) limits() {
 	rig.Parallel(4, 201, func(i int) { c.server.Put(fmt.Sprintf(`{"resourceType":"Basic","id":"b%d"}`, i)) })
 	c.equal(c.server.OK("GET", "Basic?_count=1000", "").Get("entry.#").Int(), int64(200))
 	longest := strings.Repeat("a", 64) + "%2C"
-	c.equal(
-		[]int{
-			c.status("GET", "Basic?_id="+strings.Repeat(longest, 100)+"b1", ""),
-			c.status("GET", "Basic?_id="+strings.Repeat(longest, 130), ""),
-		},
-		[]int{200, 400},
-	)
+	within := c.status("GET", "Basic?_id="+strings.Repeat(longest, 100)+"b1", "")
+	beyond := c.status("GET", "Basic?_id="+strings.Repeat(longest, 130), "")
+	c.equal([]int{within, beyond}, []int{200, 400})
 }
 
 func (c contract) messages() {
-	id := c.server.Create(rig.Edit(
-		rig.Subscription("", "Observation?", "contract"),
-		"channel.extension",
-		[]map[string]any{
-			{
-				"url":          "http://hapifhir.io/fhir/StructureDefinition/subscription-send-delete-messages",
-				"valueBoolean": true,
-			},
-		},
-	))
+	sendDeletes := []map[string]any{{
+		"url":          "http://hapifhir.io/fhir/StructureDefinition/subscription-send-delete-messages",
+		"valueBoolean": true,
+	}}
+	id := c.server.Create(rig.Edit(rig.Subscription("", "Observation?", "contract"), "channel.extension", sendDeletes))
 	c.server.AwaitActive(id)
 	n := 0
 	c.awaitMatching(
@@ -286,11 +259,9 @@ func (c contract) messages() {
 	}
 	c.server.Put(rig.BP("a", "p", "final", 120, 80))
 	await(`["CREATE","Observation/a","1"]`)
-	c.server.OK(
-		"POST",
-		"Subscription/"+id+"/$trigger-subscription",
-		`{"resourceType":"Parameters","parameter":[{"name":"resourceId","valueUri":"Observation/a"},{"name":"unknown","valueString":"x"}]}`,
-	)
+	const parameters = `{"resourceType":"Parameters","parameter":[{"name":"resourceId","valueUri":"Observation/a"},` +
+		`{"name":"unknown","valueString":"x"}]}`
+	c.server.OK("POST", "Subscription/"+id+"/$trigger-subscription", parameters)
 	await(`["UPDATE","Observation/a","1"]`)
 	c.server.Put(rig.BP("a", "p", "final", 130, 80))
 	c.passedOn()
@@ -311,15 +282,8 @@ func (c contract) putInOrder(ids ...string) (last time.Time) {
 
 func (c contract) tornPage() {
 	last := c.putInOrder("a", "b", "c")
-	first := c.server.OK(
-		"GET",
-		firstTwo,
-		"",
-		"X-Put-Before-Load",
-		rig.BP("a", "p", "amended", 130, 80),
-	).Get(
-		"entry.0.resource",
-	)
+	amended := rig.BP("a", "p", "amended", 130, 80)
+	first := c.server.OK("GET", firstTwo, "", "X-Put-Before-Load", amended).Get("entry.0.resource")
 	c.equal(
 		[]any{first.Get("id").Str, first.Get("status").Str, first.Get("meta.lastUpdated").Time().After(last)},
 		[]any{"a", "amended", true},
@@ -342,7 +306,12 @@ func (c contract) hiddenEntry() {
 func (c contract) damagedResource() {
 	c.putInOrder("a", "b", "c")
 	c.damage("b")
-	for _, path := range []string{firstTwo, firstTwo + "&_elements=id", "Observation/_history?_since=2020-01-01T00:00:00Z", "Observation/b"} {
+	for _, path := range []string{
+		firstTwo,
+		firstTwo + "&_elements=id",
+		"Observation/_history?_since=2020-01-01T00:00:00Z",
+		"Observation/b",
+	} {
 		reply := c.server.Do("GET", path, "")
 		c.equal(reply.Status, 500)
 		c.contains(reply.Text, "Failed to parse database resource", "Observation/b")

@@ -22,12 +22,9 @@ func (b bed) fill(n, transaction int) {
 
 // damageOnHAPI spoils the stored body of a resource's current version.
 func (b bed) damageOnHAPI(id string) {
-	rig.SQL(
-		b,
-		services.HAPIPostgres.URL("hapi"),
+	rig.SQL(b, services.HAPIPostgres.URL("hapi"),
 		`UPDATE hfj_res_ver v SET res_text_vc = '{"status": MARKER' FROM hfj_resource r
-		WHERE fhir_id = '`+id+`' AND v.res_id = r.res_id AND v.res_ver = r.res_ver`,
-	)
+		WHERE fhir_id = '`+id+`' AND v.res_id = r.res_id AND v.res_ver = r.res_ver`)
 }
 
 // The tests of the feed's own guards refuse counts, which would mend what a missing guard lets through.
@@ -38,29 +35,16 @@ func TestATornPageLosesNoRowOfALoadOrARebuild(t *testing.T) {
 	b.standIn.Switch(firearrow.Switches{NoCounts: true})
 	views := b.bp()
 	for i, place := range []int{9, 4, 0} {
-		id := b.server.OK(
-			"GET",
-			"Observation?_sort=_lastUpdated,_id&_count=10&_offset=0",
-			"",
-		).Get(
-			fmt.Sprintf("entry.%d.resource.id", place),
-		).Str
-		b.standIn.Inject(
-			firearrow.Fault{
-				Kind:     firearrow.Torn,
-				Contains: "%2C_id",
-				Times:    1,
-				Resource: rig.BP(id, "p1", "amended", 130+i, 85),
-			},
-		)
-		b.operator.With(
-			"SWEEP_PAGE_SIZE=10",
-			"SWEEP_OVERLAP=0s",
-			"MANIFESTS="+rig.Folder(t, "bp.yaml", views),
-		).Run(
-			0,
-			"sweep",
-		)
+		page := b.server.OK("GET", "Observation?_sort=_lastUpdated,_id&_count=10&_offset=0", "")
+		id := page.Get(fmt.Sprintf("entry.%d.resource.id", place)).Str
+		b.standIn.Inject(firearrow.Fault{
+			Kind:     firearrow.Torn,
+			Contains: "%2C_id",
+			Times:    1,
+			Resource: rig.BP(id, "p1", "amended", 130+i, 85),
+		})
+		o := b.operator.With("SWEEP_PAGE_SIZE=10", "SWEEP_OVERLAP=0s", "MANIFESTS="+rig.Folder(t, "bp.yaml", views))
+		o.Run(0, "sweep")
 		b.contains(b.stored(id), "2|f|f|")
 		b.viewEqualsServer()
 		views += fmt.Sprintf("      - {name: added%d, path: status}\n", i)
@@ -105,11 +89,8 @@ func TestADamagedResourceHoldsUpNoOther(t *testing.T) {
 	b.contains(o.Run(1, "status").Stdout(), "bp (unreadable)")
 	b.contains(o.Run(1, "verify").Stdout(), "Observation/o005, Observation/o031")
 
-	rig.SQL(
-		t,
-		services.HAPIPostgres.URL("hapi"),
-		`UPDATE hfj_res_ver SET res_text_vc = '`+pressures(1, 99)[0]+`' WHERE res_text_vc LIKE '%MARKER'`,
-	)
+	rig.SQL(t, services.HAPIPostgres.URL("hapi"),
+		`UPDATE hfj_res_ver SET res_text_vc = '`+pressures(1, 99)[0]+`' WHERE res_text_vc LIKE '%MARKER'`)
 	o.Run(0, "verify")
 	b.contains(o.Run(0, "sweep").Stdout(), "agrees")
 	b.viewEqualsServer()
@@ -171,7 +152,11 @@ func TestErasureTakesNoOtherPatientsData(t *testing.T) {
 	for _, id := range append(moved, "stays") {
 		b.server.Put(rig.BP(id, "dup", "final", 120, 80))
 	}
-	for id, base := range map[string]string{"foreign": "https://other.example/fhir", "configured": services.URL, "own": services.HAPIURL} {
+	for id, base := range map[string]string{
+		"foreign":    "https://other.example/fhir",
+		"configured": services.URL,
+		"own":        services.HAPIURL,
+	} {
 		b.server.Put(rig.Edit(rig.BP(id, "", "final", 120, 80), "subject.reference", base+"/Patient/dup"))
 	}
 	b.operator.Run(0, "sweep")
@@ -190,18 +175,13 @@ func TestErasureTakesNoOtherPatientsData(t *testing.T) {
 
 func TestATypeThatHangsDelaysNoOther(t *testing.T) {
 	b := onHAPI(t)
+	const tasks = "{name: tasks, resource: Task, select: [{column: [{name: status, path: status}]}]}"
 	// Nothing times out, so whatever waits for the Observations waits for good.
 	o := b.withQueues().WithIntake().With(
 		"FHIR_TIMEOUT=1h",
 		"INTERVAL=200ms",
 		"QUEUES_INTAKE=own",
-		"MANIFESTS="+rig.Folder(
-			t,
-			"bp.yaml",
-			b.bp(),
-			"tasks.yaml",
-			"{name: tasks, resource: Task, select: [{column: [{name: status, path: status}]}]}",
-		),
+		"MANIFESTS="+rig.Folder(t, "bp.yaml", b.bp(), "tasks.yaml", tasks),
 	)
 	b.standIn.Switch(firearrow.Switches{NoOperations: true}) // Only the test feeds the queue.
 	o.Run(0, "sweep")
@@ -212,11 +192,9 @@ func TestATypeThatHangsDelaysNoOther(t *testing.T) {
 		return rig.Edit(rig.Event("Created", id, 1), "data.resourceType", "Task")
 	}
 	await := func(id string) {
-		rig.Eventually(
-			t,
-			id+" is stored",
-			func() bool { return b.sql(`SELECT status FROM tasks WHERE resource_id = '`+id+`'`) == "ready" },
-		)
+		rig.Eventually(t, id+" is stored", func() bool {
+			return b.sql(`SELECT status FROM tasks WHERE resource_id = '`+id+`'`) == "ready"
+		})
 	}
 	sweeping := o.Serve()
 	for _, id := range []string{"swept", "again"} {
@@ -237,8 +215,6 @@ func TestATypeThatHangsDelaysNoOther(t *testing.T) {
 	intake.OK("POST", "events", task("hinted"))
 	rig.Must(t, services.Azurite.Enqueue("own", task("queued")))
 	await("queued")
-	b.equal(
-		daemon.Metric(`fhir_operator_hints_total{outcome="PutBack"`),
-		0.0,
-	) // None of those before it has given up yet.
+	// None of those before it has given up yet.
+	b.equal(daemon.Metric(`fhir_operator_hints_total{outcome="PutBack"`), 0.0)
 }

@@ -31,9 +31,8 @@ func (b bed) declaring(criteria string, more ...string) rig.Operator {
 
 func TestNoPassIntroducesAFlaw(t *testing.T) {
 	b := onHAPI(t)
-	flawed := strings.Fields(
-		"recipient:missing=false authored=2026-06 medium=|whatsapp status=${STATUS} status=“active” status=active?medium=x",
-	)
+	flawed := strings.Fields("recipient:missing=false authored=2026-06 medium=|whatsapp " +
+		"status=${STATUS} status=“active” status=active?medium=x")
 	tryEach := func() {
 		for _, parameter := range flawed {
 			o := b.declaring("CommunicationRequest?" + parameter)
@@ -56,9 +55,8 @@ func TestNoPassIntroducesAFlaw(t *testing.T) {
 func TestCriteriaThatOnlyMatchWronglyAreKeptAliveAndReported(t *testing.T) {
 	b := onHAPI(t)
 	const criteria = "CommunicationRequest?authored=2026-06"
-	o, remove := b.declaring(
-		criteria,
-	), func() { b.server.OK("DELETE", "Subscription/"+b.managed("r").Get("id").Str, "") }
+	o := b.declaring(criteria)
+	remove := func() { b.server.OK("DELETE", "Subscription/"+b.managed("r").Get("id").Str, "") }
 	b.server.AwaitActive(b.server.Create(rig.Subscription("r", criteria, "requests")))
 	b.contains(
 		o.Run(1, "validate").Stdout(),
@@ -115,8 +113,10 @@ func TestWhatExportWritesBringsTheSameSubscriptionsBack(t *testing.T) {
 	for _, body := range []string{
 		rig.Subscription("list", "[Task,CarePlan]", "lists"),
 		rig.Subscription("all", "[*]", "everything"),
-		rig.Edit(rig.Subscription("extended", "Goal?lifecycle-status=active&_format=xml", "goals"), "extension", search, "channel.extension", retries),
-		rig.Edit(rig.Subscription("hook", "Goal?", ""), "channel.type", "rest-hook", "channel.endpoint", "http://127.0.0.1:1/hooks/T0K3N"),
+		rig.Edit(rig.Subscription("extended", "Goal?lifecycle-status=active&_format=xml", "goals"),
+			"extension", search, "channel.extension", retries),
+		rig.Edit(rig.Subscription("hook", "Goal?", ""),
+			"channel.type", "rest-hook", "channel.endpoint", "http://127.0.0.1:1/hooks/T0K3N"),
 	} {
 		b.server.AwaitActive(b.server.Create(body))
 	}
@@ -130,18 +130,10 @@ func TestWhatExportWritesBringsTheSameSubscriptionsBack(t *testing.T) {
 	o.Run(0, "validate")
 	b.contains(o.Run(0, "diff").Stdout(), "4 Subscriptions as declared")
 
-	shown := export.Log() + b.operator.Run(
-		0,
-		"export",
-	).Stdout() + o.Run(
-		0,
-		"status",
-		"-o",
-		"json",
-	).Stdout() + b.operator.Run(
-		1,
-		"diff",
-	).Stdout()
+	shown := export.Log()
+	shown += b.operator.Run(0, "export").Stdout()
+	shown += o.Run(0, "status", "-o", "json").Stdout()
+	shown += b.operator.Run(1, "diff").Stdout()
 	b.standIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: 422, Method: "PUT"})
 	for _, subject := range []string{"hook", "Subscription/" + b.managed("hook").Get("id").Str} {
 		failed := o.Run(2, "stop", subject)

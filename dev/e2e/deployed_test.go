@@ -17,17 +17,16 @@ const (
 	tables = `SELECT id, name, state, rows_table::oid FROM operator.views ORDER BY id`
 )
 
-// production is manifests that differ from the defaults in a queue, in criteria and in the view bp, and that have secrets.
+// production is manifests that differ from the defaults in a queue, in criteria and in the view bp, and that have
+// secrets.
 func (b bed) production() (o rig.Operator, dir string) {
 	dir = b.declarations("queue: cr-events", "queue: sms-events", "status=completed,revoked", "status=completed")
 	b.writeFile(dir, "bp.yaml", b.bp()+"      - {name: added, path: status}\n")
 	b.writeFile(dir, "tasks.yaml", rig.ProjectFile(b, "manifests/examples/tasks.yaml"))
-	b.writeFile(
-		dir,
-		"hook.yaml",
-		`subscriptions: [{name: hook, tag: hook, criteria: 'Goal?', extension: [{url: 'urn:signing', valueString: '${HOOK_KEY}'}],
-  channel: {type: rest-hook, endpoint: 'http://127.0.0.1:1/hooks/${HOOK_KEY}', header: ['X-Key: literal-s3cret']}}]`,
-	)
+	const hook = `subscriptions: [{name: hook, tag: hook, criteria: 'Goal?', ` +
+		`extension: [{url: 'urn:signing', valueString: '${HOOK_KEY}'}],
+  channel: {type: rest-hook, endpoint: 'http://127.0.0.1:1/hooks/${HOOK_KEY}', header: ['X-Key: literal-s3cret']}}]`
+	b.writeFile(dir, "hook.yaml", hook)
 	o = b.operator.With("MANIFESTS="+dir, "RECHECK=100ms", "RENEW_WINDOW=10d", "ACTOR=pod", "CACHE_DIR="+b.TempDir())
 	o.Env = append(o.Env, "HOOK_KEY=s3cret")
 	return o, dir
@@ -52,26 +51,16 @@ func (b bed) deploy(o rig.Operator) *rig.Process {
 // documentedCommands returns each command in the README and the runbook, with the blanks filled in.
 func (b bed) documentedCommands() (commands [][]string) {
 	blanks := strings.NewReplacer(
-		"NAME-poison",
-		"sms-events-poison",
-		"NAME",
-		"cr-events",
-		"CarePlan/id",
-		"CarePlan/c",
-		"WHY",
-		"testing",
-		" [ID...]",
-		"",
-		"TIME",
-		"1h",
-		"Type/id",
-		"Observation/none",
-		"Subscription/ID",
-		"Subscription/none",
-		"--dir declarations",
-		"--dir "+b.TempDir(),
-		" --fhir-url https://fhir.example.org/fhir",
-		"",
+		"NAME-poison", "sms-events-poison",
+		"NAME", "cr-events",
+		"CarePlan/id", "CarePlan/c",
+		"WHY", "testing",
+		" [ID...]", "",
+		"TIME", "1h",
+		"Type/id", "Observation/none",
+		"Subscription/ID", "Subscription/none",
+		"--dir declarations", "--dir "+b.TempDir(),
+		" --fhir-url https://fhir.example.org/fhir", "",
 	)
 	text := rig.ProjectFile(b, "README.md") + rig.ProjectFile(b, "docs/runbook.md")
 	for _, match := range regexp.MustCompile("(?m)(?:^|`|-- )operator\\s([^`#\n]+)").FindAllStringSubmatch(text, -1) {
@@ -124,11 +113,9 @@ func TestNoDocumentedCommandFromALaptopUndoesWhatIsDeployed(t *testing.T) {
 	b.writeFile(dir, "typo.yaml", "subscriptions: [")
 	b.server.OK("DELETE", "Subscription/"+b.managed("sidecar-cr-events").Get("id").Str, "")
 	restarted := pod.Serve()
-	rig.Eventually(
-		t,
-		"cr-events is back",
-		func() bool { return len(b.server.Search("Subscription?status=active&_tag=sidecar-cr-events")) == 1 },
-	)
+	rig.Eventually(t, "cr-events is back", func() bool {
+		return len(b.server.Search("Subscription?status=active&_tag=sidecar-cr-events")) == 1
+	})
 	b.awaitProblems(restarted, `["bad-manifest"]`)
 	rig.Must(t, os.Remove(filepath.Join(dir, "typo.yaml")))
 	b.awaitProblems(restarted, "[]")
@@ -138,7 +125,11 @@ func TestNoDocumentedCommandFromALaptopUndoesWhatIsDeployed(t *testing.T) {
 	b.server.OK("DELETE", "Subscription/"+b.managed("projo-careplan-bootstrap").Get("id").Str, "")
 	b.writes()
 	cutOff := laptop.With(databaseDown)
-	for _, command := range [][]string{{"reconcile"}, {"renew"}, {"missed", "cr-events", "--since", "1h", "--resend", "--yes"}} {
+	for _, command := range [][]string{
+		{"reconcile"},
+		{"renew"},
+		{"missed", "cr-events", "--since", "1h", "--resend", "--yes"},
+	} {
 		b.contains(cutOff.Run(2, command...).Log(), "nothing is written, since what is deployed is not known")
 	}
 	cutOff.Run(0, "stop", "cr-events")
@@ -176,29 +167,28 @@ func TestTheDefaultsChangeOnlyWhatTheyMade(t *testing.T) {
 	b.operator.Run(0, "sweep", "--manifests", dir)
 	b.equal(b.sql(tables), before)
 
-	alone := b.operator.With("DATABASE_URL=")
-	alone.Run(0, "reconcile", "cr-events", "--adopt")
+	withoutDatabase := b.operator.With("DATABASE_URL=")
+	withoutDatabase.Run(0, "reconcile", "cr-events", "--adopt")
 	for _, tag := range []string{"sidecar-cr-events", "projo-cr-status-events"} {
 		b.server.Put(rig.Edit(b.managed(tag).Text, "criteria", "CommunicationRequest?status=draft"))
 	}
-	alone.Run(0, "reconcile")
+	withoutDatabase.Run(0, "reconcile")
 	b.equal(b.server.AsDeclared(), true)
-	alone.Run(0, "reconcile", "--manifests", b.declarations("queue: cr-events", "queue: sms-events"))
-	b.equal(kinds(alone, "reconcile"), `["unadopted"]`)
+	withoutDatabase.Run(0, "reconcile", "--manifests", b.declarations("queue: cr-events", "queue: sms-events"))
+	b.equal(kinds(withoutDatabase, "reconcile"), `["unadopted"]`)
 
 	b.operator.Run(0, "sweep", "--adopt")
 	b.viewEqualsServer()
-	b.equal(
-		b.sql(`SELECT count(*) FROM information_schema.columns WHERE table_name = 'bp' AND column_name = 'added'`),
-		"0",
-	)
+	const added = `SELECT count(*) FROM information_schema.columns WHERE table_name = 'bp' AND column_name = 'added'`
+	b.equal(b.sql(added), "0")
 }
 
 func TestACommandWithOtherManifestsDoesNotChangeWhatTheDeploymentReports(t *testing.T) {
 	b := onHAPI(t)
 	pod, _ := b.production()
 	daemon := b.deploy(pod)
-	before, dir := b.sql(tables), b.declarations()
+	before := b.sql(tables)
+	dir := b.declarations()
 	b.writeFile(dir, "messages.yaml", rig.ProjectFile(t, "manifests/examples/messages.yaml"))
 	b.writeFile(dir, "more.yaml", "subscriptions: [{name: extra, tag: extra, criteria: 'Flag?', queue: flags}]")
 	other := b.operator.With("MANIFESTS=" + dir)
@@ -210,11 +200,9 @@ func TestACommandWithOtherManifestsDoesNotChangeWhatTheDeploymentReports(t *test
 	deployed := b.managed("sidecar-cr-events").Get("channel.endpoint").Str
 	for range 5 {
 		other.Start("reconcile", "cr-events").Wait()
-		rig.Eventually(
-			t,
-			"the Deployment has put it back",
-			func() bool { return b.managed("sidecar-cr-events").Get("channel.endpoint").Str == deployed },
-		)
+		rig.Eventually(t, "the Deployment has put it back", func() bool {
+			return b.managed("sidecar-cr-events").Get("channel.endpoint").Str == deployed
+		})
 	}
 	daemon.Terminate()
 	daemon = b.deploy(pod) // Its first sweep sees the table that the command added.
@@ -241,11 +229,9 @@ func TestAPauseAGapAndAStopBelongToTheTag(t *testing.T) {
 	b.writes()
 	b.equal(kinds(renamed, "reconcile"), `["paused","off"]`)
 	daemon = renamed.Serve()
-	rig.Eventually(
-		t,
-		"the pause has the new name",
-		func() bool { return daemon.Admin().OK("GET", "status", "").Get("pauses.0.name").Str == "whatsapp" },
-	)
+	rig.Eventually(t, "the pause has the new name", func() bool {
+		return daemon.Admin().OK("GET", "status", "").Get("pauses.0.name").Str == "whatsapp"
+	})
 	b.awaitProblems(daemon, `["off","drifted","paused"]`)
 	b.equal(b.writes(), []string{})
 	b.contains(b.operator.Run(1, "missed", "statuses").Stdout(), "CommunicationRequest/lost")
@@ -259,8 +245,9 @@ func TestWhatNothingDeclaresIsListedAndWhatWasManagedIsReported(t *testing.T) {
 	foreign := b.server.Create(rig.Subscription("", "Goal?subject=Patient/p1", "goals"))
 	takenOver := b.server.Create(rig.Subscription("old", "Consent?", "consents"))
 	const (
-		made, old = "{name: made, tag: made, criteria: 'Flag?', queue: flags}", "{name: old, tag: old, criteria: 'Consent?', queue: consents}"
-		kept      = "{name: kept, tag: kept, criteria: 'Device?', queue: devices}"
+		made = "{name: made, tag: made, criteria: 'Flag?', queue: flags}"
+		old  = "{name: old, tag: old, criteria: 'Consent?', queue: consents}"
+		kept = "{name: kept, tag: kept, criteria: 'Device?', queue: devices}"
 	)
 	dir := t.TempDir()
 	declare := func(entries ...string) {
@@ -291,11 +278,8 @@ func TestWhatNothingDeclaresIsListedAndWhatWasManagedIsReported(t *testing.T) {
 	b.operator.Run(0, "pause", "kept", "--reason", "so that both edits are seen at once")
 	b.awaitProblems(daemon, `["paused"]`)
 	b.server.Put(rig.Edit(lost.Text, "channel.endpoint", "channel:fire-arrow-azure-queue:elsewhere"))
-	b.server.OK(
-		"POST",
-		"Subscription/"+id+"/$meta-delete",
-		`{"resourceType":"Parameters","parameter":[{"name":"meta","valueMeta":{"tag":[{"code":"kept"}]}}]}`,
-	)
+	const untag = `{"resourceType":"Parameters","parameter":[{"name":"meta","valueMeta":{"tag":[{"code":"kept"}]}}]}`
+	b.server.OK("POST", "Subscription/"+id+"/$meta-delete", untag)
 	b.operator.Run(0, "resume", "kept")
 	b.awaitProblems(daemon, `["abandoned"]`)
 	b.operator.Run(0, "release", "Subscription/"+id, "--reason", "it is an experiment")
@@ -323,11 +307,9 @@ func TestARunFromALaptopGivesWayToTheDeployment(t *testing.T) {
 	b.equal(b.writes(), []string{})
 
 	laptop := b.operator.With("ACTOR=laptop").Serve()
-	rig.Eventually(
-		t,
-		"the laptop has the jobs",
-		func() bool { return b.sql(`SELECT bool_and(holder LIKE 'laptop/%') FROM operator.leases`) == "t" },
-	)
+	rig.Eventually(t, "the laptop has the jobs", func() bool {
+		return b.sql(`SELECT bool_and(holder LIKE 'laptop/%') FROM operator.leases`) == "t"
+	})
 	b.deploy(pod("medium=whatsapp", "medium=sms").With("RENEW_WINDOW=10d"))
 	rig.Eventually(t, "the rollout has happened", func() bool {
 		return strings.Contains(b.managed("sidecar-cr-events").Get("criteria").Str, "medium=sms")

@@ -26,20 +26,17 @@ func (b bed) awaitDeclared() {
 
 func TestThreeReplicasBehindPgBouncerKilledInTurn(t *testing.T) {
 	b := onHAPI(t)
-	bouncer, url, err := services.Postgres.StartPgBouncer(
-		strings.TrimSuffix(filepath.Base(b.database), "?sslmode=disable"),
-	)
+	database := strings.TrimSuffix(filepath.Base(b.database), "?sslmode=disable")
+	bouncer, url, err := services.Postgres.StartPgBouncer(database)
 	t.Cleanup(bouncer.Close)
 	rig.Must(t, err)
 	for i := range 20 {
 		b.server.Put(rig.CarePlan("c"+strconv.Itoa(i), "active"))
 	}
 	// The setting leaves a plan alone until it has been unchanged for ten minutes.
-	rig.SQL(
-		t,
-		services.HAPIPostgres.URL("hapi"),
-		`UPDATE hfj_resource SET res_updated = res_updated - interval '1 hour'; UPDATE hfj_res_ver SET res_updated = res_updated - interval '1 hour'`,
-	)
+	rig.SQL(t, services.HAPIPostgres.URL("hapi"),
+		`UPDATE hfj_resource SET res_updated = res_updated - interval '1 hour'; `+
+			`UPDATE hfj_res_ver SET res_updated = res_updated - interval '1 hour'`)
 	o := b.withQueues().WithIntake().With("DATABASE_URL="+url, "INTERVAL=300ms", "RENEW_SUBSCRIBE=true")
 	replicas := map[string]*rig.Process{}
 	for _, name := range []string{"a", "b", "c"} {
@@ -55,7 +52,8 @@ func TestThreeReplicasBehindPgBouncerKilledInTurn(t *testing.T) {
 	for round, end := range []func(*rig.Process){(*rig.Process).Kill, (*rig.Process).Terminate} {
 		name := holder()
 		end(replicas[name])
-		if delete(replicas, name); round == 1 {
+		delete(replicas, name)
+		if round == 1 {
 			b.equal(holder() != name, true) // It was released, and did not have to run out.
 		}
 		b.deleteOne()
@@ -72,21 +70,15 @@ func TestThreeReplicasBehindPgBouncerKilledInTurn(t *testing.T) {
 			return status.Get("coverage.covered").Int()+status.Get(`problems.#(kind=="claimed")#|#`).Int() == 20
 		})
 	}
-	subscribes := slices.DeleteFunc(
-		b.writes(),
-		func(write string) bool { return !strings.Contains(write, "$subscribe") },
-	)
+	subscribes := slices.DeleteFunc(b.writes(), func(write string) bool {
+		return !strings.Contains(write, "$subscribe")
+	})
 	slices.Sort(subscribes)
 	b.equal(slices.Compact(slices.Clone(subscribes)), subscribes)
 	o.Run(0, "verify")
 	o.Run(0, "erase", "Patient/p9", "--yes")
-	o.Run(
-		0,
-		"sweep",
-		"--adopt",
-		"--manifests",
-		rig.Folder(t, "bp.yaml", b.bp()+"      - {name: status, path: status}\n"),
-	)
+	changed := rig.Folder(t, "bp.yaml", b.bp()+"      - {name: status, path: status}\n")
+	o.Run(0, "sweep", "--adopt", "--manifests", changed)
 }
 
 func TestRepairGoesOnWhilePostgreSQLIsDown(t *testing.T) {
@@ -105,11 +97,9 @@ func TestRepairGoesOnWhilePostgreSQLIsDown(t *testing.T) {
 	defer restart()
 	daemon := o.Serve()
 	b.deleteOne()
-	rig.Eventually(
-		t,
-		"it is back",
-		func() bool { return len(b.server.Search("Subscription?status=active&_tag=sidecar-cr-events")) == 1 },
-	)
+	rig.Eventually(t, "it is back", func() bool {
+		return len(b.server.Search("Subscription?status=active&_tag=sidecar-cr-events")) == 1
+	})
 	daemon.AwaitLog(`"action":"renew"`)
 	daemon.Admin().OK("GET", "readyz", "")
 	b.contains(o.Run(1, "status").Stdout(), "database (failing)", "cr-events", "1 covered", "cr-status-events (paused)")
@@ -134,23 +124,20 @@ func configMap(t *testing.T, dir, subscriptions string) {
 	rig.Must(t, os.WriteFile(filepath.Join(data, "subscriptions.yaml"), []byte(subscriptions), 0o600))
 	rig.Must(t, os.Symlink(filepath.Base(data), filepath.Join(dir, "..next")))
 	rig.Must(t, os.Rename(filepath.Join(dir, "..next"), filepath.Join(dir, "..data")))
-	_ = os.Symlink(
-		"..data/subscriptions.yaml",
-		filepath.Join(dir, "subscriptions.yaml"),
-	) // It is there after the first time.
+	// It is there after the first time.
+	_ = os.Symlink("..data/subscriptions.yaml", filepath.Join(dir, "subscriptions.yaml"))
 }
 
 func TestRolloutRollbackAndAChangedConfigMap(t *testing.T) {
 	b := onHAPI(t)
-	shipped, dir := rig.ProjectFile(t, "manifests/base/declarations/subscriptions.yaml"), t.TempDir()
+	shipped := rig.ProjectFile(t, "manifests/base/declarations/subscriptions.yaml")
+	dir := t.TempDir()
 	changed := strings.Replace(shipped, "medium=whatsapp", "medium=sms", 1)
 	awaitMedium := func(medium string) {
 		t.Helper()
-		rig.Eventually(
-			t,
-			"the criteria have "+medium,
-			func() bool { return strings.Contains(b.managed("sidecar-cr-events").Get("criteria").Str, medium) },
-		)
+		rig.Eventually(t, "the criteria have "+medium, func() bool {
+			return strings.Contains(b.managed("sidecar-cr-events").Get("criteria").Str, medium)
+		})
 	}
 	o := b.operator.With("RECHECK=100ms")
 	old := o.Serve()
@@ -161,11 +148,9 @@ func TestRolloutRollbackAndAChangedConfigMap(t *testing.T) {
 		fresh := o.With("MANIFESTS=" + dir).Serve()
 		b.writes()
 		passes := old.Metric("fhir_operator_fhir_requests_total")
-		rig.Eventually(
-			t,
-			"both have run side by side",
-			func() bool { return old.Metric("fhir_operator_fhir_requests_total") > passes+15 },
-		)
+		rig.Eventually(t, "both have run side by side", func() bool {
+			return old.Metric("fhir_operator_fhir_requests_total") > passes+15
+		})
 		old.Terminate()
 		awaitMedium(next[1])
 		b.equal([]any{len(b.writes()), strings.Contains(old.Log()+fresh.Log(), "contested")}, []any{1, false})
@@ -203,7 +188,9 @@ func TestSIGTERMDrainsARequestInFlight(t *testing.T) {
 	b, _ := inMemory(t)
 	daemon := b.hintsOnly(b.operator).Serve()
 	b.server.Put(rig.BP("a", "p1", "final", 120, 80))
-	admin, reached, draining := daemon.Admin(), make(chan struct{}), make(chan struct{})
+	admin := daemon.Admin()
+	reached := make(chan struct{})
+	draining := make(chan struct{})
 	b.standIn.Inject(firearrow.Fault{Contains: "Observation/a", Then: func() {
 		close(reached)
 		<-draining

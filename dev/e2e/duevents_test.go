@@ -41,8 +41,15 @@ func TestNoSwitchAndNoCrashGivesAPlanTwoSubscriptions(t *testing.T) {
 	for name, switches := range map[string]firearrow.Switches{
 		"as assumed": {},
 		"otherwise": {
-			EndName: "until", Criteria: "Task?focus=CarePlan%2F%s&status=ready", SubscribeOnce: true, Clamp: 20 * day, ExpiryDeletes: true,
-			RenewMissing: "ignore", ManagedEnd: 20 * day, TagSystem: "urn:fire-arrow", Handshake: 200 * time.Millisecond,
+			EndName:       "until",
+			Criteria:      "Task?focus=CarePlan%2F%s&status=ready",
+			SubscribeOnce: true,
+			Clamp:         20 * day,
+			ExpiryDeletes: true,
+			RenewMissing:  "ignore",
+			ManagedEnd:    20 * day,
+			TagSystem:     "urn:fire-arrow",
+			Handshake:     200 * time.Millisecond,
 		},
 		"renewing creates": {NoDefinitions: true, ExpiryDeletes: true, RenewMissing: "create"},
 		"renewing is 403":  {ExpiryDeletes: true, RenewMissing: "forbid"},

@@ -70,26 +70,13 @@ func TestTheReplayTable(t *testing.T) {
 	b.server.OK("DELETE", "Observation/c", "")
 	deliver("Created", "c", 1, "SkippedGone", "")
 	deliver("Deleted", "c", 2, "Tombstoned", "2|t|f||")
-	mixed := intake.OK(
-		"POST",
-		"events",
-		"["+rig.Edit(
-			rig.Event("Created", "p1", 1),
-			"data.resourceType",
-			"Patient",
-		)+`,{"id":"bad"},`+rig.Event(
-			"Updated",
-			"b",
-			2,
-		)+"]",
-	)
+	patient := rig.Edit(rig.Event("Created", "p1", 1), "data.resourceType", "Patient")
+	mixed := intake.OK("POST", "events", "["+patient+`,{"id":"bad"},`+rig.Event("Updated", "b", 2)+"]")
 	b.equal(fmt.Sprint(mixed.Get("results.#.outcome"), mixed.Get("rejected.#")), `["Ignored","SkippedNotNewer"] 1`)
 	put("d", "final", 110, 70)
-	intake.OK(
-		"POST",
-		"events",
-		`{"specversion":"1.0","id":"e","type":"Microsoft.HealthcareApis.FhirResourceCreated","data":{"resourceType":"Observation","resourceFhirId":"d","resourceVersionId":"1"}}`,
-	)
+	const cloudEvent = `{"specversion":"1.0","id":"e","type":"Microsoft.HealthcareApis.FhirResourceCreated",` +
+		`"data":{"resourceType":"Observation","resourceFhirId":"d","resourceVersionId":"1"}}`
+	intake.OK("POST", "events", cloudEvent)
 	b.equal(b.stored("d"), "1|f|f|110|70")
 	put("d", "final", 111, 70)
 	b.equal(
@@ -98,18 +85,9 @@ func TestTheReplayTable(t *testing.T) {
 	)
 
 	// Beyond the table: the fast path, false events, an expunge, and an outage.
-	b.equal(
-		intake.OK(
-			"POST",
-			"dispatch",
-			`{"resourceType":"Observation","id":"d"}`,
-			"X-Sidecar-Dispatch-Secret",
-			"fast",
-		).Get(
-			"outcome",
-		).Str,
-		"Applied",
-	)
+	const dispatch = `{"resourceType":"Observation","id":"d"}`
+	dispatched := intake.OK("POST", "dispatch", dispatch, "X-Sidecar-Dispatch-Secret", "fast")
+	b.equal(dispatched.Get("outcome").Str, "Applied")
 	deliver("Updated", "d", 2, "SkippedNotNewer", "2|f|f|111|70")
 	deliver("Updated", "d", 999_999, "SkippedNotNewer", "2|f|f|111|70")
 	deliver("Deleted", "d", 999_999, "SkippedNotNewer", "2|f|f|111|70")
@@ -142,13 +120,8 @@ func TestAHundredAndTwentyDeliveriesAtOnce(t *testing.T) {
 		var mu sync.Mutex
 		outcomes, order := map[string]int{}, rand.Perm(120)
 		rig.Parallel(120, 120, func(i int) {
-			outcome := listeners[i%processes].Do(
-				"POST",
-				"events",
-				rig.Event("Updated", id, 1+order[i]%6),
-			).Get(
-				"results.0.outcome",
-			).Str
+			event := rig.Event("Updated", id, 1+order[i]%6)
+			outcome := listeners[i%processes].Do("POST", "events", event).Get("results.0.outcome").Str
 			mu.Lock()
 			defer mu.Unlock()
 			outcomes[outcome]++
@@ -165,24 +138,16 @@ func TestRestHooksAndQueuesEndInTheSameRows(t *testing.T) {
 	hooked := newBed(t, b.server, b.standIn, services.URL)
 	listener := hooked.hintsOnly(hooked.operator).Serve().Intake()
 	b.hintsOnly(b.withQueues()).With("QUEUES_INTAKE=operator-hints").Serve()
-	rig.Eventually(
-		t,
-		"the operator feeds its own queue",
-		func() bool { return len(b.server.Search("Subscription?status=active&criteria=Observation")) == 1 },
+	rig.Eventually(t, "the operator feeds its own queue", func() bool {
+		return len(b.server.Search("Subscription?status=active&criteria=Observation")) == 1
+	})
+	hook := rig.Edit(rig.Subscription("", "Observation?", ""),
+		"channel.type", "rest-hook",
+		"channel.endpoint", listener.URL+"/hook",
+		"channel.header", []string{"x-functions-key: " + rig.IntakeKey},
+		"channel.extension", b.managed("operator-operator-hints-observation").Get("channel.extension").Value(),
 	)
-	b.server.AwaitActive(
-		b.server.Create(rig.Edit(
-			rig.Subscription("", "Observation?", ""),
-			"channel.type",
-			"rest-hook",
-			"channel.endpoint",
-			listener.URL+"/hook",
-			"channel.header",
-			[]string{"x-functions-key: " + rig.IntakeKey},
-			"channel.extension",
-			b.managed("operator-operator-hints-observation").Get("channel.extension").Value(),
-		)),
-	)
+	b.server.AwaitActive(b.server.Create(hook))
 	n := 0
 	b.awaitMatching(
 		func() { n++; b.server.Put(rig.BP("probe", "p1", "final", n, 80)) },
@@ -192,7 +157,12 @@ func TestRestHooksAndQueuesEndInTheSameRows(t *testing.T) {
 		t.Helper()
 		rig.Eventually(t, id+" is "+row, func() bool { return b.stored(id) == row && hooked.stored(id) == row })
 	}
-	for i, switches := range []firearrow.Switches{{}, {Base64: true}, {Message: "resource"}, {Message: "event", Base64: true}} {
+	for i, switches := range []firearrow.Switches{
+		{},
+		{Base64: true},
+		{Message: "resource"},
+		{Message: "event", Base64: true},
+	} {
 		b.standIn.Switch(switches)
 		id := "o" + strconv.Itoa(i)
 		b.server.Put(rig.BP(id, "p1", "final", 142, 88))
@@ -210,7 +180,14 @@ func TestRestHooksAndQueuesEndInTheSameRows(t *testing.T) {
 	rig.Eventually(t, "the applications get theirs", func() bool {
 		return len(rig.Peek(services.Azurite, "cr-events"))+len(rig.Peek(services.Azurite, "cr-status-events")) == 2
 	})
-	for _, command := range [][]string{{"queues"}, {"queues", "peek", "cr-events"}, {"queues", "redrive", "cr-events", "--yes"}, {"status"}, {"doctor"}, {"diff"}} {
+	for _, command := range [][]string{
+		{"queues"},
+		{"queues", "peek", "cr-events"},
+		{"queues", "redrive", "cr-events", "--yes"},
+		{"status"},
+		{"doctor"},
+		{"diff"},
+	} {
 		b.withQueues().Start(command...).Wait()
 	}
 	b.contains(b.withQueues().With("QUEUES_INTAKE=cr-events").Run(2, "run").Log(), "an application's queue")
@@ -227,15 +204,13 @@ func (b bed) consume(queue string, count func(outcome string)) (stop func()) {
 	db, err := postgres.Open(input.NewSecret(b.database), "public", 4)
 	rig.Must(b, err)
 	bp, _ := view.Compile("bp", []byte(b.bp()))
-	client := fhir.New(
-		fhir.Options{
-			URL:         services.URL,
-			HTTP:        fhir.NewHTTP(nil),
-			Credential:  fhir.StaticToken(input.NewSecret(b.standIn.Token)),
-			Concurrency: 4,
-			Timeout:     time.Minute,
-		},
-	)
+	client := fhir.New(fhir.Options{
+		URL:         services.URL,
+		HTTP:        fhir.NewHTTP(nil),
+		Credential:  fhir.StaticToken(input.NewSecret(b.standIn.Token)),
+		Concurrency: 4,
+		Timeout:     time.Minute,
+	})
 	consumer := &intake.Consumer{
 		Queue:        own,
 		Hide:         2 * time.Second,
@@ -273,11 +248,15 @@ func TestABacklogOutlastsAnOutageAndAKill(t *testing.T) {
 
 	b.standIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: 503, Contains: "Observation"})
 	b.standIn.TakeRequests()
-	stop, tries, enough := b.consume("backlog", func(string) {}), map[string]int{}, 0
-	for deadline := time.Now().Add(5 * time.Minute); enough < n && time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
+	stop := b.consume("backlog", func(string) {})
+	tries := map[string]int{}
+	enough := 0
+	deadline := time.Now().Add(5 * time.Minute)
+	for ; enough < n && time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
 		for _, r := range b.standIn.TakeRequests() {
 			for _, id := range regexp.MustCompile(`o\d{3}`).FindAllString(r.Path+r.Query, -1) {
-				if tries[id]++; tries[id] == 6 {
+				tries[id]++
+				if tries[id] == 6 {
 					enough++
 				}
 			}

@@ -39,14 +39,12 @@ func (b bed) renewed() (plans []string) {
 func TestAPlanThatEndsOrIsDamagedStopsNoOther(t *testing.T) {
 	b := onHAPI(t)
 	b.duePlans(4)
-	b.standIn.Inject(
-		firearrow.Fault{
-			Kind:     firearrow.Torn,
-			Contains: "CarePlan?",
-			Times:    1,
-			Resource: rig.CarePlan("c0", "completed"),
-		},
-	)
+	b.standIn.Inject(firearrow.Fault{
+		Kind:     firearrow.Torn,
+		Contains: "CarePlan?",
+		Times:    1,
+		Resource: rig.CarePlan("c0", "completed"),
+	})
 	b.equal(b.operator.JSON(0, "renew").Get("coverage.active").Int(), int64(3))
 	b.equal(b.renewed(), []string{"c1", "c2", "c3"})
 
@@ -142,11 +140,9 @@ func TestACorrectDuplicateOutlivesAFirstCopyThatIsContested(t *testing.T) {
 	o := b.declaring(right)
 	daemon := o.With("RECHECK=100ms").Serve()
 	for i := range 3 {
-		rig.Eventually(
-			t,
-			fmt.Sprint("correction ", i+1, " is made"),
-			func() bool { return criteriaByID()[first] == right },
-		)
+		rig.Eventually(t, fmt.Sprint("correction ", i+1, " is made"), func() bool {
+			return criteriaByID()[first] == right
+		})
 		b.server.Put(rig.Edit(b.managed("r").Text, "criteria", wrong))
 	}
 	b.awaitProblems(daemon, `["contested"]`)

@@ -32,12 +32,15 @@ func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "fhir-operator-bin-")
 	defer os.RemoveAll(dir)
 	install := exec.Command("go", "install", "-race="+strconv.FormatBool(isRacing()), "../../cmd/operator")
-	install.Env, install.Stderr, binary = append(os.Environ(), "GOBIN="+dir), os.Stderr, filepath.Join(dir, "operator")
+	install.Env = append(os.Environ(), "GOBIN="+dir)
+	install.Stderr = os.Stderr
+	binary = filepath.Join(dir, "operator")
 	if err == nil {
 		err = install.Run()
 	}
 	if err == nil && !testing.Short() {
-		if services, err = stack.Start(); err == nil {
+		services, err = stack.Start()
+		if err == nil {
 			defer services.Close()
 		}
 	}
@@ -71,10 +74,7 @@ func needServices(t *testing.T) {
 
 func newBed(t *testing.T, server rig.FHIR, standIn *firearrow.Server, url string) bed {
 	b := bed{T: t, server: server, standIn: standIn, database: rig.NewDatabase(t, services.Postgres)}
-	b.operator = rig.Operator{
-		T:      t,
-		Binary: binary,
-	}.With(
+	b.operator = rig.Operator{T: t, Binary: binary}.With(
 		"FHIR_URL="+url,
 		"FHIR_TOKEN="+standIn.Token,
 		"DATABASE_URL="+b.database,
@@ -100,26 +100,19 @@ func inMemory(t *testing.T) (bed, *rig.InMemory) {
 func (b bed) empty() {
 	b.standIn.Reset(firearrow.Switches{})
 	// Deleting takes them out of HAPI's matcher, which an expunge does not.
-	rig.Eventually(
-		b,
-		"none is activating",
-		func() bool { return len(b.server.Search("Subscription?status=requested&type=message,rest-hook")) == 0 },
-	)
+	rig.Eventually(b, "none is activating", func() bool {
+		return len(b.server.Search("Subscription?status=requested&type=message,rest-hook")) == 0
+	})
 	rig.Eventually(b, "no Subscription is left", func() bool {
 		subscriptions := b.server.Search("Subscription?")
-		rig.Parallel(
-			4,
-			len(subscriptions),
-			func(i int) { b.server.Do("DELETE", "Subscription/"+subscriptions[i].Get("id").Str, "") },
-		)
+		rig.Parallel(4, len(subscriptions), func(i int) {
+			b.server.Do("DELETE", "Subscription/"+subscriptions[i].Get("id").Str, "")
+		})
 		return len(subscriptions) == 0
 	})
 	b.awaitOutbox()
-	b.server.OK(
-		"POST",
-		"$expunge",
-		`{"resourceType":"Parameters","parameter":[{"name":"expungeEverything","valueBoolean":true}]}`,
-	)
+	const everything = `{"resourceType":"Parameters","parameter":[{"name":"expungeEverything","valueBoolean":true}]}`
+	b.server.OK("POST", "$expunge", everything)
 	queues, err := services.Azurite.Client.NewListQueuesPager(nil).NextPage(context.Background())
 	rig.Must(b, err)
 	for _, queue := range queues.Queues {
@@ -139,10 +132,8 @@ func (b bed) awaitOutbox() {
 // drain takes the messages that are on a queue now, as its application would.
 func (b bed) drain(name string) (texts []string) {
 	queue := services.Azurite.Client.NewQueueClient(name)
-	reply, _ := queue.DequeueMessages(
-		b.Context(),
-		&azqueue.DequeueMessagesOptions{NumberOfMessages: new(int32(32))},
-	) // It may not exist yet.
+	// It may not exist yet.
+	reply, _ := queue.DequeueMessages(b.Context(), &azqueue.DequeueMessagesOptions{NumberOfMessages: new(int32(32))})
 	for _, m := range reply.Messages {
 		_, err := queue.DeleteMessage(b.Context(), *m.MessageID, *m.PopReceipt, nil)
 		rig.Must(b, err)
@@ -209,16 +200,9 @@ func (b bed) managed(tag string) rig.Reply {
 
 // declarations is a manifest folder with the shipped Subscriptions, after some replacements, and the view bp.
 func (b bed) declarations(replacements ...string) string {
-	return rig.Folder(
-		b,
-		"subscriptions.yaml",
-		strings.NewReplacer(
-			replacements...).Replace(
-			rig.ProjectFile(b, "manifests/base/declarations/subscriptions.yaml"),
-		),
-		"bp.yaml",
-		b.bp(),
-	)
+	shipped := rig.ProjectFile(b, "manifests/base/declarations/subscriptions.yaml")
+	subscriptions := strings.NewReplacer(replacements...).Replace(shipped)
+	return rig.Folder(b, "subscriptions.yaml", subscriptions, "bp.yaml", b.bp())
 }
 
 func (b bed) bp() string { return rig.ProjectFile(b, "manifests/base/declarations/bp.yaml") }

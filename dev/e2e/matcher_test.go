@@ -18,8 +18,8 @@ import (
 
 var everyForm = flag.Bool("matcher", false, "compare every form of criteria with its search, and not only a few")
 
-// TestTheTableOfFlawsIsWhatHAPIDelivers subscribes with each form, writes resources, and compares what arrives with what
-// the same criteria find as a search. The form that a flaw suggests instead must work.
+// TestTheTableOfFlawsIsWhatHAPIDelivers subscribes with each form, writes resources, and compares what arrives with
+// what the same criteria find as a search. The form that a flaw suggests instead must work.
 func TestTheTableOfFlawsIsWhatHAPIDelivers(t *testing.T) {
 	forms := quickForms()
 	if *everyForm {
@@ -79,16 +79,11 @@ func newMatcherBed(t *testing.T) *matcherBed {
 }
 
 func (m *matcherBed) subscribe(id, criteria string) (accepted bool) {
-	body := rig.Edit(
-		rig.Subscription("", criteria, ""),
-		"id",
-		id,
-		"status",
-		"active",
-		"channel.type",
-		"rest-hook",
-		"channel.endpoint",
-		m.url+"/"+id,
+	body := rig.Edit(rig.Subscription("", criteria, ""),
+		"id", id,
+		"status", "active",
+		"channel.type", "rest-hook",
+		"channel.endpoint", m.url+"/"+id,
 	)
 	return m.server.Do("PUT", "Subscription/"+id, body).Status < 300
 }
@@ -166,11 +161,9 @@ func (m *matcherBed) compareWithSearch(forms []string) {
 		if len(subscriptions.Flaws(form)) > 0 {
 			continue
 		}
-		rig.Eventually(
-			m,
-			fmt.Sprint(form, " gets ", found[id]),
-			func() bool { return len(m.arrived(id)) >= len(found[id]) },
-		)
+		rig.Eventually(m, fmt.Sprint(form, " gets ", found[id]), func() bool {
+			return len(m.arrived(id)) >= len(found[id])
+		})
 		works++
 		if !slices.Equal(m.arrived(id), found[id]) {
 			m.Errorf("%s is not in the table: it gets %v, and the search finds %v", form, m.arrived(id), found[id])
@@ -185,8 +178,8 @@ func (m *matcherBed) compareWithSearch(forms []string) {
 	m.Logf("%d forms work, %d match wrongly, and %d are refused", works, len(live)-works, len(forms)-len(live))
 }
 
-// showThatEachThrows waits for a healthy Subscription to get one write twice. HAPI matches in the order of a hash of the
-// ids, and stops at the one that throws, so that has an id in the middle of a run.
+// showThatEachThrows waits for a healthy Subscription to get one write twice. HAPI matches in the order of a hash of
+// the ids, and stops at the one that throws, so that has an id in the middle of a run.
 func (m *matcherBed) showThatEachThrows(forms []string) {
 	healthy := strings.Fields("h1 h2 h3 h5 h6 h7")
 	for _, id := range healthy {

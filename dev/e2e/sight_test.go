@@ -34,12 +34,8 @@ func (b bed) render(url, name string) string {
 		args = append(args, "--no-sandbox")
 	}
 	if *screenshots != "" {
-		rig.Must(
-			b,
-			exec.Command(
-				"chromium",
-				append(args, "--screenshot="+filepath.Join(*screenshots, name+".png"), url)...).Run(),
-		)
+		screenshot := "--screenshot=" + filepath.Join(*screenshots, name+".png")
+		rig.Must(b, exec.Command("chromium", append(args, screenshot, url)...).Run())
 	}
 	dom, err := exec.Command("chromium", append(args, "--dump-dom", url)...).Output()
 	rig.Must(b, err)
@@ -54,11 +50,9 @@ func TestThePageAndTheMetrics(t *testing.T) {
 	daemon := o.WithIntake().With("INTERVAL=100ms", "ACTOR=replica-1").Serve()
 	await := func(path, want string) {
 		t.Helper()
-		rig.Eventually(
-			t,
-			path+" is "+want,
-			func() bool { return daemon.Admin().OK("GET", "status", "").Get(path).Raw == want },
-		)
+		rig.Eventually(t, path+" is "+want, func() bool {
+			return daemon.Admin().OK("GET", "status", "").Get(path).Raw == want
+		})
 	}
 	await(`[healthy,queues.#,subscriptions.#(delivering==true)#|#,history.#(job=="sweep")#|#]`, "[true,14,4,60]")
 	daemon.Intake().OK("POST", "events", rig.Event("Created", "a", 1))
@@ -66,52 +60,32 @@ func TestThePageAndTheMetrics(t *testing.T) {
 	b.contains(healthy, "✓ No problems found", "✓ cr-events", "medium=whatsapp", "1 covered", "<rect")
 	b.equal(regexp.MustCompile(`(src|href)="(http|//)|<script`).FindString(healthy), "")
 
-	metrics, monitoring := daemon.Admin().OK(
-		"GET",
-		"metrics",
-		"",
-	).Text, filepath.Join(
-		"..",
-		"..",
-		"manifests",
-		"monitoring",
-	)
+	metrics := daemon.Admin().OK("GET", "metrics", "").Text
+	monitoring := filepath.Join("..", "..", "manifests", "monitoring")
 	o.Run(0, "stop", "cr-events", "--reason", "<script>patients get each message twice")
 	rig.Must(t, services.Azurite.Enqueue("fhir-events-poison", "x"))
 	await(`problems.#.kind`, `["off","poison"]`)
 	broken := b.render(daemon.Admin().URL, "broken")
-	b.contains(
-		broken,
-		"✗ 2 problems",
-		"✗ cr-events",
-		"✓ cr-events",
-		"operator reconcile cr-events --reactivate",
-		"&lt;script&gt;patients",
-	)
+	b.contains(broken, "✗ 2 problems", "✗ cr-events", "✓ cr-events")
+	b.contains(broken, "operator reconcile cr-events --reactivate", "&lt;script&gt;patients")
 
 	// Every series that an alert or a panel names must exist, and every alert must have its entry in the runbook.
-	queries, runbook := rig.ProjectFile(
-		t,
-		"manifests/monitoring/alerts.yaml",
-	)+rig.ProjectFile(
-		t,
-		"manifests/monitoring/dashboard.json",
-	), rig.ProjectFile(
-		t,
-		"docs/runbook.md",
-	)
-	b.contains(
-		metrics+daemon.Admin().OK("GET", "metrics", "").Text,
-		regexp.MustCompile(`fhir_operator_\w+`).FindAllString(queries, -1)...)
+	queries := rig.ProjectFile(t, "manifests/monitoring/alerts.yaml") +
+		rig.ProjectFile(t, "manifests/monitoring/dashboard.json")
+	runbook := rig.ProjectFile(t, "docs/runbook.md")
+	series := regexp.MustCompile(`fhir_operator_\w+`).FindAllString(queries, -1)
+	b.contains(metrics+daemon.Admin().OK("GET", "metrics", "").Text, series...)
 	for _, anchor := range regexp.MustCompile(`runbook\.md#(\S+)`).FindAllStringSubmatch(queries, -1) {
 		b.contains(strings.ReplaceAll(strings.ToLower(runbook), " ", "-"), "##-"+anchor[1]+"\n")
 	}
-	for _, kind := range regexp.MustCompile(`Kind = "(.+)"`).FindAllStringSubmatch(rig.ProjectFile(t, "internal/report/kinds.go"), -1) {
+	kindsSource := rig.ProjectFile(t, "internal/report/kinds.go")
+	for _, kind := range regexp.MustCompile(`Kind = "(.+)"`).FindAllStringSubmatch(kindsSource, -1) {
 		b.contains(runbook, "## "+kind[1]+"\n")
 	}
 	lint := exec.Command("promtool", "check", "metrics")
 	lint.Stdin = strings.NewReader(metrics)
-	for _, cmd := range []*exec.Cmd{lint, exec.Command("promtool", "test", "rules", filepath.Join(monitoring, "alerts_test.yaml"))} {
+	rules := exec.Command("promtool", "test", "rules", filepath.Join(monitoring, "alerts_test.yaml"))
+	for _, cmd := range []*exec.Cmd{lint, rules} {
 		if output, err := cmd.CombinedOutput(); err != nil {
 			t.Errorf("%v: %s", cmd.Args, output)
 		}
@@ -123,6 +97,13 @@ func TestNoMarkerLeaks(t *testing.T) {
 	b, m := inMemory(t)
 	const marker = "MARKER"
 	m.StandIn.Token = "token" + marker
+	const (
+		view = `{name: v, resource: Observation, select: [{column: [` +
+			`{name: n, path: note.text, tag: [{name: ansi/type, value: INT}]}, {name: d, path: issued}]}]}`
+		hook = `subscriptions: [{name: h, tag: h, criteria: 'Task?', ` +
+			`channel: {type: rest-hook, endpoint: 'http://127.0.0.1:1/${HOOK}?code=${HOOK}', header: ['K: ${HOOK}']}}]`
+	)
+	origin := strings.TrimSuffix(m.URL, "/fhir")
 	o := b.operator.WithIntake().With(
 		"FHIR_TOKEN=token"+marker,
 		"INTAKE_DISPATCH_SECRET=dispatch"+marker,
@@ -130,30 +111,14 @@ func TestNoMarkerLeaks(t *testing.T) {
 		"INTERVAL=50ms",
 		"FHIR_TIMEOUT=10s",
 		"DATABASE_URL="+strings.Replace(b.database, "postgres@", "postgres:password"+marker+"@", 1),
-		"QUEUES_CONNECTION_STRING=QueueEndpoint="+strings.TrimSuffix(
-			m.URL,
-			"/fhir",
-		)+";SharedAccessSignature=sig="+marker,
-		"MANIFESTS="+rig.Folder(
-			t,
-			"v.yaml",
-			`{name: v, resource: Observation, select: [{column: [{name: n, path: note.text, tag: [{name: ansi/type, value: INT}]}, {name: d, path: issued}]}]}`,
-			"q.yaml",
-			"queues: [theirs]",
-			"s.yaml",
-			`subscriptions: [{name: h, tag: h, criteria: 'Task?', channel: {type: rest-hook, endpoint: 'http://127.0.0.1:1/${HOOK}?code=${HOOK}', header: ['K: ${HOOK}']}}]`,
-		),
+		"QUEUES_CONNECTION_STRING=QueueEndpoint="+origin+";SharedAccessSignature=sig="+marker,
+		"MANIFESTS="+rig.Folder(t, "v.yaml", view, "q.yaml", "queues: [theirs]", "s.yaml", hook),
 	)
 	o.Env = append(o.Env, "HOOK=hook"+marker)
-	b.server.Create(
-		rig.Edit(
-			rig.Subscription("h", "Task?", ""),
-			"channel.endpoint",
-			"http://u:old"+marker+"@127.0.0.1:1/old"+marker,
-			"channel.header",
-			[]string{"K: old" + marker},
-		),
-	)
+	b.server.Create(rig.Edit(rig.Subscription("h", "Task?", ""),
+		"channel.endpoint", "http://u:old"+marker+"@127.0.0.1:1/old"+marker,
+		"channel.header", []string{"K: old" + marker},
+	))
 	b.server.Create(rig.Subscription("", "Goal?subject.nme="+marker, "theirs"))
 	b.server.Put(rig.Edit(rig.BP("a", "p1", "final", 120, 80), "note.0.text", marker))
 	b.server.Put(rig.Edit(rig.BP("b", "p1", "final", 120, 80), "issued", marker))
@@ -184,9 +149,20 @@ func TestNoMarkerLeaks(t *testing.T) {
 		}
 	}
 	// The server's diagnostics echo each request, and for clinical resources also what is stored.
-	for _, fault := range []firearrow.Fault{{Kind: firearrow.Status, Status: 400}, {Kind: firearrow.Status, Status: 401}, {Kind: firearrow.Outcome}, {Kind: firearrow.HTML}} {
-		writes, observations, plans := fault, fault, fault
-		writes.Method, observations.Contains, observations.Diagnostics, plans.Contains, plans.Diagnostics = "PUT", "Observation", marker, "CarePlan/", marker
+	for _, fault := range []firearrow.Fault{
+		{Kind: firearrow.Status, Status: 400},
+		{Kind: firearrow.Status, Status: 401},
+		{Kind: firearrow.Outcome},
+		{Kind: firearrow.HTML},
+	} {
+		writes := fault
+		writes.Method = "PUT"
+		observations := fault
+		observations.Contains = "Observation"
+		observations.Diagnostics = marker
+		plans := fault
+		plans.Contains = "CarePlan/"
+		plans.Diagnostics = marker
 		b.standIn.Inject(plans, observations, writes)
 		everything()
 	}
@@ -196,8 +172,10 @@ func TestNoMarkerLeaks(t *testing.T) {
 	everything()
 
 	daemon := o.Serve()
+	const event = `{"id":"` + marker + `","eventType":"Microsoft.HealthcareApis.FhirResourceCreated",` +
+		`"data":{"resourceType":"` + marker + `"}}`
 	for _, path := range []string{"events?code=wrong" + marker, "events", "hook", "hook/Observation/a", "dispatch"} {
-		for _, body := range []string{marker, `{"id":"` + marker + `","eventType":"Microsoft.HealthcareApis.FhirResourceCreated","data":{"resourceType":"` + marker + `"}}`} {
+		for _, body := range []string{marker, event} {
 			daemon.Intake().Do("POST", path, body, "X-Sidecar-Dispatch-Secret", "dispatch"+marker)
 		}
 	}
@@ -207,11 +185,8 @@ func TestNoMarkerLeaks(t *testing.T) {
 		seen.WriteString(daemon.Admin().OK("GET", path, "").Text)
 	}
 	bad := o.With("DATABASE_URL=postgres://u:password"+marker+"@host:port/x").Run(2, "sweep")
-	seen.WriteString(
-		daemon.Log() + bad.Log() + b.sql(
-			`SELECT a::text FROM operator.audit a UNION ALL SELECT j::text FROM operator.jobs j`,
-		),
-	)
+	const records = `SELECT a::text FROM operator.audit a UNION ALL SELECT j::text FROM operator.jobs j`
+	seen.WriteString(daemon.Log() + bad.Log() + b.sql(records))
 
 	b.contains(
 		seen.String(),

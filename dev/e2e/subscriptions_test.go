@@ -28,33 +28,21 @@ func TestEightProcessesLeaveFourSubscriptions(t *testing.T) {
 
 	b.operator.Run(0, "sweep")
 	b.standIn.TakeRequests()
-	rig.Operator{
-		T:      t,
-		Binary: binary,
-	}.With(
-		"FHIR_TOKEN="+b.standIn.Token,
-	).Run(
-		0,
-		"reconcile",
-		"--fhir-url",
-		services.URL+"/",
-	)
+	tokenOnly := rig.Operator{T: t, Binary: binary}.With("FHIR_TOKEN=" + b.standIn.Token)
+	tokenOnly.Run(0, "reconcile", "--fhir-url", services.URL+"/")
 	b.operator.Run(0, "sweep")
 	var idle []string
 	for _, r := range b.standIn.TakeRequests() {
 		idle = append(idle, r.Method+" "+r.Path)
 	}
-	b.equal(
-		idle,
-		[]string{
-			"GET Subscription",
-			"GET Subscription",
-			"GET Observation",
-			"GET Observation/_history",
-			"GET Observation",
-			"GET Observation",
-		},
-	)
+	b.equal(idle, []string{
+		"GET Subscription",
+		"GET Subscription",
+		"GET Observation",
+		"GET Observation/_history",
+		"GET Observation",
+		"GET Observation",
+	})
 }
 
 func TestARepairNeverTakesASubscriptionOutOfActive(t *testing.T) {
@@ -112,7 +100,8 @@ func TestTheCountSettlesBesideProjosOwnSweeper(t *testing.T) {
 		rival := func() (wrote bool) {
 			for _, d := range rig.Defaults() {
 				copies := b.server.Search("Subscription?_tag=" + url.QueryEscape(system+d[0]))
-				if wrote = wrote || len(copies) != 1; len(copies) == 0 {
+				wrote = wrote || len(copies) != 1
+				if len(copies) == 0 {
 					b.server.Create(rig.Subscription(system+d[0], d[1], d[2]))
 				}
 				for _, extra := range copies[min(1, len(copies)):] {
@@ -125,7 +114,8 @@ func TestTheCountSettlesBesideProjosOwnSweeper(t *testing.T) {
 		daemon := b.operator.With("RECHECK=100ms").Serve()
 		quiet := 0
 		rig.Eventually(t, "neither has written for ten rounds", func() bool {
-			if quiet++; rival() || len(b.writes()) > 0 || !b.server.AsDeclared() {
+			quiet++
+			if rival() || len(b.writes()) > 0 || !b.server.AsDeclared() {
 				quiet = 0
 			}
 			return quiet == 10
@@ -137,20 +127,13 @@ func TestTheCountSettlesBesideProjosOwnSweeper(t *testing.T) {
 func TestTakingOverALiveSystem(t *testing.T) {
 	b := onHAPI(t)
 	d := rig.Defaults()
-	b.server.AwaitActive(
-		b.server.Create(
-			rig.Subscription("urn:projo|"+d[0][0], "CommunicationRequest?status=active&medium=sms", d[0][2]),
-		),
-	)
+	edited := rig.Subscription("urn:projo|"+d[0][0], "CommunicationRequest?status=active&medium=sms", d[0][2])
+	b.server.AwaitActive(b.server.Create(edited))
 	twin := b.server.AwaitActive(b.server.Create(rig.Subscription("", d[1][1], d[1][2]))).Get("id").Str
-	b.server.AwaitActive(b.server.Create(rig.Edit(
-		rig.Subscription("audit", "Goal?", ""),
-		"channel.type",
-		"rest-hook",
-		"channel.endpoint",
-		"http://127.0.0.1:1/hook?code=SECRET",
-		"channel.header",
-		[]string{"Authorization: Bearer SECRET"},
+	b.server.AwaitActive(b.server.Create(rig.Edit(rig.Subscription("audit", "Goal?", ""),
+		"channel.type", "rest-hook",
+		"channel.endpoint", "http://127.0.0.1:1/hook?code=SECRET",
+		"channel.header", []string{"Authorization: Bearer SECRET"},
 	)))
 	b.server.Put(rig.CarePlan("c", "active"))
 	b.server.Put(rig.DueEvents("c", time.Now().Add(time.Hour)))
@@ -177,17 +160,11 @@ func TestTakingOverALiveSystem(t *testing.T) {
 		[]string{twin, "2"},
 	)
 
-	b.operator.Run(
-		0,
-		"reconcile",
-		"--manifests",
-		b.declarations(
-			"queue: cr-events",
-			"absent: true",
-			"queue: fhir-events",
-			"queue: fhir-events\n    lifetime: 10d",
-		),
+	changed := b.declarations(
+		"queue: cr-events", "absent: true",
+		"queue: fhir-events", "queue: fhir-events\n    lifetime: 10d",
 	)
+	b.operator.Run(0, "reconcile", "--manifests", changed)
 	b.equal(len(b.server.Search("Subscription?_tag="+d[0][0])), 0)
 	b.equal(time.Until(b.managed(d[3][0]).Get("end").Time()).Round(time.Hour), 240*time.Hour)
 	b.equal(b.server.OK("GET", "Subscription/due-c", "").Get("meta.versionId").Str, "2")
@@ -196,15 +173,15 @@ func TestTakingOverALiveSystem(t *testing.T) {
 func TestARestHookOnStockHAPI(t *testing.T) {
 	b := onHAPI(t)
 	var key atomic.Value
-	receiver := httptest.NewServer(
-		http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { key.Store(r.Header.Get("X-Key")) }),
-	)
+	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		key.Store(r.Header.Get("X-Key"))
+	}))
 	defer receiver.Close()
-	o := b.operator.With("FHIR_URL="+services.HAPIURL, "MANIFESTS="+rig.Folder(t, "hook.yaml", fmt.Sprintf(
-		"subscriptions: [{name: h, tag: h, criteria: 'Observation?', channel: {type: rest-hook, endpoint: %q, header: ['X-Key: ${file:%s}']}}]",
-		receiver.URL,
-		filepath.Join(rig.Folder(t, "key", "s3cret\n"), "key"),
-	)))
+	const hook = "subscriptions: [{name: h, tag: h, criteria: 'Observation?', " +
+		"channel: {type: rest-hook, endpoint: %q, header: ['X-Key: ${file:%s}']}}]"
+	keyFile := filepath.Join(rig.Folder(t, "key", "s3cret\n"), "key")
+	dir := rig.Folder(t, "hook.yaml", fmt.Sprintf(hook, receiver.URL, keyFile))
+	o := b.operator.With("FHIR_URL="+services.HAPIURL, "MANIFESTS="+dir)
 	o.Run(0, "reconcile")
 	b.awaitMatching(
 		func() { b.server.Create(rig.BP("", "p", "final", 120, 80)) },
@@ -223,11 +200,9 @@ func TestWhatWasMissedIsListedAndResentOnlyOnRequest(t *testing.T) {
 		b.server.Put(rig.WhatsApp(id, "active"))
 	}
 	b.server.Put(rig.WhatsApp("since-sent", "completed"))
-	rig.Eventually(
-		t,
-		"HAPI has matched them all",
-		func() bool { return len(rig.Peek(services.Azurite, "cr-status-events")) > 0 },
-	)
+	rig.Eventually(t, "HAPI has matched them all", func() bool {
+		return len(rig.Peek(services.Azurite, "cr-status-events")) > 0
+	})
 	b.operator.Run(0, "reconcile")
 	b.server.Put(rig.WhatsApp("after", "draft"))
 	b.drain("cr-events")

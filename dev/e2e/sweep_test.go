@@ -17,17 +17,11 @@ import (
 
 // pressures makes n small blood pressures, which HAPI indexes quickly.
 func pressures(n, systolic int) (resources []string) {
+	const pressure = `{"resourceType":"Observation","id":"o%03d","subject":{"reference":"Patient/p%d"},"component":[` +
+		`{"code":{"coding":[{"code":"8480-6"}]},"valueQuantity":{"value":%d}},` +
+		`{"code":{"coding":[{"code":"8462-4"}]},"valueQuantity":{"value":80}}]}`
 	for i := range n {
-		resources = append(
-			resources,
-			fmt.Sprintf(
-				`{"resourceType":"Observation","id":"o%03d","subject":{"reference":"Patient/p%d"},"component":[`+
-					`{"code":{"coding":[{"code":"8480-6"}]},"valueQuantity":{"value":%d}},{"code":{"coding":[{"code":"8462-4"}]},"valueQuantity":{"value":80}}]}`,
-				i,
-				i%10,
-				systolic,
-			),
-		)
+		resources = append(resources, fmt.Sprintf(pressure, i, i%10, systolic))
 	}
 	return resources
 }
@@ -78,9 +72,10 @@ func (b bed) holdCommit(id string) *sync.WaitGroup {
 	held.Go(func() {
 		b.server.Do("PUT", "Observation/"+id, rig.BP(id, "p1", "final", 150, 95), "X-Hold-Commit-Ms", "4000")
 	})
+	const heldTransactions = `SELECT count(*) FROM pg_stat_activity ` +
+		`WHERE state = 'idle in transaction' AND now() - xact_start > '300 ms'`
 	rig.Eventually(b, "the transaction is held", func() bool {
-		return rig.SQL(b, services.HAPIPostgres.URL("hapi"),
-			`SELECT count(*) FROM pg_stat_activity WHERE state = 'idle in transaction' AND now() - xact_start > '300 ms'`)[0] != "0"
+		return rig.SQL(b, services.HAPIPostgres.URL("hapi"), heldTransactions)[0] != "0"
 	})
 	return &held
 }
@@ -105,15 +100,9 @@ func TestLateCommits(t *testing.T) {
 
 func TestVerifyFindsWhatNoVersionShows(t *testing.T) {
 	b := onHAPI(t)
-	o := b.operator.With(
-		"MANIFESTS=" + rig.Folder(
-			t,
-			"bp.yaml",
-			b.bp(),
-			"tags.yaml",
-			"{name: tags, resource: Observation, select: [{forEach: meta.tag, column: [{name: code, path: code}]}]}",
-		),
-	)
+	const tags = "{name: tags, resource: Observation, " +
+		"select: [{forEach: meta.tag, column: [{name: code, path: code}]}]}"
+	o := b.operator.With("MANIFESTS=" + rig.Folder(t, "bp.yaml", b.bp(), "tags.yaml", tags))
 	b.server.Transact(pressures(20, 120))
 	b.server.Transact(pressures(20, 121))
 	o.Run(0, "sweep")
@@ -129,9 +118,9 @@ func TestVerifyFindsWhatNoVersionShows(t *testing.T) {
 
 	b.server.AddTag("Observation/o002", "reviewed")
 	b.server.Expunge("Observation/o003")
-	b.sql(
-		`UPDATE bp SET systolic = 1 WHERE resource_id = 'o004'; DELETE FROM bp WHERE resource_id = 'o005'; INSERT INTO bp (resource_id) VALUES ('stray')`,
-	)
+	b.sql(`UPDATE bp SET systolic = 1 WHERE resource_id = 'o004'; ` +
+		`DELETE FROM bp WHERE resource_id = 'o005'; ` +
+		`INSERT INTO bp (resource_id) VALUES ('stray')`)
 	b.equal(o.JSON(1, "verify", "--dry-run").Get("views.#.repaired|@ugly").Raw, "[4,2]")
 	b.equal(o.JSON(0, "verify").Get("views.#.repaired|@ugly").Raw, "[4,2]")
 	b.viewEqualsServer()
@@ -143,9 +132,8 @@ func TestHAPIRestoredToAnEarlierDump(t *testing.T) {
 	b := onHAPI(t)
 	dump := filepath.Join(t.TempDir(), "hapi.dump")
 	run := func(program string, args ...string) {
-		if output, err := exec.Command(
-			stack.Program(program),
-			append(args, "-d", services.HAPIPostgres.URL("hapi"))...).CombinedOutput(); err != nil {
+		cmd := exec.Command(stack.Program(program), append(args, "-d", services.HAPIPostgres.URL("hapi"))...)
+		if output, err := cmd.CombinedOutput(); err != nil {
 			t.Fatalf("%s: %v: %s", program, err, output)
 		}
 	}
@@ -173,12 +161,8 @@ func TestHAPIRestoredToAnEarlierDump(t *testing.T) {
 func spread(m *rig.InMemory, n int) {
 	for i := range n {
 		id := "o" + strconv.Itoa(i)
-		m.Server.Load(
-			"Observation",
-			id,
-			rig.BP(id, "p"+strconv.Itoa(i%10), "final", 120, 80),
-			time.Now().Add(-day-time.Duration(n-i)*time.Minute),
-		)
+		resource := rig.BP(id, "p"+strconv.Itoa(i%10), "final", 120, 80)
+		m.Server.Load("Observation", id, resource, time.Now().Add(-day-time.Duration(n-i)*time.Minute))
 	}
 }
 
@@ -186,13 +170,11 @@ func TestALongLoadResumesAndHoldsUpNoRepair(t *testing.T) {
 	b, m := inMemory(t)
 	spread(m, 10_000)
 	stalled := m.FHIR.OK("GET", "Observation/o8000", "").Get("meta.lastUpdated").Str
-	b.standIn.Inject(
-		firearrow.Fault{
-			Kind:     firearrow.Delay,
-			Delay:    time.Hour,
-			Contains: "ge" + strings.ReplaceAll(stalled, ":", "%3A"),
-		},
-	)
+	b.standIn.Inject(firearrow.Fault{
+		Kind:     firearrow.Delay,
+		Delay:    time.Hour,
+		Contains: "ge" + strings.ReplaceAll(stalled, ":", "%3A"),
+	})
 	daemon := b.operator.With("RECHECK=100ms").Serve()
 	rig.Eventually(t, "the windows before it are stored", func() bool {
 		return b.sql(`SELECT to_regclass('bp')`) != "" &&
@@ -243,9 +225,8 @@ func TestDeletesAreFoundWhenHistoryComesBack(t *testing.T) {
 	o.Run(0, "sweep")
 	b.viewEqualsServer()
 
-	b.sql(
-		`UPDATE operator.views SET checkpoint = now() + interval '1 year'`,
-	) // As after the server's clock was put back.
+	// As after the server's clock was put back.
+	b.sql(`UPDATE operator.views SET checkpoint = now() + interval '1 year'`)
 	b.server.OK("DELETE", "Observation/o2", "")
 	o.Run(0, "sweep")
 	b.viewEqualsServer()

@@ -35,9 +35,8 @@ func canonical(t *testing.T, rows string) (texts []string) {
 
 // TestSQLOnFHIRSuite runs the specification's own cases, which are not part of this repository.
 func TestSQLOnFHIRSuite(t *testing.T) {
-	files, _ := filepath.Glob(
-		filepath.Join(cmp.Or(os.Getenv("SQL_ON_FHIR_TESTS"), "../../../shared/sql-on-fhir"), "*.json"),
-	)
+	folder := cmp.Or(os.Getenv("SQL_ON_FHIR_TESTS"), "../../../shared/sql-on-fhir")
+	files, _ := filepath.Glob(filepath.Join(folder, "*.json"))
 	if len(files) == 0 {
 		t.Skip("the cases are absent: set SQL_ON_FHIR_TESTS to the tests folder of FHIR/sql-on-fhir-v2")
 	}
@@ -45,7 +44,9 @@ func TestSQLOnFHIRSuite(t *testing.T) {
 		t.Run(filepath.Base(file), func(t *testing.T) {
 			text, err := os.ReadFile(file)
 			rig.Must(t, err)
-			suite, ndjson, views := gjson.ParseBytes(text), "", []string{}
+			suite := gjson.ParseBytes(text)
+			ndjson := ""
+			views := []string{}
 			for _, resource := range suite.Get("resources").Array() {
 				ndjson += resource.Get("@ugly").Raw + "\n"
 			}
@@ -61,39 +62,22 @@ func TestSQLOnFHIRSuite(t *testing.T) {
 				if columns := c.Get("expectColumns|@ugly"); columns.IsArray() {
 					b.equal(gjson.Get(p.Stdout(), "0|@keys").Raw, columns.Raw)
 				}
-				views = append(
-					views,
-					fmt.Sprintf("v%d.json", i),
-					rig.Edit(c.Get("view").Raw, "name", fmt.Sprintf("v%d", i)),
-				)
+				named := rig.Edit(c.Get("view").Raw, "name", fmt.Sprintf("v%d", i))
+				views = append(views, fmt.Sprintf("v%d.json", i), named)
 			}
 			if testing.Short() || len(views) == 0 {
 				return
 			}
 			b, m := inMemory(t)
 			for i, resource := range suite.Get("resources").Array() {
-				m.Server.Load(
-					resource.Get("resourceType").Str,
-					cmp.Or(resource.Get("id").Str, strconv.Itoa(i)),
-					resource.Raw,
-					time.Now().Add(-day),
-				)
+				id := cmp.Or(resource.Get("id").Str, strconv.Itoa(i))
+				m.Server.Load(resource.Get("resourceType").Str, id, resource.Raw, time.Now().Add(-day))
 			}
 			b.operator.Run(0, "sweep", "--manifests", rig.Folder(t, views...))
 			for i, c := range cases {
 				if !c.Get("expectError").Bool() {
-					b.equal(
-						canonical(
-							t,
-							b.sql(
-								fmt.Sprintf(
-									`SELECT coalesce(jsonb_agg(to_jsonb(t) - 'resource_id'), '[]') FROM v%d t`,
-									i,
-								),
-							),
-						),
-						canonical(t, c.Get("expect").Raw),
-					)
+					const rows = `SELECT coalesce(jsonb_agg(to_jsonb(t) - 'resource_id'), '[]') FROM v%d t`
+					b.equal(canonical(t, b.sql(fmt.Sprintf(rows, i))), canonical(t, c.Get("expect").Raw))
 				}
 			}
 		})
@@ -102,21 +86,15 @@ func TestSQLOnFHIRSuite(t *testing.T) {
 
 func TestABadResourceBlocksNothing(t *testing.T) {
 	b, _ := inMemory(t)
-	o := b.operator.With(
-		"MANIFESTS=" + rig.Folder(
-			t,
-			"v.yaml",
-			`{name: Order, resource: Patient, select: [{column: [{name: select, path: name.family},
-		{name: born, path: birthDate, tag: [{name: ansi/type, value: DATE}]}, {name: weight, path: "extension('w').valueDecimal"}, {name: given, path: name.given, collection: true}]}]}`,
-		),
-	)
+	const order = `{name: Order, resource: Patient, select: [{column: [{name: select, path: name.family},
+		{name: born, path: birthDate, tag: [{name: ansi/type, value: DATE}]}, ` +
+		`{name: weight, path: "extension('w').valueDecimal"}, {name: given, path: name.given, collection: true}]}]}`
+	o := b.operator.With("MANIFESTS=" + rig.Folder(t, "v.yaml", order))
 	patient := func(id, fields string) { b.server.Put(`{"resourceType":"Patient","id":"` + id + `",` + fields + `}`) }
 	patient("twice", `"name":[{"family":"Once"}]`)
 	o.Run(0, "sweep")
-	patient(
-		"good",
-		`"name":[{"family":"O'Neil\"); --","given":["a,b","{}"]}],"birthDate":"1970-01-02","extension":[{"url":"w","valueDecimal":70.50}]`,
-	)
+	patient("good", `"name":[{"family":"O'Neil\"); --","given":["a,b","{}"]}],`+
+		`"birthDate":"1970-01-02","extension":[{"url":"w","valueDecimal":70.50}]`)
 	patient("twice", `"name":[{"family":"A"},{"family":"B"}]`)
 	patient("impossible", `"birthDate":"1970-02-30"`)
 	patient("partial", `"birthDate":"1970"`)
@@ -137,16 +115,11 @@ func TestABadResourceBlocksNothing(t *testing.T) {
 func TestViewsOfOneTypeShareADownload(t *testing.T) {
 	b, m := inMemory(t)
 	spread(m, 1000)
-	b.operator.Run(
-		0,
-		"sweep",
-		"--manifests",
-		rig.Folder(t, "a.yaml", b.bp(), "b.yaml", strings.Replace(b.bp(), "name: bp", "name: again", 1)),
-	)
-	pages := slices.DeleteFunc(
-		b.standIn.TakeRequests(),
-		func(r firearrow.Request) bool { return !strings.Contains(r.Query, "%2C_id") },
-	)
+	twoViews := rig.Folder(t, "a.yaml", b.bp(), "b.yaml", strings.Replace(b.bp(), "name: bp", "name: again", 1))
+	b.operator.Run(0, "sweep", "--manifests", twoViews)
+	pages := slices.DeleteFunc(b.standIn.TakeRequests(), func(r firearrow.Request) bool {
+		return !strings.Contains(r.Query, "%2C_id")
+	})
 	if len(pages) > 7 || b.sql("SELECT count(*) FROM bp JOIN again USING (resource_id)") != "1000" {
 		t.Errorf("%d requests for five pages", len(pages))
 	}
@@ -154,15 +127,8 @@ func TestViewsOfOneTypeShareADownload(t *testing.T) {
 	b.sql(`DROP VIEW again_projection; DROP TABLE again; CREATE TABLE theirs ()`)
 	b.operator.Run(0, "sweep")
 	b.server.OK("DELETE", "Observation/o1", "")
-	b.contains(
-		b.operator.Run(
-			2,
-			"sweep",
-			"--manifests",
-			rig.Folder(t, "a.yaml", b.bp(), "b.yaml", strings.Replace(b.bp(), "name: bp", "name: theirs", 1)),
-		).Log(),
-		"the operator did not make it",
-	)
+	clashing := rig.Folder(t, "a.yaml", b.bp(), "b.yaml", strings.Replace(b.bp(), "name: bp", "name: theirs", 1))
+	b.contains(b.operator.Run(2, "sweep", "--manifests", clashing).Log(), "the operator did not make it")
 	b.viewEqualsServer()
 }
 
@@ -181,12 +147,8 @@ func TestStatusShowsADamagedViewUntilASweepMendsIt(t *testing.T) {
 func TestErasureTakesNoMoreAndNoLessThanItSays(t *testing.T) {
 	b, _ := inMemory(t)
 	b.server.Put(rig.BP("misfiled", "p1", "final", 120, 80))
-	b.operator.Run(
-		0,
-		"sweep",
-		"--manifests",
-		rig.Folder(t, "old.yaml", strings.Replace(b.bp(), "name: bp", "name: old", 1)),
-	)
+	old := rig.Folder(t, "old.yaml", strings.Replace(b.bp(), "name: bp", "name: old", 1))
+	b.operator.Run(0, "sweep", "--manifests", old)
 	b.server.Put(rig.BP("misfiled", "p2", "final", 120, 80))
 	b.operator.Run(0, "sweep")
 	b.operator.Run(0, "erase", "Patient/p1", "--yes")
@@ -212,11 +174,12 @@ func TestAChangedViewIsSwappedInWhole(t *testing.T) {
 	for _, relation := range []string{"bp", "bp_projection"} {
 		reading.Go(func() {
 			conn, err := pgx.Connect(t.Context(), b.database+"&default_query_exec_mode=exec")
-			for count := 3000; !stop.Load(); err = conn.QueryRow(t.Context(), "SELECT count(*) FROM "+relation).Scan(&count) {
+			for count := 3000; !stop.Load(); {
 				if err != nil || count != 3000 {
 					t.Errorf("a reader of %s saw %d rows: %v", relation, count, err)
 					return
 				}
+				err = conn.QueryRow(t.Context(), "SELECT count(*) FROM "+relation).Scan(&count)
 			}
 			_ = conn.Close(t.Context())
 		})
@@ -252,7 +215,8 @@ func TestAChangedViewIsSwappedInWhole(t *testing.T) {
 
 func TestErasureOutlastsEverything(t *testing.T) {
 	b := onHAPI(t)
-	const bare = "{name: bare, resource: Observation, select: [{column: [{name: value, path: component.first().valueQuantity.value}%s]}]}"
+	const bare = "{name: bare, resource: Observation, " +
+		"select: [{column: [{name: value, path: component.first().valueQuantity.value}%s]}]}"
 	views := func(extra string) string { return "MANIFESTS=" + rig.Folder(t, "bare.yaml", fmt.Sprintf(bare, extra)) }
 	o := b.operator.With(views(""))
 	b.server.Put(`{"resourceType":"Patient","id":"p1"}`)
@@ -260,11 +224,9 @@ func TestErasureOutlastsEverything(t *testing.T) {
 	b.server.Transact(pressures(30, 120))
 	b.operator.Run(0, "sweep") // bp is then left out of the manifests, and must be cleared all the same.
 	daemon := o.WithIntake().With("INTERVAL=50ms").Serve()
-	rig.Eventually(
-		t,
-		"bare is loaded",
-		func() bool { return b.sql(`SELECT count(*) FROM operator.views WHERE loaded`) == "2" },
-	)
+	rig.Eventually(t, "bare is loaded", func() bool {
+		return b.sql(`SELECT count(*) FROM operator.views WHERE loaded`) == "2"
+	})
 	b.server.Expunge("Observation/o001")
 
 	var writers sync.WaitGroup
@@ -284,7 +246,8 @@ func TestErasureOutlastsEverything(t *testing.T) {
 		target := written.Load() + 20
 		rig.Eventually(t, "the writers go on", func() bool { return written.Load() > target })
 	}
-	const left = `SELECT count(*), count(*) FILTER (WHERE resource_id IN ('o001', 'o011', 'o021', 'new')) FROM bare_projection`
+	const left = `SELECT count(*), count(*) FILTER (WHERE resource_id IN ('o001', 'o011', 'o021', 'new')) ` +
+		`FROM bare_projection`
 	awaitWrites()
 	o.Run(0, "erase", "Patient/p1")
 	b.equal(b.sql(`SELECT count(*) FROM operator.erased`), "0")
