@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,6 +34,16 @@ func canonical(t *testing.T, rows string) (texts []string) {
 	return texts
 }
 
+// expectRefusal requires an error that names a line of a file in dir. The exit code alone could be a panic's.
+func expectRefusal(t *testing.T, p *rig.Process, dir string) {
+	t.Helper()
+	code := p.Wait()
+	namesALine := regexp.MustCompile(`^(operator: )?` + regexp.QuoteMeta(dir) + `/[a-z.]+:\d+: `)
+	if code == 0 || !namesALine.MatchString(p.Log()) || strings.Contains(p.Log(), "panic") {
+		t.Errorf("exit %d, and no refusal: %s", code, p.Log())
+	}
+}
+
 // TestSQLOnFHIRSuite runs the specification's own cases, which are not part of this repository.
 func TestSQLOnFHIRSuite(t *testing.T) {
 	folder := cmp.Or(os.Getenv("SQL_ON_FHIR_TESTS"), "../../../shared/sql-on-fhir")
@@ -55,7 +66,7 @@ func TestSQLOnFHIRSuite(t *testing.T) {
 				dir := rig.Folder(t, "view.json", c.Get("view").Raw, "in.ndjson", ndjson)
 				p := b.operator.Start("view", dir+"/view.json", dir+"/in.ndjson", "--output", "json")
 				if c.Get("expectError").Bool() {
-					b.equal(p.Wait() != 0, true)
+					expectRefusal(t, p, dir)
 					continue
 				}
 				b.equal(canonical(t, p.Expect(0).Stdout()), canonical(t, c.Get("expect").Raw))

@@ -137,7 +137,7 @@ func (d *Daemon) syncViews(ctx context.Context) {
 		_, err = d.Jobs.Mirror.Registry.Sync(ctx, declared)
 	}
 	if err != nil {
-		d.Log.Debug("the views were not claimed", zap.Error(err)) // The sweep reports the cause.
+		d.Log.Debug("the views' heartbeat was not recorded", zap.Error(err)) // The sweep reports the cause.
 	}
 }
 
