@@ -65,7 +65,12 @@ func All[T any](ctx context.Context, limit int, items []T, work func(ctx context
 		if working.Err() != nil {
 			break
 		}
-		group.Go(func() error { return work(working, i, item) })
+		group.Go(func() error {
+			if working.Err() != nil { // It ended while this item waited for its turn.
+				return nil
+			}
+			return work(working, i, item)
+		})
 	}
 	if err := group.Wait(); err != nil {
 		return err

@@ -31,7 +31,7 @@ func TestAllStopsAtAPanic(t *testing.T) {
 		started.Add(1)
 		panic("oops")
 	})
-	if err == nil || !strings.Contains(err.Error(), "oops") || started.Load() > 2 {
+	if err == nil || !strings.Contains(err.Error(), "oops") || started.Load() != 1 {
 		t.Errorf("%d were started, with %v", started.Load(), err)
 	}
 }
