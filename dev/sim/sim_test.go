@@ -58,7 +58,7 @@ func TestSchedules(t *testing.T) {
 			t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
 				defer func() {
 					if t.Failed() {
-						t.Logf("to replay: go test ./dev/sim -schedules 1 -seed %d", seed)
+						t.Logf("to replay: go test ./dev/sim -count 20 -schedules 1 -seed %d", seed)
 					}
 				}()
 				synctest.Test(t, func(t *testing.T) { newWorld(t, seed, url, &seen).play() })
