@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fhiroperator/fhir-operator/internal/feed"
 	"github.com/fhiroperator/fhir-operator/internal/input"
 )
 
@@ -93,8 +94,8 @@ func (c *Config) settings() []Setting {
 		key("fhir.concurrency", "4", number(&c.FHIR.Concurrency, 1, 64),
 			"Requests at once, shared by all jobs and lowered while the server struggles."),
 		key("fhir.timeout", "30s", duration(&c.FHIR.Timeout, time.Millisecond), "How long one request may take."),
-		shared(key("fhir.dialect", "auto", oneOf(&c.FHIR.Dialect, "auto", "hapi", "microsoft"),
-			"How history is read: hapi, microsoft, or auto to go by /metadata.")),
+		shared(key("fhir.dialect", "auto", oneOf(&c.FHIR.Dialect, append([]string{"auto"}, feed.Names()...)...),
+			"How history is read: "+strings.Join(feed.Names(), ", ")+", or auto to go by /metadata.")),
 		flag("database-url", secret("database.url", &c.Database.URL,
 			"PostgreSQL. Without it, projections, pauses and records are off.")),
 		shared(key("database.schema", "public", text(&c.Database.Schema),

@@ -7,7 +7,7 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/report"
 )
 
-const explain = "operator status SUBJECT"
+const statusCommand = "operator status SUBJECT"
 
 // problem puts a verdict into words. There is none for a plan that is covered.
 func (v verdict) problem(plan *plan, queue string) (problem report.Problem, found bool) {
@@ -24,15 +24,15 @@ func (v verdict) problem(plan *plan, queue string) (problem report.Problem, foun
 		const detail = "it has %d Subscriptions, so each reminder is sent that often"
 		problem = report.Doubled.About(subject, detail, len(v.working))
 	case neverActive:
-		problem = uncovered("%s has never become active", basis.ref()).WithNext(explain)
+		problem = uncovered("%s has never become active", basis.ref()).WithNext(statusCommand)
 	case misrouted:
-		problem = uncovered("%s does not deliver to %s: check renew.queue", basis.ref(), queue).WithNext(explain)
+		problem = uncovered("%s does not deliver to %s: check renew.queue", basis.ref(), queue).WithNext(statusCommand)
 	case stopped:
 		const detail = "%s is %s: to restart the reminders, set its status to requested on the server"
-		problem = uncovered(detail, basis.ref(), basis.status).WithNext(explain)
+		problem = uncovered(detail, basis.ref(), basis.status).WithNext(statusCommand)
 	case stoppedAndEnded:
 		const detail = "%s was switched off before its end, so only a person may restart the reminders"
-		problem = uncovered(detail, basis.ref()).WithNext(force)
+		problem = uncovered(detail, basis.ref()).WithNext(forceCommand)
 	case overdue:
 		const detail = "its Subscription is past its end, and may or may not still deliver"
 		problem = uncovered(detail).WithNext("operator renew SUBJECT")

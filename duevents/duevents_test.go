@@ -188,7 +188,7 @@ func TestWhatIsNeverSubscribed(t *testing.T) {
 		w.expect(subscribe, "!uncovered:2")
 
 		w.FHIR.Put(rig.CarePlan("new", "active"))
-		w.expect(duevents.Request{Subscribe: true, Settled: 10 * time.Minute}, "!uncovered:3")
+		w.expect(duevents.Request{Subscribe: true, QuietFor: 10 * time.Minute}, "!uncovered:3")
 		w.FHIR.Create(rig.Subscription("", "Task?status=ready", "fhir-events"))
 		w.expect(subscribe, "!uncovered:3 !untraceable:1")
 	})

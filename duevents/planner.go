@@ -20,8 +20,8 @@ type planner struct {
 	// calls are this tick's renewals that the Subscriptions cannot show.
 	calls map[string]call
 
-	// settled is how long a plan must have been unchanged before it is subscribed.
-	settled time.Duration
+	// quietFor is how long a plan must have been unchanged before it is subscribed.
+	quietFor time.Duration
 	// force is a person's word that a plan has no Subscription.
 	force bool
 	// seesSubscriptions says that the server has shown this role at least one plan's Subscription.
@@ -186,9 +186,9 @@ func (p planner) renewal(plan *plan, v verdict) (from time.Time, due bool) {
 func (p planner) subscribing(plan *plan, v verdict) subscribing {
 	allHaveEnded := !slices.ContainsFunc(plan.subs, func(s subscription) bool { return !s.hasExpired(p.now) })
 	isEligible := v.state.isBare() || p.force && allHaveEnded
-	hasSettled := p.settled == 0 || p.now.Sub(plan.updated) >= p.settled
+	isQuiet := p.quietFor == 0 || p.now.Sub(plan.updated) >= p.quietFor
 	switch {
-	case !isEligible || !hasSettled:
+	case !isEligible || !isQuiet:
 		return mustNotSubscribe
 	case plan.tagged && !p.seesSubscriptions && !p.calls[plan.id].foundNone && !p.force:
 		return mayBeHidden

@@ -108,7 +108,7 @@ func TestEachPlansStateAndSteps(t *testing.T) {
 
 		"new": {state: unsubscribed, steps: "subscribe"},
 		"new, and left to Projo's handler": {
-			given: func(p *planner) { p.settled = 10 * time.Minute }, state: unsubscribed,
+			given: func(p *planner) { p.quietFor = 10 * time.Minute }, state: unsubscribed,
 		},
 		"tagged":                    {tagged: true, state: unseen, steps: "renew, subscribe"},
 		"tagged, for a narrow role": {tagged: true, given: blind, state: unseen, steps: "renew, ask"},

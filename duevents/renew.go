@@ -23,12 +23,14 @@ type renewal struct {
 	err     error
 }
 
-// outcome is zero for a renewal that the run has not reached.
+// outcome is what the last look before a call found.
 type outcome int
 
 const (
-	// tried: the call was made, or the last look before it failed.
-	tried outcome = iota + 1
+	// notReached: the run ended first.
+	notReached outcome = iota
+	// stillDue: nothing is known to have changed. The renewal's err is the look's, or else the call's.
+	stillDue
 	// planEnded and subscriptionStopped happened after the survey, so there was no call.
 	planEnded
 	subscriptionStopped
@@ -75,7 +77,7 @@ func (p *pass) renew(ctx context.Context) error {
 func dueRenewals(planner planner, plans []*plan) (renewals []*renewal) {
 	for _, plan := range plans {
 		if v := planner.judge(plan); v.renew {
-			renewals = append(renewals, &renewal{plan: plan, before: v.renewFrom})
+			renewals = append(renewals, &renewal{plan: plan, before: v.renewFrom, outcome: notReached})
 		}
 	}
 	slices.SortStableFunc(renewals, func(a, b *renewal) int { return a.before.Compare(b.before) })
@@ -84,23 +86,31 @@ func dueRenewals(planner planner, plans []*plan) (renewals []*renewal) {
 
 // callEach notes each plan's outcome in its renewal. It fails only if the server is down, or lacks the operation.
 func (p *pass) callEach(ctx context.Context, renewals []*renewal, call func(*renewal) error) error {
-	lacksOperation := func(r *renewal) bool { return p.renewer.lacksOperation(ctx, r.err) }
 	tally := callTally{progress: p.renewer.progress("renewing", len(renewals))}
 	err := parallel.All(ctx, p.renewer.FHIR.Concurrency, renewals, func(_ context.Context, _ int, r *renewal) error {
 		r.outcome, r.err = p.lookAgain(ctx, r.plan)
-		if r.outcome == tried && r.err == nil {
+		if r.outcome == stillDue && r.err == nil {
 			r.err = call(r)
 		}
-		isPlansOwn := fhir.Rejected(r.err) && !lacksOperation(r) || fhir.ServerError(r.err)
-		if isPlansOwn {
+		// A server answers with a 500 for a plan that it cannot load, which is no outage.
+		if p.renewer.refusesOnePlan(ctx, r.err) || fhir.ServerError(r.err) {
 			return tally.add(nil)
 		}
 		return tally.add(r.err)
 	})
-	if err != nil || slices.ContainsFunc(renewals, func(r *renewal) bool { return !lacksOperation(r) }) {
+	if err != nil {
 		return err
 	}
+	hasOperation := func(r *renewal) bool { return !p.renewer.lacksOperation(ctx, r.err) }
+	if slices.ContainsFunc(renewals, hasOperation) {
+		return nil
+	}
 	return renewals[0].err
+}
+
+// refusesOnePlan reports whether a call was refused for a reason of that plan's own.
+func (r *Renewer) refusesOnePlan(ctx context.Context, err error) bool {
+	return fhir.Rejected(err) && !r.lacksOperation(ctx, err)
 }
 
 // outageRun is how many renewals in a row may fail, for no reason of their own, before the server is taken to be down.
@@ -136,7 +146,7 @@ func (t *callTally) add(failure error) error {
 func (p *pass) lookAgain(ctx context.Context, plan *plan) (outcome, error) {
 	entry, err := p.renewer.FHIR.Read(ctx, "CarePlan", plan.id)
 	if err != nil && !fhir.Rejected(err) {
-		return tried, err
+		return stillDue, err
 	}
 	if err == nil && !parsePlan(entry).active {
 		return planEnded, nil
@@ -147,14 +157,14 @@ func (p *pass) lookAgain(ctx context.Context, plan *plan) (outcome, error) {
 		}
 		entry, err := p.renewer.FHIR.Read(ctx, "Subscription", s.id)
 		if err != nil && !fhir.Rejected(err) {
-			return tried, err
+			return stillDue, err
 		}
 		live, _ := subscriptions.ParseLive(entry.JSON) // One that is gone is not on.
 		if err == nil && !live.IsOn() {
 			return subscriptionStopped, nil
 		}
 	}
-	return tried, nil
+	return stillDue, nil
 }
 
 func (p *pass) readRenewalsBack(ctx context.Context, renewals []*renewal, asked time.Time) error {
@@ -164,7 +174,7 @@ func (p *pass) readRenewalsBack(ctx context.Context, renewals []*renewal, asked 
 	planner := p.planner()
 	for _, r := range renewals {
 		r.plan.active = r.outcome != planEnded
-		if r.outcome == tried {
+		if r.outcome == stillDue {
 			p.readRenewalBack(planner, r, asked)
 		}
 	}

@@ -44,8 +44,8 @@ type Request struct {
 	Plans []string
 	// Force is a person's word that the Plans have no Subscription, whatever doubt is left.
 	Force bool
-	// Settled is how long a plan must have been unchanged before it is subscribed.
-	Settled time.Duration
+	// QuietFor is how long a plan must have been unchanged before it is subscribed.
+	QuietFor time.Duration
 	// Reason goes into the audit trail.
 	Reason string
 }
@@ -118,7 +118,7 @@ func (p *pass) planner() planner { return p.renewer.planner(p.survey, p.request)
 func (r *Renewer) planner(s *survey, req Request) planner {
 	return planner{
 		now: r.Now(), serverNow: s.serverNow, tick: r.memory.tick, window: r.Window, deadline: r.Deadline,
-		calls: r.memory.calls, settled: req.Settled, force: req.Force, seesSubscriptions: s.seesSubscriptions,
+		calls: r.memory.calls, quietFor: req.QuietFor, force: req.Force, seesSubscriptions: s.seesSubscriptions,
 	}
 }
 

@@ -26,7 +26,7 @@ type Claims interface {
 
 const (
 	beforeForcing = "make sure that it has none before you force it"
-	force         = "operator renew --subscribe --force SUBJECT"
+	forceCommand  = "operator renew --subscribe --force SUBJECT"
 )
 
 // offer is what each subscribe of a pass asks for.
@@ -42,7 +42,8 @@ func (p *pass) subscribe(ctx context.Context) error {
 		return fmt.Errorf("subscribing needs the database: %w", err)
 	}
 	candidates := subscribeCandidates(planner, p.survey.plans)
-	if p.awaitsUnfound(planner) || len(candidates) == 0 {
+	p.reviewUnfound(planner)
+	if p.renewer.memory.unfound != "" || len(candidates) == 0 {
 		return nil
 	}
 	end := p.renewer.newEnd(planner.now)
@@ -93,17 +94,16 @@ func subscribeCandidates(planner planner, plans []*plan) []*plan {
 	return slices.Concat(untagged, tagged)
 }
 
-// awaitsUnfound reports whether an earlier subscribe has still left no Subscription that can be found.
-func (p *pass) awaitsUnfound(planner planner) bool {
+// reviewUnfound forgets an earlier subscribe whose Subscription has turned up, and reports one whose has not.
+func (p *pass) reviewUnfound(planner planner) {
 	plan := p.survey.byID[p.renewer.memory.unfound]
 	if plan == nil || len(planner.working(plan)) > 0 {
 		p.renewer.memory.unfound = ""
-		return false
+		return
 	}
 	const detail = "it was subscribed and no Subscription appeared, so no other plan is subscribed: " +
 		"check renew.parameters, and " + beforeForcing
 	p.notes[plan.id] = report.Claimed.About(plan.subject(), detail)
-	return true
 }
 
 // isInDoubt reports whether any plan may have a Subscription that the survey does not show as its own.
@@ -120,10 +120,10 @@ func (p *pass) subscribeOne(ctx context.Context, plan *plan, o offer) error {
 		p.run.Changes = append(p.run.Changes, subscribeChange(plan, o.end))
 		return nil
 	}
-	if p.planner().judge(plan).subscribing == mayBeHidden {
+	if p.planner().judge(plan).subscribing == mayBeHidden { // The history has not cleared the doubt.
 		const detail = "it has the scheduling tag, and this role is shown no plan's Subscription at all, " +
 			"so it may have one: " + beforeForcing
-		p.notes[plan.id] = report.Uncovered.About(plan.subject(), detail).WithNext(force)
+		p.notes[plan.id] = report.Uncovered.About(plan.subject(), detail).WithNext(forceCommand)
 		return nil
 	}
 	claimed, err := p.claim(ctx, plan)
@@ -167,12 +167,12 @@ func (p *pass) subscribeClaimed(ctx context.Context, plan *plan, o offer) error 
 	intent := p.intent(subscribeChange(plan, o.end))
 	errCall := p.renewer.FHIR.Call(ctx, plan.ref(), fhir.OpSubscribe, o.parameters, intent)
 	if fhir.NotRun(errCall) {
-		isPlansOwn := fhir.Rejected(errCall) && !p.renewer.lacksOperation(ctx, errCall)
+		isPlansOwn := p.renewer.refusesOnePlan(ctx, errCall)
 		if err := unclaim(); err != nil || !isPlansOwn {
 			return errors.Join(errCall, err)
 		}
 		refused := report.Uncovered.About(plan.subject(), "the server refused to subscribe it: %v", errCall)
-		p.notes[plan.id] = refused.WithNext(explain)
+		p.notes[plan.id] = refused.WithNext(statusCommand)
 		return nil
 	}
 	made, err := p.awaitSubscription(pastShutdown, plan)

@@ -14,8 +14,8 @@ type Watcher struct {
 
 	mu      sync.Mutex
 	current Set
-	// previous is what the last poll found, and settled the last that two polls agreed on.
-	previous, settled outcome
+	// previous is what the last poll found, and agreed the last that two polls in a row found.
+	previous, agreed outcome
 	// refused is why the folder's content is not in force.
 	refused error
 }
@@ -30,7 +30,7 @@ type outcome struct {
 // Watch loads the manifests for the first time. If the folder is bad, it starts with the last that were deployed.
 func Watch(ctx context.Context, source Source) (*Watcher, error) {
 	set, err := source.LoadLastGood(ctx)
-	return &Watcher{source: source, current: set, settled: outcomeOf(set, set.Refused), refused: set.Refused}, err
+	return &Watcher{source: source, current: set, agreed: outcomeOf(set, set.Refused), refused: set.Refused}, err
 }
 
 func outcomeOf(set Set, err error) outcome {
@@ -58,10 +58,10 @@ func (w *Watcher) Poll(ctx context.Context) (changed bool, err error) {
 	defer w.mu.Unlock()
 	isRepeated := reflect.DeepEqual(found, w.previous)
 	w.previous = found
-	if w.current.Unknown == nil && (!isRepeated || reflect.DeepEqual(found, w.settled)) {
+	if w.current.Unknown == nil && (!isRepeated || reflect.DeepEqual(found, w.agreed)) {
 		return false, nil
 	}
-	w.settled, w.refused = found, err
+	w.agreed, w.refused = found, err
 	if err == nil {
 		w.current = set
 	}

@@ -64,15 +64,23 @@ func (m *memory) contested(now time.Time) []string {
 	return fields
 }
 
+// noteGrantedEnd remembers an end that the server cut short when it was just written.
+func (m *memory) noteGrantedEnd(observed subscriptions.Observed) {
+	if len(observed.Copies) == 0 {
+		return
+	}
+	live := slices.MinFunc(observed.Copies, subscriptions.First)
+	if m.declared.EndIsNear(live, observed.Now) {
+		m.clampedEnd = live.End
+		m.retryEnd = observed.Now.Add(max(live.End.Sub(observed.Now)/2, time.Minute))
+	}
+}
+
 // endIsClamped reports whether the server has cut an end short, and it is too soon to ask again.
-func (m *memory) endIsClamped(observed subscriptions.Observed, justWritten bool) bool {
+func (m *memory) endIsClamped(observed subscriptions.Observed) bool {
 	if len(observed.Copies) == 0 {
 		return false
 	}
 	live := slices.MinFunc(observed.Copies, subscriptions.First)
-	if justWritten && m.declared.EndIsNear(live, observed.Now) {
-		m.clampedEnd = live.End
-		m.retryEnd = observed.Now.Add(max(live.End.Sub(observed.Now)/2, time.Minute))
-	}
 	return live.End.Equal(m.clampedEnd) && observed.Now.Before(m.retryEnd)
 }

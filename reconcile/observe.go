@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -97,7 +98,10 @@ func (r *Reconciler) observeBatch(
 	if err != nil {
 		return nil, fmt.Errorf("find Subscriptions: %w", err)
 	}
-	if slices.ContainsFunc(hits.Items, func(hit subscriptions.Live) bool { return declaring(batch, hit, "") == "" }) {
+	isStray := func(hit subscriptions.Live) bool {
+		return !slices.ContainsFunc(batch, func(d subscriptions.Declared) bool { return hit.Carries(d.Tag) })
+	}
+	if slices.ContainsFunc(hits.Items, isStray) {
 		return nil, errors.New("find Subscriptions: the server returned one without the tag that was searched for")
 	}
 	found := make([]subscriptions.Observed, len(batch))
@@ -106,7 +110,7 @@ func (r *Reconciler) observeBatch(
 		for _, hit := range hits.Items {
 			if hit.Carries(d.Tag) {
 				observed.Copies = append(observed.Copies, hit)
-				observed.Shared = max(observed.Shared, declaring(all, hit, d.Name))
+				observed.Shared = cmp.Or(observed.Shared, declaring(all, hit, d.Name))
 			}
 		}
 		found[i] = observed

@@ -128,15 +128,15 @@ func (p *pass) preview(ctx context.Context) error {
 		return err
 	}
 	for i, a := range p.attempts {
-		diff := p.diff(a, observed[i])
+		diff := p.assess(a, observed[i])
 		if steps := slices.Concat(diff.Steps, diff.Afterwards); len(steps) > 0 && a.err == nil {
 			p.tasks.start(a, func() { p.describe(ctx, a, steps) })
 		}
 	}
 	p.tasks.wait()
 	for i, a := range p.attempts {
-		if a.refusal != nil {
-			p.diff(a, observed[i])
+		if a.refusal != nil { // It was not known at the first assessment.
+			p.assess(a, observed[i])
 		}
 	}
 	return nil
@@ -157,7 +157,7 @@ func (p *pass) converge(ctx context.Context) error {
 				wrote = true
 			case awaited:
 				waiting = true
-			case settled:
+			case finished:
 			}
 		}
 		if wrote {
@@ -180,14 +180,14 @@ func (p *pass) converge(ctx context.Context) error {
 type progress int
 
 const (
-	settled progress = iota
+	finished progress = iota
 	written
 	awaited
 )
 
 // advance takes one declaration a step on.
 func (p *pass) advance(ctx context.Context, a *attempt, observed subscriptions.Observed) progress {
-	diff := p.diff(a, observed)
+	diff := p.assess(a, observed)
 	p.noteHealth(a, observed)
 	switch {
 	case a.err != nil:
@@ -200,11 +200,12 @@ func (p *pass) advance(ctx context.Context, a *attempt, observed subscriptions.O
 		p.tasks.start(a, func() { p.apply(ctx, a, diff.Steps) })
 		return written
 	}
-	return settled
+	return finished
 }
 
-// diff notes a declaration's state and problems as of an observation. While it is paused, its diff is empty.
-func (p *pass) diff(a *attempt, observed subscriptions.Observed) subscriptions.Diff {
+// assess notes a declaration's state and problems as of an observation, and returns its diff, which is empty while it
+// is paused.
+func (p *pass) assess(a *attempt, observed subscriptions.Observed) subscriptions.Diff {
 	options := subscriptions.Options{
 		Adopt: p.request.Adopt, Force: p.request.Force, Reactivate: p.request.Reactivate && !a.reactivated,
 		Command: p.request.Command, Trial: p.request.Trial,
@@ -218,8 +219,11 @@ func (p *pass) diff(a *attempt, observed subscriptions.Observed) subscriptions.D
 		diff = subscriptions.Release(a.declared, observed, options)
 	case Repair:
 		options.Contested = a.memory.contested(time.Now())
-		options.KeepEnd = a.memory.endIsClamped(observed, a.wroteEnd)
-		a.wroteEnd = false
+		if a.wroteEnd {
+			a.memory.noteGrantedEnd(observed)
+			a.wroteEnd = false
+		}
+		options.KeepEnd = a.memory.endIsClamped(observed)
 		diff = subscriptions.Repair(a.declared, observed, options)
 	}
 	a.state, a.problems = &diff.State, diff.Problems

@@ -81,9 +81,9 @@ func (p *planner) resolved(live Live) (Declared, bool) {
 	return d, ok
 }
 
-// refuses reports whether the declared criteria must not come into force, and says why. Flaws that are in force
-// already are no reason.
-func (p *planner) refuses(inForce []Flaw) bool {
+// flagIfRefused reports whether the declared criteria must not come into force. Flaws that are in force already are no
+// reason.
+func (p *planner) flagIfRefused(inForce []Flaw) bool {
 	if flaw, adds := p.declared.flawBeyond(inForce); adds {
 		p.flag(report.Refused, "the criteria are not written: %s", flaw)
 		return true
@@ -130,7 +130,7 @@ func (p *planner) create() {
 		tolerated = WithEffect(p.declared.Flaws(), Mismatches)
 	}
 	d, ok := p.resolved(Live{})
-	if !ok || p.refuses(tolerated) {
+	if !ok || p.flagIfRefused(tolerated) {
 		return
 	}
 	e := correct(d, blank(d, p.options.Trial), p.observed.Now, func(string) bool { return false })
@@ -146,7 +146,7 @@ func (p *planner) keep(d Declared, first Live) {
 	if reviving {
 		inForce = WithEffect(inForce, Mismatches)
 	}
-	refused := (reviving || !SameCriteria(first.Criteria, d.Criteria)) && p.refuses(inForce)
+	refused := (reviving || !SameCriteria(first.Criteria, d.Criteria)) && p.flagIfRefused(inForce)
 	if flaws := WithEffect(d.Flaws(), Mismatches); len(flaws) > 0 && !refused {
 		p.flag(report.Mismatched, "it does not deliver what its criteria say: %s", flaws[0])
 	}
@@ -154,7 +154,7 @@ func (p *planner) keep(d Declared, first Live) {
 		if field == FieldEnd {
 			return p.options.KeepEnd
 		}
-		return refused || p.isContested(first, field)
+		return refused || p.flagIfContested(first, field)
 	})
 	action := p.markWriter(&e, d, first)
 	p.takeOverSystem(&e, first)
@@ -204,7 +204,7 @@ func (p *planner) defaultsWouldChange(live Live) bool {
 	})
 }
 
-func (p *planner) isContested(live Live, field string) bool {
+func (p *planner) flagIfContested(live Live, field string) bool {
 	if !slices.Contains(p.options.Contested, field) || p.declared.Overrules(live) {
 		return false
 	}
@@ -212,7 +212,7 @@ func (p *planner) isContested(live Live, field string) bool {
 	return true
 }
 
-// takeOverSystem lets a sweeper that searches by system|code find the copy that stays, or it would make its own again.
+// takeOverSystem lets a program that searches by system|code find the copy that stays, or it would make its own again.
 func (p *planner) takeOverSystem(e *edit, first Live) {
 	i := slices.IndexFunc(p.observed.Copies, func(l Live) bool { return len(l.systems(p.declared.Tag)) > 0 })
 	if i >= 0 && len(first.systems(p.declared.Tag)) == 0 {

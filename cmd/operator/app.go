@@ -119,5 +119,5 @@ func (a *app) needDatabase() error {
 
 // order is a command's order for a job.
 func (a *app) order(set manifests.Set, command jobs.Command) jobs.Order {
-	return jobs.Order{Manifests: set, Reason: a.command, Command: &command}
+	return jobs.Order{Manifests: set, Reason: a.command, By: jobs.Person, Command: command}
 }

@@ -37,7 +37,7 @@ func (a *app) doctor(ctx context.Context, _ []string) error {
 	}
 	doctor := status.Doctor{
 		FHIR: runner.FHIR, Renewer: runner.Renewer, Declared: declared, Types: set.Types(),
-		Watch: runner.Watch, Known: runner.WatchRequest(set), Queues: runner.Account, Topology: runner.Topology(set),
+		Watch: runner.Criteria, Known: runner.WatchRequest(set), Queues: runner.Account, Topology: runner.Topology(set),
 	}
 	if a.db != nil {
 		doctor.Database = a.db

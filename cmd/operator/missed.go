@@ -97,7 +97,7 @@ func (a *app) connectMissed(
 	if err != nil {
 		return nil, subscriptions.Declared{}, err
 	}
-	req, err := runner.Request(ctx, a.order(set, jobs.Command{Only: []string{name}}))
+	req, err := runner.ReconcileRequest(ctx, a.order(set, jobs.Command{Only: []string{name}}))
 	if err != nil {
 		return nil, subscriptions.Declared{}, err
 	}

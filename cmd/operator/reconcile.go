@@ -21,11 +21,16 @@ func (a *app) reconcileCommand() *cobra.Command {
 		}),
 	}
 	flags := cmd.Flags()
-	flags.BoolVar(&command.Adopt, "adopt", false, "Take over an untagged Subscription with the same endpoint "+
-		"and type, or let the embedded defaults overwrite one that they did not make.")
-	flags.BoolVar(&command.Force, "force", false,
+	flags.BoolVar(
+		&command.Reconcile.Adopt,
+		"adopt",
+		false,
+		"Take over an untagged Subscription with the same endpoint "+
+			"and type, or let the embedded defaults overwrite one that they did not make.",
+	)
+	flags.BoolVar(&command.Reconcile.Force, "force", false,
 		"Create a Subscription beside such a one. Events that match both are delivered twice.")
-	flags.BoolVar(&command.Reactivate, "reactivate", false, "Revive a Subscription that is off or in error.")
+	flags.BoolVar(&command.Reconcile.Reactivate, "reactivate", false, "Revive a Subscription that is off or in error.")
 	cmd.MarkFlagsMutuallyExclusive("adopt", "force")
 	return cmd
 }
@@ -36,7 +41,7 @@ func (a *app) reconcile(ctx context.Context, command jobs.Command) error {
 		return err
 	}
 	order := a.order(set, command)
-	if _, err := runner.Request(ctx, order); err != nil { // A wrong name is a mistake in the command, and not a run.
+	if err := runner.CheckNames(order); err != nil { // A wrong name is a mistake in the command, and not a run.
 		return err
 	}
 	if set.Trial && !set.Deployed.Chosen {

@@ -32,27 +32,32 @@ func (a *app) renewCommand() *cobra.Command {
 				}
 				command.Only = append(command.Only, id)
 			}
-			if command.Force && (!command.Subscribe || len(plans) == 0) {
+			if command.Renew.Force && (!command.Renew.Subscribe || len(plans) == 0) {
 				return errors.New("--force needs --subscribe, and the plans by name")
 			}
 			order := a.order(manifests.Set{}, command)
-			order.DryRun = dryRun || command.Dedupe && !yes
+			order.DryRun = dryRun || command.Renew.Dedupe && !yes
 			return a.renew(ctx, order)
 		}),
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&dryRun, "dry-run", false, "Only say what is due.")
-	flags.BoolVar(&command.Subscribe, "subscribe", false, "Subscribe active plans that have no Subscription, "+
+	flags.BoolVar(&command.Renew.Subscribe, "subscribe", false, "Subscribe active plans that have no Subscription, "+
 		"or an expired one. This starts messages to patients, and needs the database.")
-	flags.BoolVar(&command.Force, "force", false,
+	flags.BoolVar(&command.Renew.Force, "force", false,
 		"Subscribe the named plans although they may have a Subscription that cannot be seen.")
-	flags.BoolVar(&command.Dedupe, "dedupe", false, "Delete all of a plan's Subscriptions but the one that ends last.")
+	flags.BoolVar(
+		&command.Renew.Dedupe,
+		"dedupe",
+		false,
+		"Delete all of a plan's Subscriptions but the one that ends last.",
+	)
 	flags.BoolVar(&yes, "yes", false, "Carry out --dedupe, which otherwise only previews.")
 	return cmd
 }
 
 func (a *app) renew(ctx context.Context, order jobs.Order) error {
-	if order.Command.Subscribe && !order.DryRun {
+	if order.Command.Renew.Subscribe && !order.DryRun {
 		if err := a.needDatabase(); err != nil {
 			return fmt.Errorf("--subscribe must make sure that no plan is subscribed twice, so %w", err)
 		}
@@ -62,13 +67,19 @@ func (a *app) renew(ctx context.Context, order jobs.Order) error {
 		return err
 	}
 	order.Manifests = set
-	run := runner.RunNow(ctx, report.JobRenew, order)
+	run := failIfUnsupported(runner.RunNow(ctx, report.JobRenew, order))
+	return cmp.Or(a.print(run, func(p *page) { p.renewal(run, order.Command) }), verdict(run))
+}
+
+// failIfUnsupported tells a person who asked for a renewal that none is possible. To the service, which may well run
+// beside a plain HAPI, that is a problem only while there are active plans.
+func failIfUnsupported(run report.Run) report.Run {
 	if run.Coverage != nil && run.Coverage.Unsupported {
 		run.Problems = []report.Problem{}
 		run.Error = "the server lacks $subscribe-due-events and $renew-due-events, " +
 			"so it is not Fire Arrow, or scheduling is off"
 	}
-	return cmp.Or(a.print(run, func(p *page) { p.renewal(run, *order.Command) }), verdict(run))
+	return run
 }
 
 func (p *page) renewal(run report.Run, command jobs.Command) {
@@ -87,7 +98,7 @@ func (p *page) renewal(run report.Run, command jobs.Command) {
 	p.problems(run.Problems)
 	switch {
 	case !run.DryRun || len(others) == 0:
-	case command.Dedupe:
+	case command.Renew.Dedupe:
 		p.line("This was a preview. Add --yes to carry it out.")
 	default:
 		p.line("This was a preview.")

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -26,9 +25,8 @@ func (a *app) runCommand() *cobra.Command {
 				return err
 			}
 			err = d.Run(ctx)
-			if errors.Is(err, daemon.ErrUndrained) {
+			if d.LeftWorkInFlight() {
 				a.closers = nil
-				return nil
 			}
 			return err
 		}),

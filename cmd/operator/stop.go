@@ -67,5 +67,5 @@ func (a *app) stopRequest(ctx context.Context, runner *jobs.Runner, subject stri
 	if err != nil {
 		return reconcile.Request{}, err
 	}
-	return runner.Request(ctx, a.order(set, jobs.Command{Only: []string{subject}}))
+	return runner.ReconcileRequest(ctx, a.order(set, jobs.Command{Only: []string{subject}}))
 }

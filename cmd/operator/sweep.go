@@ -28,11 +28,11 @@ func (a *app) sweepCommand() *cobra.Command {
 		}),
 	}
 	flags := cmd.Flags()
-	flags.Var(momentFlag{&command.Since}, "since",
+	flags.Var(momentFlag{&command.Sweep.Since}, "since",
 		"Read the changes from this time again: 2027-01-02T03:00:00Z, 2027-01-02, or 2h for two hours ago.")
-	flags.BoolVar(&command.Rebuild, "rebuild", false,
+	flags.BoolVar(&command.Sweep.Rebuild, "rebuild", false,
 		"Go back to a view's older definition now, although a replica had the newer one lately.")
-	flags.BoolVar(&command.Adopt, "adopt", false,
+	flags.BoolVar(&command.Sweep.Adopt, "adopt", false,
 		"Let these manifests replace views of the same names that others made.")
 	return cmd
 }

@@ -34,9 +34,9 @@ func (a *app) verifyCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "Only count what differs.")
-	cmd.Flags().BoolVar(&command.AllowMassRemoval, "yes", false,
+	cmd.Flags().BoolVar(&command.Verify.AllowMassRemoval, "yes", false,
 		"Allow removing more than a tenth of a large view, also by swapping in its rebuild.")
-	cmd.Flags().BoolVar(&command.Rebind, "rebind", false,
+	cmd.Flags().BoolVar(&command.Verify.Rebind, "rebind", false,
 		"Bind the database to this FHIR server first, and make every view equal to it.")
 	cmd.MarkFlagsMutuallyExclusive("dry-run", "rebind")
 	return cmd

@@ -87,11 +87,11 @@ func (a *app) runnerWith(client *fhir.Client) *jobs.Runner {
 	runner := a.baseRunner()
 	runner.FHIR = client
 	runner.Reconciler = &reconcile.Reconciler{FHIR: client.Urgent(), Deadline: a.cfg.ActivationDeadline}
-	runner.Watch = &reconcile.Watch{FHIR: client}
+	runner.Criteria = &reconcile.Watch{FHIR: client}
 	runner.Renewer = a.renewer(client)
 	if a.db != nil {
 		ledger := postgres.Sightings{DB: a.db}
-		runner.Reconciler.Ledger, runner.Watch.Ledger = ledger, ledger
+		runner.Reconciler.Ledger, runner.Criteria.Ledger = ledger, ledger
 		runner.Renewer.Claims = postgres.Claims{DB: a.db}
 		runner.Mirror = a.mirror(client)
 	}

@@ -29,9 +29,6 @@ const (
 	pollEvery    = 2 * time.Second
 )
 
-// ErrUndrained says that work was still in flight when Run returned. Closing what that work uses would wait for it.
-var ErrUndrained = errors.New("work is still in flight")
-
 // Daemon is one replica.
 type Daemon struct {
 	Jobs      *jobs.Runner
@@ -54,7 +51,8 @@ type Daemon struct {
 	sweeper *sweeper.Sweeper
 	metrics *admin.Metrics
 	// end stops the process.
-	end context.CancelCauseFunc
+	end              context.CancelCauseFunc
+	leftWorkInFlight bool
 }
 
 // Run returns when ctx has ended and the work in flight is done.
@@ -87,12 +85,15 @@ func (d *Daemon) Run(ctx context.Context) error {
 	d.logStart()
 
 	<-ctx.Done()
-	errDrain := d.drain(&running)
+	d.drain(&running)
 	if cause := context.Cause(ctx); errors.Is(cause, errOtherSettings) {
 		return cause
 	}
-	return errDrain
+	return nil
 }
+
+// LeftWorkInFlight reports whether Run gave up waiting for its work. Closing what that work uses would wait for it.
+func (d *Daemon) LeftWorkInFlight() bool { return d.leftWorkInFlight }
 
 func (d *Daemon) newSweeper() *sweeper.Sweeper {
 	s := &sweeper.Sweeper{
@@ -101,7 +102,7 @@ func (d *Daemon) newSweeper() *sweeper.Sweeper {
 	}
 	for _, job := range d.Jobs.All() {
 		scheduled := sweeper.Job{
-			Name: job.Name, Key: d.Jobs.Key(job), NeedsStore: job.WritesViews,
+			Name: job.Name, Key: d.Jobs.Key(job), NeedsStore: job.NeedsDatabase,
 			Every: job.Every, Schedule: job.Schedule, Timeout: job.Timeout,
 			Run: func(ctx context.Context, part string) report.Run { return d.runJob(ctx, job, part) },
 		}
@@ -114,10 +115,12 @@ func (d *Daemon) newSweeper() *sweeper.Sweeper {
 }
 
 func (d *Daemon) runJob(ctx context.Context, job jobs.Job, part string) report.Run {
-	d.recordDeployed(ctx) // What a run does is then never ahead of the record.
+	if job.Name == report.JobReconcile { // What a repair writes is then never ahead of the record.
+		d.recordDeployed(ctx)
+	}
 	order := jobs.Order{Manifests: d.Manifests.Current(), DryRun: d.DryRun, Reason: d.Reason, Part: part}
 	switch {
-	case job.WritesViews:
+	case job.NeedsDatabase:
 		order.Manifests = d.knownManifests(ctx)
 	case job.SeesOtherOwners && d.Jobs.Settings.Owner != "":
 		order.Manifests = d.Manifests.Compared(ctx)
@@ -174,7 +177,7 @@ func (d *Daemon) logStart() {
 	}
 }
 
-func (d *Daemon) drain(running *sync.WaitGroup) error {
+func (d *Daemon) drain(running *sync.WaitGroup) {
 	drained := make(chan struct{})
 	go func() {
 		running.Wait()
@@ -183,9 +186,8 @@ func (d *Daemon) drain(running *sync.WaitGroup) error {
 	select {
 	case <-drained:
 		d.Log.Info("stopped")
-		return nil
 	case <-time.After(drainTimeout):
 		d.Log.Warn("stopped with work in flight, which another replica or the next start takes up")
-		return ErrUndrained
+		d.leftWorkInFlight = true
 	}
 }

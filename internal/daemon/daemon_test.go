@@ -85,7 +85,7 @@ func start(t *testing.T, server *rig.InMemory, db *database, dir string) replica
 	d := &Daemon{
 		Jobs: &jobs.Runner{
 			Settings: jobs.Settings{Interval: time.Hour, RenewSchedule: nightly, VerifySchedule: nightly},
-			FHIR:     client, Watch: &reconcile.Watch{FHIR: client},
+			FHIR:     client, Criteria: &reconcile.Watch{FHIR: client},
 			Reconciler: &reconcile.Reconciler{FHIR: client, Deadline: time.Minute},
 			Renewer:    &duevents.Renewer{FHIR: client, Now: time.Now, LastTick: nightly.Last},
 		},

@@ -35,8 +35,10 @@ func (d *Daemon) reload(ctx context.Context) {
 	if d.Jobs.Mirror != nil {
 		d.Jobs.Mirror.Registry.Forget()
 	}
-	for _, job := range []string{report.JobReconcile, report.JobCriteria, report.JobQueues, report.JobSweep} {
-		d.sweeper.Wake(job)
+	for _, job := range d.Jobs.All() {
+		if job.FollowsManifests {
+			d.sweeper.Wake(job.Name)
+		}
 	}
 }
 

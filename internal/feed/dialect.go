@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,18 +29,42 @@ type Dialect interface {
 
 var errUnreliable = errors.New("the history's pages do not add up")
 
-// The names of the dialects, as the setting fhir.dialect and the database have them.
-const (
-	nameHAPI      = "hapi"
-	nameMicrosoft = "microsoft"
-)
+// server is a kind of FHIR server that has a dialect.
+type server struct {
+	// name is what the setting fhir.dialect and the database call it.
+	name    string
+	dialect Dialect
+	// software has the words by which its CapabilityStatement is known.
+	software []string
+}
+
+// servers has an entry for each dialect. The first is also taken for any server that is not known.
+func servers() []server {
+	return []server{
+		{name: "hapi", dialect: HAPI{}},
+		{name: "microsoft", dialect: Microsoft{}, software: []string{"microsoft", "azure"}},
+	}
+}
+
+func serverThat(matches func(server) bool) server {
+	known := servers()
+	if i := slices.IndexFunc(known, matches); i >= 0 {
+		return known[i]
+	}
+	return known[0]
+}
+
+// Names lists the dialects.
+func Names() (names []string) {
+	for _, s := range servers() {
+		names = append(names, s.name)
+	}
+	return names
+}
 
 // Named returns a dialect by its name.
 func Named(name string) Dialect {
-	if name == nameMicrosoft {
-		return Microsoft{}
-	}
-	return HAPI{}
+	return serverThat(func(s server) bool { return s.name == name }).dialect
 }
 
 // Detect names a server's dialect, going by its CapabilityStatement.
@@ -48,12 +73,10 @@ func Detect(ctx context.Context, client *fhir.Client) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	switch software := strings.ToLower(capabilities.Software); {
-	case strings.Contains(software, "medplum") || strings.Contains(software, "google"):
+	isMentioned := func(word string) bool { return strings.Contains(strings.ToLower(capabilities.Software), word) }
+	if isMentioned("medplum") || isMentioned("google") {
 		return "", fmt.Errorf("%s has neither integer versions nor a history for each type, so it cannot be projected",
 			capabilities.Software)
-	case strings.Contains(software, "microsoft") || strings.Contains(software, "azure"):
-		return nameMicrosoft, nil
 	}
-	return nameHAPI, nil
+	return serverThat(func(s server) bool { return slices.ContainsFunc(s.software, isMentioned) }).name, nil
 }

@@ -60,7 +60,7 @@ func (r *Runner) ReadPauses(ctx context.Context) report.Pauses {
 
 // Diff returns what passes over the Subscriptions and the queues would change, and what a set would leave undeclared.
 func (r *Runner) Diff(ctx context.Context, set manifests.Set) report.Run {
-	order := Order{Manifests: set, DryRun: true, Command: &Command{}}
+	order := Order{Manifests: set, DryRun: true, By: Person}
 	run := r.reconcile(ctx, order)
 	if run.Error == "" {
 		others := r.undeclared(ctx, set)
@@ -83,5 +83,5 @@ func (r *Runner) undeclared(ctx context.Context, set manifests.Set) report.Run {
 	set.Elsewhere = slices.DeleteFunc(slices.Clone(set.Elsewhere), wouldBeReplaced)
 	req := r.WatchRequest(set)
 	req.TableOnly = true
-	return r.Watch.RunOnce(ctx, req)
+	return r.Criteria.RunOnce(ctx, req)
 }

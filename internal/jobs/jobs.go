@@ -50,7 +50,7 @@ type Runner struct {
 	// These are nil for a command that works only on the queues.
 	FHIR       *fhir.Client
 	Reconciler *reconcile.Reconciler
-	Watch      *reconcile.Watch
+	Criteria   *reconcile.Watch
 	Renewer    *duevents.Renewer
 
 	// These are nil without a database.
@@ -73,13 +73,16 @@ type Job struct {
 	Overdue time.Duration
 	// PerOwner gives each owner's processes a job of their own.
 	PerOwner bool
-	// WritesViews says that it can do nothing without the database. Status asks the other jobs for a dry run.
-	WritesViews bool
+	// FollowsManifests has the service run it as soon as they change.
+	FollowsManifests bool
+	// NeedsDatabase says that it can do nothing without one.
+	NeedsDatabase bool
 	// SeesOtherOwners says that it needs to know what other owners have deployed.
 	SeesOtherOwners bool
 	// Parts, if set, names shares that the service runs each on its own time.
 	Parts func(manifests.Set) []string
-	Run   func(context.Context, Order) report.Run
+	// Run must write nothing in a dry run. Status makes one of each job that does not need the database.
+	Run func(context.Context, Order) report.Run
 
 	isOff bool
 }
@@ -89,7 +92,7 @@ func (r *Runner) All() []Job {
 	s := r.Settings
 	recheck := min(cmp.Or(s.Recheck, s.Interval), s.Interval)
 	all := []Job{{
-		Name: report.JobReconcile, Run: r.reconcile, PerOwner: true,
+		Name: report.JobReconcile, Run: r.reconcile, PerOwner: true, FollowsManifests: true,
 		Every: recheck, Timeout: 2*s.ActivationDeadline + 3*time.Minute,
 		Overdue: s.fewPasses() + 2*s.ActivationDeadline,
 	}, {
@@ -97,16 +100,16 @@ func (r *Runner) All() []Job {
 		Every: time.Hour, Schedule: &s.RenewSchedule, Timeout: 6 * time.Hour, Overdue: 3 * time.Hour,
 	}, {
 		// A sweep that is cut off resumes from its checkpoint, so the timeout loses nothing.
-		Name: report.JobSweep, Run: r.sweep, WritesViews: true, Parts: manifests.Set.Types, isOff: r.Mirror == nil,
-		Every: s.Interval, Timeout: time.Hour, Overdue: s.fewPasses(),
+		Name: report.JobSweep, Run: r.sweep, NeedsDatabase: true, FollowsManifests: true, isOff: r.Mirror == nil,
+		Parts: manifests.Set.Types, Every: s.Interval, Timeout: time.Hour, Overdue: s.fewPasses(),
 	}, {
-		Name: report.JobVerify, Run: r.verify, WritesViews: true, isOff: r.Mirror == nil,
+		Name: report.JobVerify, Run: r.verify, NeedsDatabase: true, isOff: r.Mirror == nil,
 		Schedule: &s.VerifySchedule, Timeout: 23 * time.Hour, Overdue: 2*period(s.VerifySchedule) + time.Hour,
 	}, {
-		Name: report.JobQueues, Run: r.queues, isOff: r.Account == nil,
+		Name: report.JobQueues, Run: r.queues, FollowsManifests: true, isOff: r.Account == nil,
 		Every: min(s.Interval, time.Minute), Timeout: 2 * time.Minute, Overdue: s.fewPasses(),
 	}, {
-		Name: report.JobCriteria, Run: r.criteria, SeesOtherOwners: true,
+		Name: report.JobCriteria, Run: r.criteria, SeesOtherOwners: true, FollowsManifests: true,
 		Every: recheck, Timeout: time.Hour, Overdue: s.fewPasses() + s.RequestTimeout,
 	}}
 	return slices.DeleteFunc(all, func(job Job) bool { return job.isOff })
@@ -138,6 +141,10 @@ func ownersKey(name, owner string) string {
 
 // Named returns the job of that name. The runner must have the means for it.
 func (r *Runner) Named(name string) Job {
-	all := r.All()
-	return all[slices.IndexFunc(all, func(job Job) bool { return job.Name == name })]
+	for _, job := range r.All() {
+		if job.Name == name {
+			return job
+		}
+	}
+	panic("the runner was not wired for the job " + name)
 }

@@ -68,7 +68,7 @@ func inWorld(t *testing.T, test func(w *world)) {
 			FHIR: client, Log: zap.NewNop(), Records: w.database,
 			Pauses:     sweeper.NewPauses(w.database, filepath.Join(t.TempDir(), "pauses.json")),
 			Reconciler: &reconcile.Reconciler{FHIR: client, Deadline: time.Minute},
-			Watch:      &reconcile.Watch{FHIR: client},
+			Criteria:   &reconcile.Watch{FHIR: client},
 			Renewer: &duevents.Renewer{
 				FHIR:     client,
 				Now:      time.Now,
@@ -98,7 +98,8 @@ func (w *world) equal(got, want any) {
 }
 
 func (w *world) reconcile(names ...string) report.Run {
-	return w.runner.RunNow(w.Context(), report.JobReconcile, Order{Manifests: w.set, Command: &Command{Only: names}})
+	order := Order{Manifests: w.set, By: Person, Command: Command{Only: names}}
+	return w.runner.RunNow(w.Context(), report.JobReconcile, order)
 }
 
 func (w *world) recorded() string {
@@ -168,14 +169,16 @@ func TestOnlyTheServiceGoesByTheSettingThatSubscribes(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.runner.Settings.Subscribe = true
 		w.server.FHIR.Put(rig.CarePlan("c", "active"))
-		wouldSubscribe := func(command *Command) bool {
-			return len(
-				w.runner.Named(report.JobRenew).Run(w.Context(), Order{DryRun: true, Command: command}).Changes,
-			) > 0
+		wouldSubscribe := func(by Caller, flags RenewFlags) bool {
+			order := Order{DryRun: true, By: by, Command: Command{Renew: flags}}
+			run := w.runner.Named(report.JobRenew).Run(w.Context(), order)
+			return len(run.Changes) > 0
 		}
-		w.equal([]bool{wouldSubscribe(nil), wouldSubscribe(&Command{Subscribe: true})}, []bool{false, true})
-		time.Sleep(settled)
-		w.equal([]bool{wouldSubscribe(nil), wouldSubscribe(&Command{})}, []bool{true, false})
+		w.equal(wouldSubscribe(Service, RenewFlags{}), false)
+		w.equal(wouldSubscribe(Person, RenewFlags{Subscribe: true}), true)
+		time.Sleep(planQuietFor)
+		w.equal(wouldSubscribe(Service, RenewFlags{}), true)
+		w.equal(wouldSubscribe(Person, RenewFlags{}), false)
 	})
 }
 

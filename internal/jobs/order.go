@@ -19,48 +19,66 @@ type Order struct {
 	Reason string
 	// Part is the share to run, if the job has Parts.
 	Part string
-	// Command is what a person has asked for. It is nil for a run of the service.
-	Command *Command
+	By   Caller
+	// Command is what a Person has asked for.
+	Command Command
 }
 
-// Command holds the arguments and flags of a command. Each job reads its own.
+// Caller is who starts a run.
+type Caller int
+
+const (
+	// Service is operator run, which goes by the settings.
+	Service Caller = iota
+	// Person is anyone who gives a command, also by a script. A run then goes by the command's flags.
+	Person
+)
+
+// Command holds the arguments and flags of a command.
 type Command struct {
 	// Only narrows the run to these Subscriptions by name, or these plans by id.
-	Only []string
-	// Adopt takes over a Subscription or a view that others made.
-	Adopt bool
-	// Force creates a Subscription, or subscribes a plan, in spite of a doubt.
-	Force bool
-	// Reactivate revives a Subscription.
-	Reactivate bool
-	// Subscribe and Dedupe are for renew.
-	Subscribe, Dedupe bool
-	// Since and Rebuild are for sweep.
-	Since   time.Time
-	Rebuild bool
-	// Rebind and AllowMassRemoval are for verify.
-	Rebind, AllowMassRemoval bool
+	Only      []string
+	Reconcile ReconcileFlags
+	Renew     RenewFlags
+	Sweep     SweepFlags
+	Verify    VerifyFlags
 }
 
+// ReconcileFlags are those of operator reconcile.
+type ReconcileFlags struct{ Adopt, Force, Reactivate bool }
+
+// RenewFlags are those of operator renew.
+type RenewFlags struct{ Subscribe, Force, Dedupe bool }
+
+// SweepFlags are those of operator sweep.
+type SweepFlags struct {
+	Since          time.Time
+	Rebuild, Adopt bool
+}
+
+// VerifyFlags are those of operator verify.
+type VerifyFlags struct{ Rebind, AllowMassRemoval bool }
+
 func (r *Runner) reconcile(ctx context.Context, order Order) report.Run {
-	req, err := r.Request(ctx, order)
+	req, err := r.ReconcileRequest(ctx, order)
 	if err != nil {
 		return report.Start(report.JobReconcile, order.DryRun).Finish(err)
 	}
 	return r.Reconciler.RunOnce(ctx, req)
 }
 
-// settled is how long the service leaves a changed plan to Projo's own handler, before it subscribes it.
-const settled = 10 * time.Minute
+// planQuietFor is how long the service leaves a changed plan to Projo's own handler, before it subscribes it.
+const planQuietFor = 10 * time.Minute
 
 func (r *Runner) renew(ctx context.Context, order Order) report.Run {
-	req := duevents.Request{DryRun: order.DryRun, Reason: order.Reason}
-	if c := order.Command; c != nil {
-		req.Plans = c.Only
-		req.Subscribe, req.Force = c.Subscribe, c.Force
-		req.Dedupe = c.Dedupe
-	} else {
-		req.Subscribe, req.Settled = r.Settings.Subscribe, settled
+	flags := order.Command.Renew
+	req := duevents.Request{
+		DryRun: order.DryRun, Reason: order.Reason,
+		Plans: order.Command.Only, Subscribe: flags.Subscribe, Force: flags.Force, Dedupe: flags.Dedupe,
+	}
+	if order.By == Service {
+		req.Subscribe = r.Settings.Subscribe
+		req.QuietFor = planQuietFor
 	}
 	return r.Renewer.RunOnce(ctx, req)
 }
@@ -70,11 +88,10 @@ func (r *Runner) sweep(ctx context.Context, order Order) report.Run {
 	if err != nil {
 		return report.Start(report.JobSweep, false).Finish(err)
 	}
-	req := mirror.SweepRequest{Declared: declared, Type: order.Part}
-	if c := order.Command; c != nil {
-		req.Declared.Adopt = c.Adopt
-		req.Since, req.Rebuild = c.Since, c.Rebuild
-	} else {
+	flags := order.Command.Sweep
+	declared.Adopt = flags.Adopt
+	req := mirror.SweepRequest{Declared: declared, Type: order.Part, Since: flags.Since, Rebuild: flags.Rebuild}
+	if order.By == Service {
 		req.Slice = min(r.Settings.Interval, time.Minute)
 	}
 	return r.Mirror.Sweep(ctx, req)
@@ -85,16 +102,13 @@ func (r *Runner) verify(ctx context.Context, order Order) report.Run {
 	if err != nil {
 		return report.Start(report.JobVerify, order.DryRun).Finish(err)
 	}
-	req := mirror.VerifyRequest{Declared: declared, DryRun: order.DryRun}
-	if order.Command == nil {
-		return r.Mirror.Verify(ctx, req)
-	}
-	req.Yes = order.Command.AllowMassRemoval
-	if order.DryRun {
+	flags := order.Command.Verify
+	req := mirror.VerifyRequest{Declared: declared, DryRun: order.DryRun, AllowMassRemoval: flags.AllowMassRemoval}
+	if order.By == Service || order.DryRun {
 		return r.Mirror.Verify(ctx, req)
 	}
 	_, sweepIsPaused := r.Pauses.InForce()[report.JobSweep]
-	return r.Mirror.PrepareAndVerify(ctx, mirror.Preparation{Rebind: order.Command.Rebind, Load: !sweepIsPaused}, req)
+	return r.Mirror.PrepareAndVerify(ctx, mirror.Preparation{Rebind: flags.Rebind, Load: !sweepIsPaused}, req)
 }
 
 func (r *Runner) queues(ctx context.Context, order Order) report.Run {
@@ -102,7 +116,7 @@ func (r *Runner) queues(ctx context.Context, order Order) report.Run {
 }
 
 func (r *Runner) criteria(ctx context.Context, order Order) report.Run {
-	return r.Watch.RunOnce(ctx, r.WatchRequest(order.Manifests))
+	return r.Criteria.RunOnce(ctx, r.WatchRequest(order.Manifests))
 }
 
 // Views says how far a set's views may change those in the database. The embedded defaults may not add a table to one

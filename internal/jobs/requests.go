@@ -9,27 +9,30 @@ import (
 	"github.com/fhiroperator/fhir-operator/reconcile"
 )
 
-// Request says which Subscriptions an order is about, and what to do with them. It fails for a name that none has.
-func (r *Runner) Request(ctx context.Context, order Order) (reconcile.Request, error) {
+// ReconcileRequest says which Subscriptions an order is about, and what to do with them. It fails for a name that none
+// has.
+func (r *Runner) ReconcileRequest(ctx context.Context, order Order) (reconcile.Request, error) {
 	set := order.Manifests
 	if set.Intake != "" && r.isFireArrow(ctx) {
 		set = set.WithIntake()
 	}
+	flags := order.Command.Reconcile
 	req := reconcile.Request{
 		All: set.Subscriptions, DryRun: order.DryRun, Reason: order.Reason, Trial: set.Trial, Unsure: set.IsGuess(),
+		Command: order.By == Person, Adopt: flags.Adopt, Force: flags.Force, Reactivate: flags.Reactivate,
 	}
 	if !order.DryRun { // A dry run shows what a pause is holding back.
 		req.Pauses = r.Pauses.InForce()
 	}
-	var names []string
-	if c := order.Command; c != nil {
-		names = c.Only
-		req.Command, req.Reactivate = true, c.Reactivate
-		req.Adopt, req.Force = c.Adopt, c.Force
-	}
 	var err error
-	req.Declared, err = set.Select(r.Settings.Owner, names...)
+	req.Declared, err = set.Select(r.Settings.Owner, order.Command.Only...)
 	return req, err
+}
+
+// CheckNames fails for a Subscription that an order names and nothing declares. It asks nothing of the server.
+func (r *Runner) CheckNames(order Order) error {
+	_, err := order.Manifests.WithIntake().Select(r.Settings.Owner, order.Command.Only...)
+	return err
 }
 
 // isFireArrow, which alone can feed the operator's own queue, is false if the server does not say. The applications'

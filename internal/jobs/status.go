@@ -24,11 +24,11 @@ func (r *Runner) StatusSource(recorded func(context.Context) (map[string]report.
 
 // Status asks the server, the queues and the database, all at once.
 func (r *Runner) Status(ctx context.Context, set manifests.Set) status.Status {
-	asked := slices.DeleteFunc(r.All(), func(job Job) bool { return job.WritesViews })
+	asked := slices.DeleteFunc(r.All(), func(job Job) bool { return job.NeedsDatabase })
 	fresh := make([]report.Run, len(asked))
 	var asking sync.WaitGroup
 	for i, job := range asked {
-		asking.Go(func() { fresh[i] = job.Run(ctx, Order{Manifests: set, DryRun: true, Command: &Command{}}) })
+		asking.Go(func() { fresh[i] = job.Run(ctx, Order{Manifests: set, DryRun: true, By: Person}) })
 	}
 	errPauses := r.Pauses.Refresh(ctx)
 	asking.Wait()

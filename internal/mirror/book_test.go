@@ -28,7 +28,7 @@ func TestABookAddsUpTheExplanationsWithinASpan(t *testing.T) {
 func TestACountAgreesWithWhatWasStoredAtAnyTimeDuringIt(t *testing.T) {
 	bs := books{explainedBook()}
 	for server, want := range map[int]bool{10: true, 11: false, 12: false, 13: false, 14: true} {
-		r := reading{span: window(10, 30), server: server, stored: []int{10}, settled: []int{8}}
+		r := reading{span: window(10, 30), server: server, storedBefore: []int{10}, storedAfter: []int{8}}
 		if got := bs.differs(r); got != want {
 			t.Errorf("a count of %d differs: %v", server, got)
 		}

@@ -44,7 +44,6 @@ func (s *sweep) catchUpStart(targets []projection.Target) time.Time {
 }
 
 func (s *sweep) catchUpByHistory(ctx context.Context, targets []projection.Target, since time.Time) error {
-	s.changes = s.feed.Changes
 	if err := s.readChanges(ctx, targets, s.historyStart(targets, since)); err != nil {
 		return err
 	}
@@ -56,7 +55,7 @@ func (s *sweep) catchUpBySearch(ctx context.Context, targets []projection.Target
 	if err := s.mirror.Store.NoteHistoryRefused(ctx, idsOf(targets)); err != nil {
 		return err
 	}
-	s.changes = s.feed.Current
+	s.bySearch = true
 	return s.readChanges(ctx, targets, since)
 }
 
@@ -67,6 +66,13 @@ func (s *sweep) readChanges(ctx context.Context, targets []projection.Target, si
 		return s.mirror.Store.AdvanceCheckpoint(ctx, idsOf(targets), t)
 	}
 	return s.changes(ctx, feed.Window{From: since, To: s.now}, sink)
+}
+
+func (s *sweep) changes(ctx context.Context, span feed.Window, sink feed.Sink) error {
+	if s.bySearch {
+		return s.feed.Current(ctx, span, sink)
+	}
+	return s.feed.Changes(ctx, span, sink)
 }
 
 // historyStart goes back over the time in which _history was refused, to find its deletes.

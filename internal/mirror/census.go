@@ -90,7 +90,7 @@ func (c *census) run(ctx context.Context) (Counted, error) {
 	}
 	for i, b := range c.books {
 		for _, r := range readings {
-			b.counted += r.stored[i]
+			b.counted += r.storedBefore[i]
 		}
 	}
 	if len(doubtful) > 0 {
@@ -137,7 +137,7 @@ func (c *census) converge(ctx context.Context, in scope, readings []reading) err
 func (c *census) narrow(ctx context.Context, readings []reading) (windows []feed.Window, err error) {
 	recounts := map[feed.Window]int{}
 	for len(readings) > 0 {
-		if err := c.settle(ctx, readings); err != nil {
+		if err := c.recount(ctx, readings); err != nil {
 			return nil, err
 		}
 		var next []feed.Window
@@ -172,7 +172,7 @@ func (c *census) narrow(ctx context.Context, readings []reading) (windows []feed
 // divide returns the spans to count in place of one that is not proved, or none if it is to be read as it is.
 func (c *census) divide(ctx context.Context, r reading) ([]feed.Window, error) {
 	f := c.sweep.feed
-	if max(r.server, slices.Max(r.stored)) <= f.PageSize {
+	if max(r.server, slices.Max(r.storedBefore)) <= f.PageSize {
 		return nil, nil
 	}
 	wasReloaded := slices.ContainsFunc(c.reloaded, func(w feed.Window) bool { return w.Contains(r.span.From) })
@@ -219,7 +219,7 @@ func (c *census) stillDiffering(ctx context.Context, windows []feed.Window) ([]f
 	if err != nil || !slices.ContainsFunc(readings, c.books.differs) {
 		return nil, err
 	}
-	if err := c.settle(ctx, readings); err != nil {
+	if err := c.recount(ctx, readings); err != nil {
 		return nil, err
 	}
 	return spansOf(where(readings, c.books.differs)), nil

@@ -359,7 +359,7 @@ func TestASweepRemovesNoMoreThanATenth(t *testing.T) {
 	b.Sweep(report.Blocked, report.MassRemoval)
 	b.Equal(b.SQL(`SELECT count(*) FROM bp`), "301")
 
-	b.Verify(mirror.VerifyRequest{Yes: true})
+	b.Verify(mirror.VerifyRequest{AllowMassRemoval: true})
 	b.Sweep()
 	b.EqualsServer()
 	b.Equal(b.SQL(`SELECT count(status) FROM bp`), "240")
@@ -386,7 +386,7 @@ func TestARebuildThatLacksMoreThanATenthWaitsForAPerson(t *testing.T) {
 			lose(b)
 			b.Contains(fmt.Sprint(b.TrySweep().Problems), "lacks 50 of the old one's 150")
 			b.Equal(b.SQL(`SELECT count(*) FROM bp`), "150")
-			b.Verify(mirror.VerifyRequest{Yes: true})
+			b.Verify(mirror.VerifyRequest{AllowMassRemoval: true})
 			b.Sweep()
 			b.Equal(b.SQL(`SELECT count(systolic) FROM bp`), "100")
 		})

@@ -65,7 +65,7 @@ func TestATieIsSetApart(t *testing.T) {
 }
 
 func TestASpanWithLittleStoredIsCutByTime(t *testing.T) {
-	cuts, err := new(census).cutsOf(t.Context(), reading{span: window(0, 80), server: 100, stored: []int{50}})
+	cuts, err := new(census).cutsOf(t.Context(), reading{span: window(0, 80), server: 100, storedBefore: []int{50}})
 	equal(t, err, nil)
 	equal(t, cuts, times(0, 10, 20, 30, 40, 50, 60, 70))
 }

@@ -12,12 +12,12 @@ import (
 type reading struct {
 	span   feed.Window
 	server int
-	// stored has a count for each book from before the server's, and settled one from after it.
-	stored, settled []int
+	// These have a count for each book, from before and after the server's.
+	storedBefore, storedAfter []int
 }
 
 // shifted says that resources left the span around the time of the server's count, which so cannot prove it whole.
-func (r reading) shifted() bool { return !slices.Equal(r.stored, r.settled) }
+func (r reading) shifted() bool { return !slices.Equal(r.storedBefore, r.storedAfter) }
 
 func spansOf(readings []reading) []feed.Window {
 	spans := make([]feed.Window, len(readings))
@@ -31,7 +31,7 @@ func spansOf(readings []reading) []feed.Window {
 func (bs books) leastExpected(r reading) int {
 	counts := make([]int, len(bs))
 	for i, b := range bs {
-		counts[i] = r.stored[i] + b.surplus(r.span)
+		counts[i] = r.storedBefore[i] + b.surplus(r.span)
 	}
 	return slices.Min(counts)
 }
@@ -40,7 +40,8 @@ func (bs books) leastExpected(r reading) int {
 func (bs books) differs(r reading) bool {
 	for i, b := range bs {
 		unexplained := r.server - b.surplus(r.span)
-		if unexplained < min(r.stored[i], r.settled[i]) || unexplained > max(r.stored[i], r.settled[i]) {
+		if unexplained < min(r.storedBefore[i], r.storedAfter[i]) ||
+			unexplained > max(r.storedBefore[i], r.storedAfter[i]) {
 			return true
 		}
 	}
@@ -61,9 +62,9 @@ func (c *census) count(ctx context.Context, spans []feed.Window) ([]reading, err
 	return readings, err
 }
 
-// settle stores the changes made since before the readings, and counts what is stored again. An update takes a
+// recount stores the changes made since before the readings, and counts what is stored again. An update takes a
 // resource out of its span, which would otherwise pass for a fault, or hide one.
-func (c *census) settle(ctx context.Context, readings []reading) error {
+func (c *census) recount(ctx context.Context, readings []reading) error {
 	s := c.sweep
 	now, err := s.feed.Clock(ctx)
 	if err != nil {
@@ -82,7 +83,7 @@ func (c *census) settle(ctx context.Context, readings []reading) error {
 		return err
 	}
 	for i := range readings {
-		readings[i].settled = after[i].stored
+		readings[i].storedAfter = after[i].storedBefore
 	}
 	return nil
 }
@@ -96,8 +97,8 @@ func (c *census) countStored(ctx context.Context, spans []feed.Window) ([]readin
 		}
 		for i, span := range spans {
 			readings[i].span = span
-			readings[i].stored = append(readings[i].stored, stored[i])
-			readings[i].settled = readings[i].stored
+			readings[i].storedBefore = append(readings[i].storedBefore, stored[i])
+			readings[i].storedAfter = readings[i].storedBefore
 		}
 	}
 	return readings, nil

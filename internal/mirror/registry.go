@@ -35,8 +35,8 @@ func (r *Registry) Sync(ctx context.Context, declared Declared) (Snapshot, error
 	return r.sync(ctx, &planner{declared: declared, mends: func(string) bool { return false }})
 }
 
-// mend is Sync for a sweep. It also deals with what is damaged or outdated, and returns only what the sweep is about.
-func (r *Registry) mend(ctx context.Context, req SweepRequest) (Snapshot, error) {
+// syncForSweep also deals with what is damaged or outdated, and returns only what the sweep is about.
+func (r *Registry) syncForSweep(ctx context.Context, req SweepRequest) (Snapshot, error) {
 	snapshot, err := r.sync(ctx, &planner{
 		declared:       req.Declared,
 		goesBackAtOnce: req.Rebuild,

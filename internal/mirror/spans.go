@@ -99,7 +99,7 @@ func (c *census) fineSpans(ctx context.Context, in scope) ([]feed.Window, error)
 
 // cutsOf shares a span's stored versions out evenly, or its time if they are too few to go by.
 func (c *census) cutsOf(ctx context.Context, r reading) ([]time.Time, error) {
-	stored := slices.Max(r.stored)
+	stored := slices.Max(r.storedBefore)
 	if stored <= r.server/2 {
 		var cuts []time.Time
 		for i := range fanOut {
@@ -112,7 +112,7 @@ func (c *census) cutsOf(ctx context.Context, r reading) ([]time.Time, error) {
 	for i := 1; i < parts; i++ {
 		ranks = append(ranks, stored*i/parts+1)
 	}
-	fullest := c.books[slices.Index(r.stored, stored)]
+	fullest := c.books[slices.Index(r.storedBefore, stored)]
 	times, err := c.ledger.Oldest(ctx, fullest.target.ID, r.span, ranks...)
 	return aroundTies(r.span, times), err
 }

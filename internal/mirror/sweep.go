@@ -37,7 +37,7 @@ func (req SweepRequest) leavesOut(name string) bool {
 // Sweep brings every view up to date, loading it first if it is new, and proves it by count.
 func (m *Mirror) Sweep(ctx context.Context, req SweepRequest) report.Run {
 	rec := m.newRecord(report.Start(report.JobSweep, false))
-	snapshot, err := m.Registry.mend(ctx, req)
+	snapshot, err := m.Registry.syncForSweep(ctx, req)
 	if err != nil {
 		return rec.finish(err)
 	}
@@ -64,20 +64,20 @@ type sweep struct {
 	// now is the server's time at which progress was read, and up to which the sweep reads and counts.
 	now      time.Time
 	progress map[int]Progress
-	// changes reads by history, or by search where that is refused.
-	changes     func(context.Context, feed.Window, feed.Sink) error
+	// bySearch says that the server refuses _history, which catchUp finds out.
+	bySearch    bool
 	entriesRead atomic.Int64
 	unreadable  unreadables
 }
 
-// run loads the targets that are new, and then finishes all that hold every resource.
+// run loads the targets that are new, and then catches up and proves all that hold every resource.
 func (s *sweep) run(ctx context.Context, targets []projection.Target) error {
 	if err := s.begin(ctx, targets); err != nil {
 		return err
 	}
 	loading := where(targets, func(t projection.Target) bool { return !s.isLoaded(t) })
 	if len(loading) == 0 {
-		return s.finish(ctx, targets)
+		return s.catchUpAndProve(ctx, targets)
 	}
 	errLoad := s.load(ctx, loading)
 	if errLoad != nil {
@@ -95,7 +95,7 @@ func (s *sweep) run(ctx context.Context, targets []projection.Target) error {
 	if err := s.begin(ctx, targets); err != nil {
 		return errors.Join(errLoad, err)
 	}
-	return errors.Join(errLoad, s.finish(ctx, targets))
+	return errors.Join(errLoad, s.catchUpAndProve(ctx, targets))
 }
 
 // begin reads the server's clock, and the targets' progress by that clock.
@@ -132,8 +132,8 @@ func (s *sweep) load(ctx context.Context, targets []projection.Target) error {
 	return f.Current(ctx, span, sink)
 }
 
-// finish brings views that hold every resource up to date, proves them, and swaps in those that were rebuilt.
-func (s *sweep) finish(ctx context.Context, targets []projection.Target) error {
+// catchUpAndProve is for views that hold every resource. It also swaps in those that were rebuilt.
+func (s *sweep) catchUpAndProve(ctx context.Context, targets []projection.Target) error {
 	if err := s.catchUp(ctx, targets); err != nil {
 		return err
 	}

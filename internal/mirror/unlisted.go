@@ -54,7 +54,7 @@ func (v *verification) findGone(ctx context.Context, t projection.Target) (goneI
 			gone.buckets.add(id)
 		}
 		gone.count += len(ids)
-		if isMassRemoval(gone.count, storedCount) && !v.request.Yes {
+		if isMassRemoval(gone.count, storedCount) && !v.request.AllowMassRemoval {
 			return errMassRemoval
 		}
 		return nil

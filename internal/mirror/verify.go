@@ -16,8 +16,8 @@ import (
 type VerifyRequest struct {
 	Declared Declared
 	DryRun   bool
-	// Yes allows removing more than a tenth of a large view, and swapping in a rebuilt one that lacks as much.
-	Yes bool
+	// AllowMassRemoval is for removing more than a tenth of a large view, or swapping in a rebuild that lacks as much.
+	AllowMassRemoval bool
 }
 
 // Verify compares every loaded view with the server, version by version and row by row, and repairs it.
@@ -72,7 +72,7 @@ func (v *verification) run(ctx context.Context, targets []projection.Target) err
 		}
 	}
 	v.unreadable.report(v.record, targets...)
-	if !v.request.Yes || v.request.DryRun {
+	if !v.request.AllowMassRemoval || v.request.DryRun {
 		return nil
 	}
 	return putInService(ctx, v.record, targets, v.snapshot, v.mirror.swap)

@@ -29,7 +29,7 @@ func TestAVerifyRemovesMoreThanATenthOnlyWithYes(t *testing.T) {
 	}
 	b.Verify(mirror.VerifyRequest{}, report.MassRemoval)
 	b.Equal(b.SQL(`SELECT count(*) FROM bp`), "100")
-	b.Verify(mirror.VerifyRequest{Yes: true})
+	b.Verify(mirror.VerifyRequest{AllowMassRemoval: true})
 	b.EqualsServer()
 }
 
