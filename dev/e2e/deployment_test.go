@@ -140,7 +140,8 @@ func TestRolloutRollbackAndAChangedConfigMap(t *testing.T) {
 		})
 	}
 	o := b.operator.With("RECHECK=100ms")
-	old := o.Serve()
+	configMap(t, dir, shipped) // Without a folder of its own, it would give up its leases as soon as the next started.
+	old := o.With("MANIFESTS=" + dir).Serve()
 	b.awaitDeclared()
 	for _, next := range [][2]string{{changed, "sms"}, {shipped, "whatsapp"}} {
 		dir = t.TempDir()
