@@ -97,15 +97,8 @@ func TestAResendPassesOverWhatHasMovedOnAndNeedsAWorkingCopy(t *testing.T) {
 		missed, err := w.reconciler.FindMissed(w.Context(), req)
 		rig.Must(w, err)
 		w.task("a", "completed")
-		if sent, err := w.reconciler.Resend(
-			w.Context(),
-			w.declared,
-			missed,
-			"",
-		); fmt.Sprint(
-			sent,
-			err,
-		) != "[Task/b] <nil>" {
+		sent, err := w.reconciler.Resend(w.Context(), w.declared, missed, "")
+		if err != nil || fmt.Sprint(sent) != "[Task/b]" {
 			w.Errorf("sent %v: %v", sent, err)
 		}
 		w.FHIR.Put(rig.Edit(w.only(), "status", "off"))

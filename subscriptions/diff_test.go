@@ -311,11 +311,9 @@ func TestSecretsAreMaskedAndKept(t *testing.T) {
 	if strings.Contains(shown, "SECRET") {
 		t.Errorf("a secret is shown: %s", shown)
 	}
-	if got := gjson.Get(
-		diff.Steps[0].Body,
-		"channel.header",
-	).Raw; got != `["Authorization: Bearer SECRET","X-Key: SECRET"]` {
-		t.Errorf("headers: %s", got)
+	headers := gjson.Get(diff.Steps[0].Body, "channel.header").Raw
+	if headers != `["Authorization: Bearer SECRET","X-Key: SECRET"]` {
+		t.Errorf("headers: %s", headers)
 	}
 	if got := summary(Repair(d, Observed{Now: now}, Options{})); got != "!bad-manifest" {
 		t.Errorf("a Subscription must not be created without its kept secret: %s", got)

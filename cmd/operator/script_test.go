@@ -51,11 +51,8 @@ func TestScripts(t *testing.T) {
 			},
 			// subscription ID TAG CRITERIA QUEUE adds one that is active.
 			"subscription": func(ts *testscript.TestScript, _ bool, args []string) {
-				server(
-					ts,
-				).FHIR.Put(
-					rig.Edit(rig.Subscription(args[1], args[2], args[3]), "id", args[0], "status", "active"),
-				)
+				subscription := rig.Subscription(args[1], args[2], args[3])
+				server(ts).FHIR.Put(rig.Edit(subscription, "id", args[0], "status", "active"))
 			},
 			// refuse STATUS has the server refuse everything.
 			"refuse": func(ts *testscript.TestScript, _ bool, args []string) {

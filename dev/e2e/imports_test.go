@@ -40,11 +40,8 @@ func TestImportsPointTheWayTheDocsSay(t *testing.T) {
 			t.Errorf("docs/architecture.md does not list %s", from)
 		}
 		for _, imported := range imports[1:] {
-			if to, ours := strings.CutPrefix(
-				imported,
-				module,
-			); ours &&
-				slices.Index(order, to) <= slices.Index(order, from) {
+			to, isOurs := strings.CutPrefix(imported, module)
+			if isOurs && slices.Index(order, to) <= slices.Index(order, from) {
 				t.Errorf("%s imports %s, which is not below it", from, to)
 			}
 			for prefix, only := range confined {

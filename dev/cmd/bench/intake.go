@@ -16,11 +16,8 @@ import (
 func (b *bench) listener() (o rig.Operator, database string) {
 	b.startHAPI(200)
 	database = rig.NewDatabase(b.t, b.postgres)
-	o = b.operator.With(
-		"FHIR_URL="+b.HAPIURL,
-		"DATABASE_URL="+database,
-		"MANIFESTS="+rig.Folder(b.t, "bp.yaml", b.bpView()),
-	).WithIntake()
+	manifests := rig.Folder(b.t, "bp.yaml", b.bpView())
+	o = b.operator.With("FHIR_URL="+b.HAPIURL, "DATABASE_URL="+database, "MANIFESTS="+manifests).WithIntake()
 	o.Run(0, "pause", "sweep", "--reason", "benchmark")
 	return o, database
 }
