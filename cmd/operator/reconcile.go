@@ -21,13 +21,8 @@ func (a *app) reconcileCommand() *cobra.Command {
 		}),
 	}
 	flags := cmd.Flags()
-	flags.BoolVar(
-		&command.Reconcile.Adopt,
-		"adopt",
-		false,
-		"Take over an untagged Subscription with the same endpoint "+
-			"and type, or let the embedded defaults overwrite one that they did not make.",
-	)
+	flags.BoolVar(&command.Reconcile.Adopt, "adopt", false, "Take over an untagged Subscription with the same "+
+		"endpoint and type, or let the embedded defaults overwrite one that they did not make.")
 	flags.BoolVar(&command.Reconcile.Force, "force", false,
 		"Create a Subscription beside such a one. Events that match both are delivered twice.")
 	flags.BoolVar(&command.Reconcile.Reactivate, "reactivate", false, "Revive a Subscription that is off or in error.")

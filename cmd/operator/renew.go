@@ -46,12 +46,8 @@ func (a *app) renewCommand() *cobra.Command {
 		"or an expired one. This starts messages to patients, and needs the database.")
 	flags.BoolVar(&command.Renew.Force, "force", false,
 		"Subscribe the named plans although they may have a Subscription that cannot be seen.")
-	flags.BoolVar(
-		&command.Renew.Dedupe,
-		"dedupe",
-		false,
-		"Delete all of a plan's Subscriptions but the one that ends last.",
-	)
+	flags.BoolVar(&command.Renew.Dedupe, "dedupe", false,
+		"Delete all of a plan's Subscriptions but the one that ends last.")
 	flags.BoolVar(&yes, "yes", false, "Carry out --dedupe, which otherwise only previews.")
 	return cmd
 }
