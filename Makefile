@@ -5,7 +5,7 @@ LINT     = .dev/bin/golangci-lint
 HAPI     = dev/hapi/target/built
 AZURITE  = .dev/azurite/node_modules/azurite/package.json
 
-.PHONY: build demo test tests lint fmt setup programs stack stack-down bench matcher soak chaos fuzz kube dist clean
+.PHONY: build demo test tests lint fmt setup programs stack stack-down bench matcher calm soak chaos fuzz kube dist clean
 
 build:
 	$(BUILD) -o bin/operator ./cmd/operator
@@ -18,8 +18,9 @@ test: programs
 	@dev/setup.sh gcc:build-essential pgbouncer:pgbouncer promtool:prometheus chromium:chromium
 	@$(MAKE) --no-print-directory -j2 tests lint
 
+# dev/incidents mostly waits, so it has a place of its own beside two packages that work.
 tests: setup
-	go test -race -count=1 -timeout 40m ./...
+	go test -race -count=1 -timeout 40m -p 3 ./...
 
 lint: $(LINT)
 	@test -z "$$(gofmt -l cmd config dev duevents internal manifests reconcile subscriptions sweeper | tee /dev/stderr)"
@@ -55,6 +56,9 @@ bench: setup build
 
 matcher: setup
 	go test -count=1 -timeout 30m -v ./dev/e2e -run TestTheTableOfFlaws -matcher
+
+calm: setup
+	go test -count=1 -timeout 12h -v ./dev/incidents -run TestACalmRollout -calm $(or $(FOR),20m)
 
 soak: programs
 	go test -count=1 -timeout 12h ./dev/sim -run TestSchedules -schedules $(or $(SCHEDULES),10000)

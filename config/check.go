@@ -3,6 +3,8 @@ package config
 import (
 	"errors"
 	"strings"
+
+	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
 
 // mistakes collects settings that are each valid and do not fit together.
@@ -29,6 +31,10 @@ func (c *Config) check() error {
 		"queues.connection_string and queues.url are both set: give only one")
 	m.refuse(c.Queues.Intake == c.Renew.Queue,
 		"queues.intake must be a queue of the operator's own, not "+c.Renew.Queue+", which carries the due events")
+	m.refuse(c.Heartbeat.Queue == c.Renew.Queue || c.Heartbeat.Queue == c.Queues.Intake,
+		"heartbeat.queue must be a queue of its own, not "+c.Heartbeat.Queue)
+	m.refuse(c.Renew.HandledWithin > subscriptions.LongestWithin,
+		"renew.handled_within must be at most 3d, since only seven days are looked at")
 	m.refuse((entra.Issuer == "") != (entra.Audience == ""),
 		"intake.entra.issuer and intake.entra.audience need each other")
 	return errors.Join(m...)

@@ -38,11 +38,12 @@ type Config struct {
 	Interval, Recheck, ActivationDeadline time.Duration
 	Timezone                              *time.Location
 	Renew                                 struct {
-		Schedule   sweeper.Schedule
-		Window     time.Duration
-		Subscribe  bool
-		Queue      string
-		Parameters struct{ ChannelType, Endpoint, Payload, End string }
+		Schedule      sweeper.Schedule
+		Window        time.Duration
+		Subscribe     bool
+		HandledWithin time.Duration
+		Queue         string
+		Parameters    struct{ ChannelType, Endpoint, Payload, End string }
 	}
 	Sweep struct {
 		Overlap  time.Duration
@@ -53,6 +54,10 @@ type Config struct {
 		ConnectionString  *input.Secret
 		URL, Auth, Intake string
 		StallAfter        time.Duration
+	}
+	Heartbeat struct {
+		Every, GiveUp time.Duration
+		Queue         string
 	}
 	Admin  struct{ Listen string }
 	Intake struct {

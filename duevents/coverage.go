@@ -68,8 +68,6 @@ func (v verdict) count(coverage *report.Coverage) {
 	}
 }
 
-func dueEvents() report.Subject { return report.OfArea("due events") }
-
 func (p *pass) reportCoverage() {
 	planner := p.planner()
 	p.run.Coverage = new(report.Coverage)
@@ -85,7 +83,7 @@ func (p *pass) reportCoverage() {
 	if clamped > 0 {
 		const detail = "for %s the server granted less than renew.window: they are renewed in time, " +
 			"and lowering renew.window to what it grants ends this report"
-		problem := report.Clamped.About(dueEvents(), detail, report.Count(clamped, "plan"))
+		problem := report.Clamped.About(report.DueEvents(), detail, report.Count(clamped, "plan"))
 		p.run.Flag(problem.WithNext("operator renew --dry-run"))
 	}
 	p.reportListings()
@@ -116,7 +114,7 @@ func (p *pass) reportListings() {
 	}
 	if doubt := p.survey.doubt(); doubt != nil {
 		const detail = "%v, so only what was listed is renewed, and nothing is subscribed or deleted"
-		p.run.Flag(report.Incomplete.About(dueEvents(), detail, doubt))
+		p.run.Flag(report.Incomplete.About(report.DueEvents(), detail, doubt))
 	}
 }
 
@@ -135,6 +133,6 @@ func (p *pass) reportUnsupported() {
 	p.run.Coverage = &report.Coverage{Active: active, Uncovered: active, Unsupported: true}
 	if active > 0 {
 		const detail = "the server lacks $subscribe-due-events and $renew-due-events, so %s cannot be renewed"
-		p.run.Flag(report.Unsupported.About(dueEvents(), detail, report.Count(active, "active plan")))
+		p.run.Flag(report.Unsupported.About(report.DueEvents(), detail, report.Count(active, "active plan")))
 	}
 }

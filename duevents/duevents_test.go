@@ -317,14 +317,15 @@ func TestExplain(t *testing.T) {
 		const task = `{"resourceType":"Task","id":%q,"status":"ready","basedOn":[{"reference":"CarePlan/1"}]}`
 		w.FHIR.Put(fmt.Sprintf(task, "undated"))
 		w.FHIR.Put(rig.Edit(fmt.Sprintf(task, "next"), "restriction.period.start", "2000-01-03T09:00:00+01:00"))
-		e, err := w.renewer.Explain(w.Context(), "1")
+		both, err := w.renewer.Explain(w.Context(), "1", "done")
 		rig.Must(w, err)
+		e := both[0]
 		const want = "[{Subscription/due-1 off 2000-01-02T00:00:00Z}] {Task/next ready 2000-01-03T08:00:00Z} uncovered"
 		if got := fmt.Sprint(e.Subscriptions, *e.NextTask, " ", e.Problems[0].Kind); got != want {
 			w.Errorf("got %s", got)
 		}
-		if e, err := w.renewer.Explain(w.Context(), "done"); err != nil || len(e.Problems) > 0 || e.NextTask != nil {
-			w.Errorf("a plan that is not active: %+v, %v", e, err)
+		if e := both[1]; len(e.Problems) > 0 || e.NextTask != nil {
+			w.Errorf("a plan that is not active: %+v", e)
 		}
 		if _, err := w.renewer.Explain(w.Context(), "none"); err == nil {
 			w.Error("a plan that does not exist is explained")

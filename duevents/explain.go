@@ -31,23 +31,28 @@ type Item struct {
 	Time     string `json:"time,omitempty"`
 }
 
-// Explain reads one plan, its Subscriptions and its next Task.
-func (r *Renewer) Explain(ctx context.Context, id string) (Explanation, error) {
-	entry, err := r.FHIR.Read(ctx, "CarePlan", id)
+// Explain reads plans, their Subscriptions and their next Tasks.
+func (r *Renewer) Explain(ctx context.Context, ids ...string) ([]Explanation, error) {
+	s, err := r.surveyOf(ctx, ids)
 	if err != nil {
-		return Explanation{}, err
+		return nil, err
 	}
-	if entry.Gone() {
-		return Explanation{}, fmt.Errorf("the server has no CarePlan/%s", id)
+	explanations := make([]Explanation, len(s.plans))
+	for i, p := range s.plans {
+		explanations[i], err = r.explain(ctx, s, p)
+		if err != nil {
+			return nil, err
+		}
 	}
-	p := parsePlan(entry)
-	s := &survey{renewer: r, byID: map[string]*plan{id: p}}
-	if err := s.listSubscriptions(ctx); err != nil {
-		return Explanation{}, err
+	return explanations, nil
+}
+
+func (r *Renewer) explain(ctx context.Context, s *survey, p *plan) (e Explanation, err error) {
+	if p.status == "" {
+		return Explanation{}, fmt.Errorf("the server has no %s", p.ref())
 	}
-	e := Explanation{
-		Plan: p.ref(), Status: gjson.Get(entry.JSON, "status").Str, Tagged: p.tagged,
-		Subscriptions: []Item{}, Problems: []report.Problem{},
+	e = Explanation{
+		Plan: p.ref(), Status: p.status, Tagged: p.tagged, Subscriptions: []Item{}, Problems: []report.Problem{},
 	}
 	for _, sub := range p.subs {
 		item := Item{Resource: sub.ref(), Status: sub.status}

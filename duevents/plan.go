@@ -17,9 +17,11 @@ type plan struct {
 	id      string
 	version string
 	updated time.Time
-	active  bool
-	tagged  bool
-	subs    []subscription
+	// status is empty for one that is gone.
+	status string
+	active bool
+	tagged bool
+	subs   []subscription
 }
 
 // parsePlan keeps nothing that shares memory with a page. A plan that is gone is not active.
@@ -28,11 +30,13 @@ func parsePlan(e fhir.Entry) *plan {
 		return tag.Get("system").Str == subscriptions.SchedulingSystem &&
 			tag.Get("code").Str == subscriptions.SchedulingCode
 	}
+	status := strings.Clone(gjson.Get(e.JSON, "status").Str)
 	return &plan{
 		id:      e.ID,
 		version: strings.Clone(e.Version),
 		updated: e.Updated,
-		active:  gjson.Get(e.JSON, "status").Str == "active",
+		status:  status,
+		active:  status == "active",
 		tagged:  slices.ContainsFunc(gjson.Get(e.JSON, "meta.tag").Array(), isSchedulingTag),
 	}
 }
@@ -58,6 +62,8 @@ func (s subscription) live() subscriptions.Live {
 }
 
 func (s subscription) isOn() bool { return !s.elsewhere && s.live().IsOn() }
+
+func (s subscription) isActive() bool { return s.status == subscriptions.Active }
 
 func (s subscription) hasExpired(now time.Time) bool { return !s.end.IsZero() && !s.end.After(now) }
 

@@ -60,6 +60,9 @@ const (
 	unsubscribed
 )
 
+// delivers is true of a plan whose due events reach the queue.
+func (s state) delivers() bool { return s == covered || s == expiring || s == doubled }
+
 // isBare is true of a plan whose due events nothing delivers, and that nobody has stopped.
 func (s state) isBare() bool { return s == lapsed || s == unseen || s == unsubscribed }
 
@@ -179,7 +182,7 @@ func (p planner) renewal(plan *plan, v verdict) (from time.Time, due bool) {
 	}
 	// This role may not be shown a Subscription that exists. One that works for another queue says nothing
 	// against that.
-	speaksAgainst := func(s subscription) bool { return !s.elsewhere || s.status != subscriptions.Active }
+	speaksAgainst := func(s subscription) bool { return !s.elsewhere || !s.isActive() }
 	return time.Time{}, plan.tagged && !slices.ContainsFunc(plan.subs, speaksAgainst)
 }
 

@@ -35,6 +35,13 @@ type memory struct {
 	// unfound is the plan whose subscribe left no Subscription that can be found. While it has none, no other is
 	// subscribed.
 	unfound string
+	// last is the latest pass over all plans, if it has succeeded.
+	last *pass
+	// copies holds each plan's Subscriptions as they were last listed, and disturbed the plans that may have lost a Task.
+	copies    map[string][]Copy
+	disturbed map[string]Disturbance
+	// surveyed is what copies was taken from.
+	surveyed *survey
 }
 
 // Request says what one pass is to do beyond renewing.
@@ -50,14 +57,18 @@ type Request struct {
 	Reason string
 }
 
-// pass is one RunOnce. Only renewer outlives it.
+// pass is one RunOnce.
 type pass struct {
 	renewer *Renewer
+	// began is on the renewer's clock.
+	began   time.Time
 	request Request
 	survey  *survey
 	run     report.Run
 	// notes explains, by plan, why the pass left it as it is.
 	notes map[string]report.Problem
+	// leftBare holds the plans that might have been subscribed when it ended.
+	leftBare map[string]bool
 }
 
 // RunOnce renews what is due, and reports the coverage that it then reads.
@@ -67,20 +78,29 @@ func (r *Renewer) RunOnce(ctx context.Context, req Request) report.Run {
 		r.memory.tick = tick
 		r.memory.calls = map[string]call{}
 	}
+	began := r.Now()
+	r.memory.last = nil
 	survey, err := r.takeSurvey(ctx, req.Plans)
 	if err != nil {
 		return run.Finish(err)
 	}
-	p := pass{renewer: r, request: req, survey: survey, run: run, notes: map[string]report.Problem{}}
+	p := &pass{renewer: r, began: began, request: req, survey: survey, run: run, notes: map[string]report.Problem{}}
 	supported, err := p.isSupported(ctx)
 	if err == nil && supported {
+		p.noteDisturbed()
 		err = p.takeSteps(ctx)
 	}
 	if err == nil && !supported || r.lacksOperation(ctx, err) {
 		p.reportUnsupported()
+		r.memory.last, r.memory.surveyed = p, nil
 		return p.run.Finish(nil)
 	}
+	p.noteDisturbed()
 	p.reportCoverage()
+	if err == nil && len(req.Plans) == 0 {
+		p.leftBare = p.candidates()
+		r.memory.last = p
+	}
 	return p.run.Finish(err)
 }
 

@@ -33,6 +33,8 @@ type survey struct {
 	listingBegan time.Time
 	// serverNow is the server's time at the last listing of any.
 	serverNow time.Time
+	// plansListed is the server's time at the last listing of plans.
+	plansListed time.Time
 	// plansDoubt and subscriptionsDoubt say why a listing may not be whole.
 	plansDoubt, subscriptionsDoubt error
 }
@@ -54,16 +56,35 @@ func (r *Renewer) takeSurvey(ctx context.Context, only []string) (*survey, error
 	return s, s.listSubscriptions(ctx)
 }
 
-func (s *survey) listPlans(ctx context.Context) error {
-	q := fhir.Query{Type: "CarePlan", Params: url.Values{"status": {"active"}, "_elements": {"status"}}}
+// surveyOf reads some plans, active or not, and their Subscriptions.
+func (r *Renewer) surveyOf(ctx context.Context, ids []string) (*survey, error) {
+	s := &survey{renewer: r, byID: map[string]*plan{}}
+	for _, id := range ids {
+		entry, err := r.FHIR.Read(ctx, "CarePlan", id)
+		if err != nil {
+			return nil, err
+		}
+		s.byID[id] = parsePlan(entry)
+		s.plans = append(s.plans, s.byID[id])
+	}
+	return s, s.listSubscriptions(ctx)
+}
+
+func (s *survey) findPlans(ctx context.Context, params url.Values, progress func(int)) (fhir.Listing[*plan], error) {
+	params.Set("_elements", "status")
 	parse := func(e fhir.Entry) (*plan, error) { return parsePlan(e), nil }
-	listing, err := fhir.List(ctx, s.renewer.FHIR, q, parse, s.renewer.progress("listing plans", -1))
+	return fhir.List(ctx, s.renewer.FHIR, fhir.Query{Type: "CarePlan", Params: params}, parse, progress)
+}
+
+func (s *survey) listPlans(ctx context.Context) error {
+	listing, err := s.findPlans(ctx, url.Values{"status": {"active"}}, s.renewer.progress("listing plans", -1))
 	if err != nil {
 		return err
 	}
 	// A plan may end between the server's choosing it and loading it.
 	s.plans = slices.DeleteFunc(listing.Items, func(p *plan) bool { return !p.active })
 	s.damaged, s.plansDoubt = listing.Damaged, listing.Shortfall
+	s.plansListed = listing.Clock
 	for _, id := range s.damaged {
 		if id != "" {
 			s.byID[id] = &plan{id: id} // Its Subscription is traced to it, and left alone.

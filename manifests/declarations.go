@@ -3,7 +3,6 @@ package manifests
 import (
 	"cmp"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -23,6 +22,7 @@ var (
 
 	subscriptionKeys = []string{
 		"name", "owner", "tag", "criteria", "queue", "channel", "absent", "lifetime", "extension", "trust_criteria",
+		"pending", "handled_within",
 	}
 	channelKeys  = []string{"type", "endpoint", "payload", "header", "deletes", "extension"}
 	channelTypes = []string{"message", "rest-hook", "websocket", "email", "sms"}
@@ -75,6 +75,7 @@ func (l *loader) subscription(n *yaml.Node) {
 	}
 	if !d.Absent {
 		l.checkCriteria(d, at("criteria"))
+		d.Outcome = l.outcome(d, fields["pending"], fields["handled_within"])
 		if queue := d.Channel.Queue(); queue != "" || fields["queue"] != nil {
 			l.set.Queues = append(l.set.Queues, l.queue(at("queue"), queue))
 		}
@@ -88,7 +89,7 @@ func (l *loader) subscription(n *yaml.Node) {
 
 // checkIdentity is about a declaration's name and tag, and what cannot be seen in it. at finds a field's place.
 func (l *loader) checkIdentity(d subscriptions.Declared, at func(key string) *yaml.Node) {
-	if !namePattern.MatchString(d.Name) || slices.Contains(report.Jobs(), d.Name) {
+	if !namePattern.MatchString(d.Name) || report.IsOnlyAJob(d.Name) {
 		const message = "name %q: a Subscription needs a name of letters, digits, dots and dashes that is not a job's"
 		l.Errorf(at("name"), message, d.Name)
 	}
@@ -135,10 +136,12 @@ func (l *loader) lifetime(n *yaml.Node, name string) time.Duration {
 	return lifetime
 }
 
+func unfold(query string) string { return fold.ReplaceAllString(query, "$1") }
+
 // criteria also takes HAPI's list form without quotes, which YAML reads as a list.
 func (l *loader) criteria(n *yaml.Node) string {
 	if n == nil || n.Kind != yaml.SequenceNode {
-		return fold.ReplaceAllString(l.String(n, "criteria"), "$1")
+		return unfold(l.String(n, "criteria"))
 	}
 	var types []string
 	for _, item := range n.Content {

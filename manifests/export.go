@@ -30,6 +30,8 @@ type Entry struct {
 	Absent        bool          `json:"absent,omitempty" yaml:"absent,omitempty"`
 	Criteria      string        `json:"criteria,omitempty" yaml:"criteria,omitempty"`
 	TrustCriteria bool          `json:"trust_criteria,omitempty" yaml:"trust_criteria,omitempty"`
+	Pending       string        `json:"pending,omitempty" yaml:"pending,omitempty"`
+	HandledWithin string        `json:"handled_within,omitempty" yaml:"handled_within,omitempty"`
 	Queue         string        `json:"queue,omitempty" yaml:"queue,omitempty"`
 	Channel       *EntryChannel `json:"channel,omitempty" yaml:"channel,omitempty"`
 	Lifetime      string        `json:"lifetime,omitempty" yaml:"lifetime,omitempty"`
@@ -53,9 +55,9 @@ var notInName = regexp.MustCompile(`^[\W_]+|[^\w.-]+`)
 // replaced by ${keep}. The notes say what nothing declares, what was left out, and what validate would fail.
 func (s Set) Export(lives []subscriptions.Live, owner string) (m Manifest, notes []string) {
 	m.Subscriptions = []Entry{}
-	// Those that feed the operator's own queue follow from the settings.
+	// Those that feed the operator's own queues follow from the settings.
 	lives = slices.DeleteFunc(slices.Clone(lives), func(l subscriptions.Live) bool {
-		return l.IsIntake() || s.Intake != "" && l.Channel.Queue() == s.Intake
+		return l.IsIntake() || l.IsHeartbeat() || s.Intake != "" && l.Channel.Queue() == s.Intake
 	})
 	slices.SortFunc(lives, subscriptions.First)
 	carriers := map[subscriptions.Tag]int{}
@@ -136,6 +138,9 @@ func (s Set) identify(
 // asDeclared returns the declaration that a live Subscription meets as it is.
 func asDeclared(d subscriptions.Declared, live subscriptions.Live) subscriptions.Declared {
 	d.Absent = false
+	if subscriptions.TypeOf(d.Criteria) != subscriptions.TypeOf(live.Criteria) {
+		d.Outcome = subscriptions.Outcome{}
+	}
 	d.Criteria = live.Criteria
 	d.Channel = live.Channel
 	d.Extensions = live.Extensions
@@ -155,6 +160,9 @@ func entry(written, actual subscriptions.Declared) Entry {
 	e.Extension = documents(written.Extensions.Kept(actual.Extensions))
 	if actual.Lifetime > 0 {
 		e.Lifetime = actual.Lifetime.String()
+	}
+	if actual.Outcome.IsChecked() {
+		e.Pending, e.HandledWithin = actual.Outcome.Pending, actual.Outcome.Within.String()
 	}
 	c := written.Channel.Kept(actual.Channel)
 	if c.Queue() != "" && reflect.DeepEqual(c, subscriptions.QueueChannel(c.Queue())) {

@@ -19,8 +19,6 @@ const (
 	relistDoubtAfter = 2 * time.Minute
 	// lateCommit is how far before the last listing the next one starts.
 	lateCommit = time.Minute
-	// idsPerSearch keeps a search within the 8 KB that HAPI allows a URL.
-	idsPerSearch = 100
 )
 
 // inventory is every Subscription on the server, in brief.
@@ -65,7 +63,7 @@ func (v *inventory) refresh(ctx context.Context, client *fhir.Client, ids []stri
 	if v.isStale() {
 		return v.readAll(ctx, client)
 	}
-	for batch := range slices.Chunk(ids, idsPerSearch) {
+	for batch := range slices.Chunk(ids, fhir.IDsPerSearch) {
 		listing, err := v.list(ctx, client, url.Values{"_id": {strings.Join(batch, ",")}})
 		if err != nil {
 			return err

@@ -6,26 +6,19 @@ import (
 	"time"
 
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
-	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
 
-const (
-	maxSightings = 10_000
-	// ledgerTimeout is all that a database in trouble can add to a step of a pass.
-	ledgerTimeout = 2 * time.Second
-)
+// ledgerTimeout is all that a database in trouble can add to a step of a pass.
+const ledgerTimeout = 2 * time.Second
 
-// Ledger remembers which Subscriptions were managed, and when they were not delivering.
+// Ledger remembers which Subscriptions were managed.
 type Ledger interface {
-	// RecordSightings is given them in order.
-	RecordSightings(ctx context.Context, sightings []Sighting) error
+	RecordManaged(ctx context.Context, managed []Managed) error
 	// Managed returns each Subscription that has been seen delivering as declared, and has not been released.
 	Managed(ctx context.Context) ([]Managed, error)
 	// Release forgets that a Subscription was managed, and says whether it was.
 	Release(ctx context.Context, id string) (bool, error)
-	// Gaps returns a Subscription's latest, newest first.
-	Gaps(ctx context.Context, d subscriptions.Declared, limit int) ([]report.Gap, error)
 }
 
 // Managed is a Subscription on the server, and how it was declared. A record from schema 1 has only ID and Name.
@@ -35,56 +28,49 @@ type Managed struct {
 	Criteria string
 }
 
-// Sighting is one look at whether a Subscription was delivering. Its ID is empty if there was none.
+// Witness is told what each pass last saw of the declarations in force.
+type Witness interface {
+	Saw(ctx context.Context, sightings []Sighting)
+}
+
+// Sighting is one look at a declaration's copies.
 type Sighting struct {
-	Managed
-	Delivering bool
-	At         time.Time
+	Declared subscriptions.Declared
+	Observed subscriptions.Observed
 }
 
 // noteHealth notes what an observation shows, if it is about a declaration in force and leaves no doubt.
 func (p *pass) noteHealth(a *attempt, observed subscriptions.Observed) {
-	d := a.declared
 	if a.state.Delivering {
 		a.memory.past = hasDelivered
 	}
-	isInForce := p.request.ID == "" && !p.request.Trial && !d.IsUnadopted(observed.Copies)
-	if p.reconciler.Ledger == nil || !isInForce || d.Absent || observed.Doubt != nil {
-		return
+	a.sighting = nil
+	isInForce := p.request.ID == "" && !p.request.Trial && !a.declared.IsUnadopted(observed.Copies)
+	if isInForce && observed.Doubt == nil {
+		a.sighting = &Sighting{a.declared, observed}
 	}
-	p.reconciler.addSighting(Sighting{Managed{a.state.ID, d.Name, d.Tag, d.Criteria}, a.state.Delivering, observed.Now})
 }
 
-// addSighting keeps only the first and the last of a run of like sightings, which keeps the list short for as
-// long as it cannot be recorded.
-func (r *Reconciler) addSighting(s Sighting) {
-	var like []int
-	for i, earlier := range slices.Backward(r.sightings) {
-		if earlier.Tag != s.Tag {
+func (p *pass) recordSightings(ctx context.Context) {
+	var sightings []Sighting
+	var managed []Managed
+	for _, a := range p.attempts {
+		if a.sighting == nil {
 			continue
 		}
-		if earlier.Managed != s.Managed || earlier.Delivering != s.Delivering {
-			break
-		}
-		like = append(like, i)
-		if len(like) == 2 {
-			r.sightings[like[0]] = s
-			return
+		sightings = append(sightings, *a.sighting)
+		if d := a.declared; a.state.Delivering {
+			managed = append(managed, Managed{a.state.ID, d.Name, d.Tag, d.Criteria})
 		}
 	}
-	if len(r.sightings) < maxSightings {
-		r.sightings = append(r.sightings, s)
-	}
-}
-
-func (r *Reconciler) recordSightings(ctx context.Context) {
-	if len(r.sightings) == 0 {
+	if p.reconciler.Ledger == nil || len(sightings) == 0 {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), ledgerTimeout)
 	defer cancel()
-	if r.Ledger.RecordSightings(ctx, r.sightings) == nil {
-		r.sightings = nil
+	err := p.reconciler.Ledger.RecordManaged(ctx, managed) // The next pass records them again.
+	if err == nil && p.reconciler.Witness != nil && !p.request.Unsure {
+		p.reconciler.Witness.Saw(ctx, sightings)
 	}
 }
 

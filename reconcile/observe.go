@@ -33,7 +33,7 @@ func (p *pass) observeEach(ctx context.Context, attempts []*attempt) ([]subscrip
 	for i, a := range attempts {
 		declared[i] = a.declared
 	}
-	all, err := p.reconciler.observe(ctx, declared, p.request.All)
+	all, err := Observe(ctx, p.reconciler.FHIR, declared, p.request.All)
 	for i, observed := range all {
 		a := attempts[i]
 		isMissing := len(observed.Copies) == 0 && observed.Doubt == nil && !a.declared.Absent
@@ -59,24 +59,26 @@ func (p *pass) observeByID(ctx context.Context) (subscriptions.Observed, error) 
 	return subscriptions.Observed{Copies: copies, Now: listing.Clock}, nil
 }
 
-// observe finds the copies of each declaration, in their order.
-func (r *Reconciler) observe(
+// Observe finds the copies of each declaration, in their order. All is every declaration, or may be left out.
+func Observe(
 	ctx context.Context,
+	client *fhir.Client,
 	declared, all []subscriptions.Declared,
 ) ([]subscriptions.Observed, error) {
-	return r.observeInBatches(ctx, declared, all, tagsPerSearch)
+	return observeInBatches(ctx, client, declared, all, tagsPerSearch)
 }
 
-func (r *Reconciler) observeInBatches(
+func observeInBatches(
 	ctx context.Context,
+	client *fhir.Client,
 	declared, all []subscriptions.Declared,
 	size int,
 ) ([]subscriptions.Observed, error) {
 	var found []subscriptions.Observed
 	for batch := range slices.Chunk(declared, size) {
-		observed, err := r.observeBatch(ctx, batch, all)
+		observed, err := observeBatch(ctx, client, batch, all)
 		if err == nil && observed[0].Doubt != nil && len(batch) > 1 { // The doubt may be about only one of them.
-			observed, err = r.observeInBatches(ctx, batch, all, (len(batch)+1)/2)
+			observed, err = observeInBatches(ctx, client, batch, all, (len(batch)+1)/2)
 		}
 		if err != nil {
 			return nil, err
@@ -86,20 +88,22 @@ func (r *Reconciler) observeInBatches(
 	return found, nil
 }
 
-func (r *Reconciler) observeBatch(
+func observeBatch(
 	ctx context.Context,
+	client *fhir.Client,
 	batch, all []subscriptions.Declared,
 ) ([]subscriptions.Observed, error) {
 	tokens := make([]string, len(batch))
 	for i, d := range batch {
 		tokens[i] = d.Tag.String()
 	}
-	hits, err := List(ctx, r.FHIR, url.Values{"_tag": {strings.Join(tokens, ",")}})
+	hits, err := List(ctx, client, url.Values{"_tag": {strings.Join(tokens, ",")}})
 	if err != nil {
 		return nil, fmt.Errorf("find Subscriptions: %w", err)
 	}
 	isStray := func(hit subscriptions.Live) bool {
-		return !slices.ContainsFunc(batch, func(d subscriptions.Declared) bool { return hit.Carries(d.Tag) })
+		_, isDeclared := declarationOf(batch, hit)
+		return !isDeclared
 	}
 	if slices.ContainsFunc(hits.Items, isStray) {
 		return nil, errors.New("find Subscriptions: the server returned one without the tag that was searched for")
@@ -154,7 +158,7 @@ func (p *pass) observeMissing(
 // checkDefaultsAreInCharge asks the server what the database cannot say. They are, if they made some of their
 // Subscriptions and all the rest are as they would have made them, or if the server has none at all.
 func (p *pass) checkDefaultsAreInCharge(ctx context.Context) error {
-	observed, err := p.reconciler.observe(ctx, p.request.All, p.request.All)
+	observed, err := Observe(ctx, p.reconciler.FHIR, p.request.All, p.request.All)
 	if err != nil {
 		return err
 	}

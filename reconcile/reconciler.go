@@ -23,9 +23,10 @@ type Reconciler struct {
 	Deadline time.Duration
 	// Ledger is nil without a database.
 	Ledger Ledger
+	// Witness may be nil.
+	Witness Witness
 
-	memories  map[string]*memory
-	sightings []Sighting
+	memories map[string]*memory
 }
 
 // Goal is what a pass does to its Subscriptions.
@@ -88,10 +89,18 @@ type attempt struct {
 	problems []report.Problem
 	// state is nil until the Subscription has been observed.
 	state *report.Subscription
+	// sighting is the last observation, if the declaration is in force.
+	sighting *Sighting
 }
 
 // RunOnce makes one pass. It returns when what it wrote is active, or past the deadline.
 func (r *Reconciler) RunOnce(ctx context.Context, req Request) report.Run {
+	run, err := r.Pass(ctx, req)
+	return run.Finish(err)
+}
+
+// Pass is RunOnce for a caller that goes by the kind of error.
+func (r *Reconciler) Pass(ctx context.Context, req Request) (report.Run, error) {
 	run := report.Start(report.JobReconcile, req.DryRun)
 	if req.ID != "" {
 		req.Declared = []subscriptions.Declared{{Name: "Subscription/" + req.ID}}
@@ -117,8 +126,8 @@ func (r *Reconciler) RunOnce(ctx context.Context, req Request) report.Run {
 			err = errors.Join(err, fmt.Errorf("%s: %w", a.declared.Name, a.err))
 		}
 	}
-	r.recordSightings(ctx)
-	return run.Finish(err)
+	p.recordSightings(ctx)
+	return run, err
 }
 
 // preview compares each declaration once, and tries the criteria that would be written.

@@ -106,7 +106,7 @@ func (w *Watch) judge(ctx context.Context, req WatchRequest, all []listed, refus
 		problems := judgeCriteria(l, d, refused[l.search])
 		if isDeclared {
 			carriers[d.Name] = append(carriers[d.Name], l.id)
-		} else if !l.forOnePlan {
+		} else if !l.forOnePlan && !live.IsHeartbeat() {
 			run.Others.Subscriptions = append(run.Others.Subscriptions, live.Describe())
 			problems = append(problems, judgeUndeclared(live, managed, req.Reach)...)
 		}

@@ -1,7 +1,10 @@
 package reconcile_test
 
 import (
+	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -75,7 +78,7 @@ func TestASearchThatFailsKeepsNoOtherUntried(t *testing.T) {
 func TestWhatWasManagedIsReportedUntilItIsLetGo(t *testing.T) {
 	for _, madeByHand := range []bool{false, true} {
 		inWorld(t, func(w *world) {
-			l := new(ledger)
+			l := ledger{}
 			var audited []report.Action
 			w.reconciler.Ledger = l
 			w.reconciler.FHIR.Audit = func(_ string, c report.Change, _ error) {
@@ -133,4 +136,24 @@ func TestOneThatHangsOrIsDamagedHoldsUpNoOther(t *testing.T) {
 			w.Errorf("%+v", run)
 		}
 	})
+}
+
+// ledger keeps what is managed in memory, by id.
+type ledger map[string]reconcile.Managed
+
+func (l ledger) RecordManaged(_ context.Context, managed []reconcile.Managed) error {
+	for _, m := range managed {
+		l[m.ID] = m
+	}
+	return nil
+}
+
+func (l ledger) Managed(context.Context) ([]reconcile.Managed, error) {
+	return slices.Collect(maps.Values(l)), nil
+}
+
+func (l ledger) Release(_ context.Context, id string) (bool, error) {
+	_, wasManaged := l[id]
+	delete(l, id)
+	return wasManaged, nil
 }

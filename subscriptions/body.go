@@ -141,13 +141,24 @@ func (d Declared) isMetBy(live Live) bool {
 	return len(correct(d, live, time.Time{}, func(field string) bool { return field == FieldEnd }).fields) == 0
 }
 
-// deliverAlike reports whether two copies have the same criteria, channel and extensions.
-func deliverAlike(a, b Live) bool {
-	declare := func(l Live) Declared {
-		return Declared{Criteria: l.Criteria, Channel: l.Channel, Extensions: l.Extensions}
-	}
-	return declare(a).isMetBy(b) && declare(b).isMetBy(a)
+// IsDeliveredBy reports whether a copy is active, and as declared.
+func (d Declared) IsDeliveredBy(live Live) bool {
+	return !d.Absent && live.Status == Active && d.isMetBy(live)
 }
+
+// SharesChannel reports whether a copy has the declared channel and extensions, whatever its criteria.
+func (d Declared) SharesChannel(live Live) bool {
+	d.Criteria = live.Criteria
+	return d.isMetBy(live)
+}
+
+// AsDeclared returns the declaration that the Subscription meets.
+func (l Live) AsDeclared() Declared {
+	return Declared{Criteria: l.Criteria, Channel: l.Channel, Extensions: l.Extensions}
+}
+
+// deliverAlike reports whether two copies have the same criteria, channel and extensions.
+func deliverAlike(a, b Live) bool { return a.AsDeclared().isMetBy(b) && b.AsDeclared().isMetBy(a) }
 
 func (d Declared) lifetime() time.Duration {
 	if d.Lifetime == 0 {

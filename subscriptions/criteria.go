@@ -42,7 +42,7 @@ func ParseCriteria(text string) (Criteria, error) {
 		return Criteria{Types: slices.Compact(types)}, nil
 	}
 	resourceType, query, hasQuery := strings.Cut(text, "?")
-	params, err := url.ParseQuery(strings.ReplaceAll(query, ";", "%3B"))
+	params, err := parseQuery(query)
 	c := Criteria{[]string{resourceType}, params}
 	switch {
 	case !hasQuery || !typePattern.MatchString(resourceType):
@@ -52,6 +52,47 @@ func ParseCriteria(text string) (Criteria, error) {
 		return c, fmt.Errorf("criteria are not a valid query: %w", err)
 	}
 	return c, nil
+}
+
+func parseQuery(query string) (url.Values, error) {
+	return url.ParseQuery(strings.ReplaceAll(query, ";", "%3B"))
+}
+
+// And selects what both do.
+func (c Criteria) And(other Criteria) Criteria {
+	both := Criteria{Params: url.Values{}}
+	for _, resourceType := range slices.Concat(c.Types, other.Types) {
+		if c.Selects(resourceType) && other.Selects(resourceType) && !slices.Contains(both.Types, resourceType) {
+			both.Types = append(both.Types, resourceType)
+		}
+	}
+	for _, params := range []url.Values{c.Params, other.Params} {
+		for name, values := range params {
+			for _, value := range values {
+				if !slices.Contains(both.Params[name], value) {
+					both.Params.Add(name, value)
+				}
+			}
+		}
+	}
+	return both
+}
+
+// AllowsStatus is false if the criteria's own status parameter rules a status out.
+func (c Criteria) AllowsStatus(status string) bool {
+	lists := func(value string) bool {
+		return slices.ContainsFunc(alternatives(value), func(token string) bool { return ParseTag(token).Code == status })
+	}
+	lacks := func(value string) bool { return !lists(value) }
+	return !slices.ContainsFunc(c.Params["status"], lacks) && !slices.ContainsFunc(c.Params["status:not"], lists)
+}
+
+// WithoutStatus leaves out what AllowsStatus looks at.
+func (c Criteria) WithoutStatus() Criteria {
+	c.Params = maps.Clone(c.Params)
+	delete(c.Params, "status")
+	delete(c.Params, "status:not")
+	return c
 }
 
 // TypeOf names what criteria select, without their parameters.
@@ -138,6 +179,8 @@ func (c Criteria) Shape() string {
 	return c.Types[0] + "?" + strings.Join(slices.Sorted(maps.Keys(c.Params)), "&")
 }
 
+const widened = "the criteria widen: more may be delivered"
+
 // compareCriteria lists the parameters that differ, and says what the change does to the set that matches.
 // Order and encoding make no difference.
 func compareCriteria(before, after string) (changed []report.Field, effect string) {
@@ -164,7 +207,7 @@ func compareCriteria(before, after string) (changed []report.Field, effect strin
 	}
 	switch {
 	case widens:
-		return changed, "the criteria widen: more may be delivered"
+		return changed, widened
 	case narrows:
 		return changed, "the criteria narrow: less may be delivered"
 	}
@@ -175,6 +218,12 @@ func compareCriteria(before, after string) (changed []report.Field, effect strin
 func SameCriteria(a, b string) bool {
 	changed, _ := compareCriteria(a, b)
 	return len(changed) == 0
+}
+
+// Includes reports whether wide criteria are sure to select all that narrow ones do.
+func Includes(wide, narrow string) bool {
+	_, effect := compareCriteria(narrow, wide)
+	return effect == "" || effect == widened
 }
 
 // implies reports whether whatever meets all the strict values of a parameter also meets all the loose ones.

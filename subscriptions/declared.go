@@ -28,10 +28,32 @@ type Declared struct {
 	// Lifetime, if set, is how far ahead the Subscription's end is put.
 	Lifetime   time.Duration
 	Extensions Extensions
+	Outcome    Outcome
 	// TrustCriteria is a person's word that this server has none of the Flaws that its criteria have on HAPI 8.8.
 	TrustCriteria bool
 	// Default says that it is one of the embedded defaults, which nobody chose.
 	Default bool
+}
+
+// Outcome says how to tell that an application has handled a message: it changes the resource.
+type Outcome struct {
+	// Pending holds the parameters, beyond the criteria, that find what has not been handled. It may be empty.
+	Pending string
+	// Within is how long after its last change a resource may stay pending.
+	Within time.Duration
+}
+
+// LongestWithin leaves days in which something overdue is seen, before it is too old to be looked at.
+const LongestWithin = 3 * 24 * time.Hour
+
+// IsChecked is false of a declaration that says nothing of its outcome.
+func (o Outcome) IsChecked() bool { return o.Within > 0 }
+
+// PendingCriteria finds what the Subscription's application has yet to handle.
+func (d Declared) PendingCriteria() Criteria {
+	c, _ := ParseCriteria(d.Criteria) // The manifests' loader has checked both.
+	pending, _ := parseQuery(d.Outcome.Pending)
+	return c.And(Criteria{c.Types, pending})
 }
 
 // Tag is a token. A declared one without a system matches its code under any system.
@@ -84,6 +106,18 @@ func Intake(queue, resourceType string) Declared {
 		Tag:      Tag{Code: IntakeOwner + "-" + name},
 		Criteria: resourceType + "?",
 		Channel:  channel,
+	}
+}
+
+// Heartbeat declares the Subscription that selects only itself, and sends to a queue of the operator's own.
+func Heartbeat(queue string) Declared {
+	const name = IntakeOwner + "-heartbeat"
+	return Declared{
+		Name:     name,
+		Owner:    IntakeOwner,
+		Tag:      Tag{Code: name},
+		Criteria: "Subscription?_tag=" + name,
+		Channel:  QueueChannel(queue),
 	}
 }
 

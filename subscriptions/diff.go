@@ -95,8 +95,7 @@ func (p *planner) describe() {
 		state.Endpoint = d.Channel.Mask(copies[0].Channel.Endpoint)
 		state.Queue = copies[0].Channel.Queue()
 	}
-	delivers := func(l Live) bool { return l.Status == Active && d.isMetBy(l) }
-	state.Delivering = !d.Absent && slices.ContainsFunc(copies, delivers)
+	state.Delivering = slices.ContainsFunc(copies, d.IsDeliveredBy)
 	p.diff.State = state
 }
 

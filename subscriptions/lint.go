@@ -3,6 +3,7 @@ package subscriptions
 import (
 	"fmt"
 	"maps"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -29,14 +30,27 @@ func Lint(criteria string) []string {
 			found = append(found, fmt.Sprintf("%q is not a FHIR R4 resource type", resourceType))
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(c.Params)) {
+	return append(found, lintParameters(c.Params)...)
+}
+
+// LintParameters is Lint for what follows the question mark.
+func LintParameters(query string) []string {
+	params, err := parseQuery(query)
+	if err != nil {
+		return []string{"it is not a valid query: " + err.Error()}
+	}
+	return lintParameters(params)
+}
+
+func lintParameters(params url.Values) (found []string) {
+	for _, name := range slices.Sorted(maps.Keys(params)) {
 		if isResultParameter(name) {
 			continue
 		}
 		if mistake := lintName(name); mistake != "" {
 			found = append(found, mistake)
 		}
-		for _, value := range c.Params[name] {
+		for _, value := range params[name] {
 			if mistake := lintValue(name, value); mistake != "" {
 				found = append(found, mistake)
 			}

@@ -134,6 +134,12 @@ func (l Live) IsForOnePlan() bool {
 // IsIntake reports whether the Subscription feeds an operator's own queue.
 func (l Live) IsIntake() bool { return l.Carries(Intake(l.Channel.Queue(), TypeOf(l.Criteria)).Tag) }
 
+// IsHeartbeat reports whether the Subscription carries an operator's heartbeat.
+func (l Live) IsHeartbeat() bool {
+	heartbeat := Heartbeat(l.Channel.Queue())
+	return l.Carries(heartbeat.Tag) && SameCriteria(l.Criteria, heartbeat.Criteria)
+}
+
 // OwnTags leaves out those that HAPI adds.
 func (l Live) OwnTags() []Tag {
 	return slices.DeleteFunc(slices.Clone(l.Tags), func(t Tag) bool {

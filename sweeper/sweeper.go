@@ -27,6 +27,8 @@ type Job struct {
 	Name, Key string
 	// Every, if set, runs the job at start and then that long after each run.
 	Every time.Duration
+	// Steady counts Every from the start of a run, and not from its end.
+	Steady bool
 	// Schedule, if set, runs it at each tick.
 	Schedule *Schedule
 	// Timeout ends a run that hangs.

@@ -91,6 +91,8 @@ func (s *Sweeper) firstDue(ctx context.Context, job Job, processStarted time.Tim
 
 func nextDue(job Job, runStarted time.Time) time.Time {
 	switch {
+	case job.Steady:
+		return runStarted.Add(job.Every)
 	case job.Schedule == nil:
 		return time.Now().Add(job.Every)
 	case job.Every == 0:

@@ -23,7 +23,7 @@ func (a *app) source(secrets manifests.Secrets) manifests.Source {
 	intake := a.cfg.Queues.Intake
 	src := manifests.Source{
 		Dir: a.cfg.Manifests, Owner: a.cfg.Owner, Intake: intake, Secrets: secrets,
-		Check: func(set manifests.Set) error { return queues.CheckOwn(intake, set.Queues) },
+		Check: func(set manifests.Set) error { return queues.CheckOwn("queues.intake", intake, set.Queues) },
 	}
 	if a.db != nil {
 		src.Store = postgres.Deployments{DB: a.db}

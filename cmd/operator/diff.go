@@ -40,9 +40,22 @@ func (a *app) diff(ctx context.Context, _ []string) error {
 		p.changes(run.Changes)
 		p.problems(run.Problems)
 		p.others(run.Others)
+		for _, line := range overdueLines(run) {
+			p.line("? %s", line)
+		}
 		p.line("%s.", summarizeDiff(run))
 	})
 	return cmp.Or(errPrint, verdict(run))
+}
+
+// overdueLines say what would be reported as unhandled. That is about the live data, so it is no change or problem.
+func overdueLines(run report.Run) (lines []string) {
+	for _, outcome := range run.Outcomes {
+		if outcome.Overdue > 0 || outcome.Unchecked != "" {
+			lines = append(lines, "overdue now for "+outcome.Name+": "+outcome.String())
+		}
+	}
+	return lines
 }
 
 func summarizeDiff(run report.Run) string {
@@ -62,7 +75,7 @@ func summarizeDiff(run report.Run) string {
 // markdown puts all outside text in a fenced block. Each line there starts with a mark, so none can close the fence.
 func (p *page) markdown(run report.Run, summary string) {
 	p.line("### fhir-operator: %s", strings.ToLower(summary[:1])+summary[1:])
-	if len(run.Changes)+len(run.Problems)+len(run.Others.Lines()) == 0 && run.Error == "" {
+	if len(run.Changes)+len(run.Problems)+len(run.Others.Lines())+len(overdueLines(run)) == 0 && run.Error == "" {
 		return
 	}
 	p.line("")
@@ -80,6 +93,9 @@ func (p *page) markdown(run report.Run, summary string) {
 	}
 	for _, line := range run.Others.Lines() {
 		p.line("# not declared: %s", line)
+	}
+	for _, line := range overdueLines(run) {
+		p.line("# %s", line)
 	}
 	if run.Error != "" {
 		p.line("- ERROR %s", run.Error)

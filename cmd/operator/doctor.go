@@ -8,6 +8,7 @@ import (
 	"github.com/fatih/color"
 	"github.com/spf13/cobra"
 
+	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/internal/status"
 	"github.com/fhiroperator/fhir-operator/manifests"
 )
@@ -38,6 +39,11 @@ func (a *app) doctor(ctx context.Context, _ []string) error {
 	doctor := status.Doctor{
 		FHIR: runner.FHIR, Renewer: runner.Renewer, Declared: declared, Types: set.Types(),
 		Watch: runner.Criteria, Known: runner.WatchRequest(set), Queues: runner.Account, Topology: runner.Topology(set),
+		Overdue: func(ctx context.Context) []report.Outcome { return runner.Overdue(ctx, set) },
+		NoHeartbeat: func(ctx context.Context) string {
+			_, why := runner.HeartbeatRequest(ctx, set)
+			return why
+		},
 	}
 	if a.db != nil {
 		doctor.Database = a.db

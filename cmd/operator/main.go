@@ -70,8 +70,8 @@ A flag beats the environment (OPERATOR_FHIR_URL), which beats the file given by 
 	root.AddCommand(
 		a.runCommand(), a.diffCommand(), a.reconcileCommand(), a.stopCommand(), a.releaseCommand(),
 		a.renewCommand(), a.sweepCommand(), a.verifyCommand(), a.statusCommand(), a.doctorCommand(),
-		a.validateCommand(), a.exportCommand(), a.viewCommand(), a.missedCommand(), a.eraseCommand(),
-		a.queuesCommand(), a.pauseCommand(), a.resumeCommand(), a.versionCommand(),
+		a.validateCommand(), a.exportCommand(), a.viewCommand(), a.missedCommand(), a.historyCommand(),
+		a.eraseCommand(), a.queuesCommand(), a.pauseCommand(), a.resumeCommand(), a.versionCommand(),
 	)
 	return root
 }

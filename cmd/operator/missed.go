@@ -3,142 +3,197 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
+	"github.com/fatih/color"
 	"github.com/spf13/cobra"
 
-	"github.com/fhiroperator/fhir-operator/internal/fhir"
+	"github.com/fhiroperator/fhir-operator/internal/deliveries"
 	"github.com/fhiroperator/fhir-operator/internal/jobs"
 	"github.com/fhiroperator/fhir-operator/internal/report"
-	"github.com/fhiroperator/fhir-operator/reconcile"
-	"github.com/fhiroperator/fhir-operator/subscriptions"
+	"github.com/fhiroperator/fhir-operator/manifests"
 )
 
-// resending is how far the flags of missed go.
-type resending int
+// missedFlags are those of operator missed.
+type missedFlags struct {
+	span                        deliveries.Span
+	resend, yes, again, dismiss bool
+	reason                      string
+}
 
-const (
-	listOnly resending = iota
-	previewResend
-	resendNow
-)
+func (f missedFlags) writes() bool { return f.dismiss || f.resend && f.yes }
+
+func (f missedFlags) check(args []string) error {
+	switch {
+	case (f.resend || f.dismiss) && len(args) == 0:
+		return errors.New("--resend and --dismiss need a name: a Subscription, CarePlan/id, or CarePlan for all plans")
+	case f.dismiss && strings.TrimSpace(f.reason) == "":
+		return errors.New("give --reason: the audit trail needs to say why these need nothing more")
+	case f.again && !f.resend:
+		return errors.New("--again needs --resend")
+	}
+	return nil
+}
 
 func (a *app) missedCommand() *cobra.Command {
-	var gap report.Gap
-	var resend, yes bool
+	var f missedFlags
 	cmd := &cobra.Command{
-		Use:   "missed NAME [ID...]",
-		Short: "List what matched a Subscription while it was not delivering",
-		Long: `Lists the resources that last changed in the Subscription's latest gap, and that still match it.
-Nothing is ever resent by itself. Exit 1: there are some, and they were not resent.`,
-		Example: `  operator missed cr-events
-  operator missed cr-events --since 2h
-  operator missed cr-events 1042 1043 --resend --yes`,
-		Args: cobra.MinimumNArgs(1),
+		Use:   "missed [NAME | CarePlan/id | CarePlan] [ID...]",
+		Short: "Say who has missed a message, and send it again",
+		Long: `Lists what last changed in an open gap, and what is unhandled: for one Subscription, for the due Tasks of one
+plan or of all plans, or for everything. Each is lost, maybe or resent.
+Nothing is ever resent by itself. Exit 1: some are neither resent nor dismissed.`,
+		Example: `  operator missed
+  operator missed cr-events --resend --yes
+  operator missed cr-events 1042 1043 --resend --yes
+  operator missed cr-events --dismiss --reason "the sidecar's log shows that they were sent"
+  operator missed CarePlan/123`,
 		RunE: a.configured(func(ctx context.Context, args []string) error {
-			mode := listOnly
-			switch {
-			case resend && yes:
-				mode = resendNow
-			case resend:
-				mode = previewResend
+			if err := f.check(args); err != nil {
+				return err
 			}
-			return a.missed(ctx, args[0], reconcile.MissedRequest{Gap: gap, Only: args[1:]}, mode)
+			return a.missed(ctx, args, f)
 		}),
 	}
 	flags := cmd.Flags()
-	flags.Var(momentFlag{&gap.Since}, "since",
-		"The start of the gap, in place of the recorded one: 2027-01-02T03:00:00Z, or 2h for two hours ago.")
-	flags.Var(momentFlag{&gap.Until}, "until", "The end of the gap.")
-	flags.BoolVar(&resend, "resend", false, "Have the server deliver them again, to this Subscription only.")
-	flags.BoolVar(&yes, "yes", false, "Carry out --resend, which otherwise only previews.")
+	flags.Var(momentFlag{&f.span.Since}, "since",
+		"List all that changed since then, gap or not: 2027-01-02T03:00:00Z, or 2h for two hours ago.")
+	flags.Var(momentFlag{&f.span.Until}, "until", "Leave out what changed later.")
+	flags.BoolVar(&f.resend, "resend", false,
+		"Have the server deliver the lost ones, and any maybe that is named, to this Subscription only.")
+	flags.BoolVar(&f.yes, "yes", false, "Carry out --resend, which otherwise only previews.")
+	flags.BoolVar(&f.again, "again", false, "Let --resend send a version that it has sent before.")
+	flags.BoolVar(&f.dismiss, "dismiss", false, "Say that those listed need nothing more.")
+	flags.StringVar(&f.reason, "reason", "", "Why, for the audit trail. --dismiss needs it.")
+	cmd.MarkFlagsMutuallyExclusive("resend", "dismiss")
 	return cmd
 }
 
-func (a *app) missed(ctx context.Context, name string, req reconcile.MissedRequest, mode resending) error {
-	runner, declared, err := a.connectMissed(ctx, name, mode)
+func (a *app) missed(ctx context.Context, args []string, f missedFlags) error {
+	runner, set, err := a.connectLastGood(ctx, accessFor(!f.writes()))
 	if err != nil {
 		return err
 	}
-	progress := a.progress()
-	req.Declared = declared
-	req.Progress = func(n int) { progress("listing", n, -1) }
-	missed, err := runner.Reconciler.FindMissed(ctx, req)
+	q := deliveries.Question{Span: f.span, Only: args[min(1, len(args)):]}
+	names := args[:min(1, len(args))]
+	q.Scope, err = missedScope(runner, set, names)
 	if err != nil {
 		return err
 	}
-	var errResend error
-	if mode == resendNow && missed.Gap != nil {
-		if pause, paused := declared.Pause(runner.ReadPauses(ctx)); paused {
-			return fmt.Errorf("%s is %s: first run %s", name, pause.Problem().Detail, pause.Problem().Next)
+	if f.writes() {
+		if err := cmp.Or(jobs.MayWrite(set), a.needDatabase()); err != nil {
+			return err
 		}
-		missed.Resent, errResend = runner.Reconciler.Resend(ctx, declared, missed, a.command+" --resend")
 	}
-	errPrint := a.print(missed, func(p *page) { p.missed(missed, mode) })
-	if err := cmp.Or(errResend, errPrint); err != nil || len(missed.Resources) == 0 || mode == resendNow {
-		return err
+	var answer deliveries.Answer
+	switch {
+	case f.dismiss:
+		answer, err = runner.Tracker.Dismiss(ctx, q, f.reason)
+	case f.resend:
+		answer, err = a.resend(ctx, runner, q, f)
+	default:
+		answer, err = runner.Tracker.Ask(ctx, q)
 	}
-	return errFound
+	answer.Name = strings.Join(names, "")
+	errPrint := a.print(answer, func(p *page) { p.missed(answer, f, err) })
+	return cmp.Or(err, errPrint, foundIf(!f.dismiss && slices.ContainsFunc(answer.Items, deliveries.Item.IsOpen)))
 }
 
-func (a *app) connectMissed(
+// missedScope is given one name, or none.
+func missedScope(runner *jobs.Runner, set manifests.Set, names []string) (deliveries.Scope, error) {
+	scope, err := runner.Scope(set, names...)
+	switch {
+	case err == nil || len(names) == 0:
+		return scope, err
+	case names[0] == deliveries.EveryPlanName:
+		return deliveries.Scope{Plans: true}, nil
+	case strings.Contains(names[0], "/"):
+		plan, err := idOf("CarePlan", names[0])
+		return deliveries.Scope{Plans: true, Plan: plan}, err
+	}
+	return scope, err
+}
+
+func (a *app) resend(
 	ctx context.Context,
-	name string,
-	mode resending,
-) (*jobs.Runner, subscriptions.Declared, error) {
-	set, err := a.lastGood(ctx, a.ownSecrets)
-	if err == nil && mode == resendNow {
-		err = jobs.MayWrite(set)
+	runner *jobs.Runner,
+	q deliveries.Question,
+	f missedFlags,
+) (deliveries.Answer, error) {
+	if err := cmp.Or(a.needDatabase(), a.addQueues(runner)); err != nil {
+		return deliveries.Answer{}, err
 	}
-	if err != nil {
-		return nil, subscriptions.Declared{}, err
+	for _, d := range q.Declared {
+		if pause, paused := d.Pause(runner.ReadPauses(ctx)); paused && f.yes {
+			problem := pause.Problem()
+			return deliveries.Answer{}, fmt.Errorf("%s is %s: first run %s", d.Name, problem.Detail, problem.Next)
+		}
 	}
-	runner, err := a.runner(accessFor(mode != resendNow))
-	if err != nil {
-		return nil, subscriptions.Declared{}, err
-	}
-	req, err := runner.ReconcileRequest(ctx, a.order(set, jobs.Command{Only: []string{name}}))
-	if err != nil {
-		return nil, subscriptions.Declared{}, err
-	}
-	return runner, req.Declared[0], nil
+	return runner.Tracker.Resend(ctx, q, deliveries.Resending{
+		Again: f.again, Preview: !f.yes, Obstacle: runner.Obstacle, Reason: cmp.Or(f.reason, a.command+" --resend"),
+	})
 }
 
-func (p *page) missed(m reconcile.Missed, mode resending) {
-	if m.Gap == nil {
-		p.line("No gap is recorded for %s. For another time, give --since.", m.Name)
+// missed says that there is nothing only of an answer that is whole.
+func (p *page) missed(a deliveries.Answer, f missedFlags, errAnswer error) {
+	p.gaps(a.Gaps)
+	p.table("", itemRows(a.Items))
+	lost, maybe := a.Count(deliveries.Lost), a.Count(deliveries.Maybe)
+	switch {
+	case f.dismiss && errAnswer == nil:
+		p.line("Dismissed %d.", len(a.Dismissed))
+	case len(a.Items) > 0:
+		p.line("%d lost, %d maybe, %d resent.", lost, maybe, a.Count(deliveries.Resent))
+	case errAnswer == nil:
+		p.line("Nothing is missed or unhandled.")
+	}
+	for _, note := range a.Notes {
+		p.line("%s", note)
+	}
+	name := cmp.Or(a.Name, "NAME")
+	switch {
+	case f.dismiss:
 		return
+	case f.writes() && (errAnswer == nil || len(a.Resent) > 0):
+		p.line("Resent %d. The server delivers within some seconds.", len(a.Resent))
+	case errAnswer != nil:
+	case f.resend:
+		p.line("Would resend %d: %s", len(a.ToResend), strings.Join(a.ToResend, " "))
+		p.line("This was a preview. Add --yes to carry it out.")
+	case lost > 0:
+		p.line("To send the lost ones: operator missed %s --resend --yes", name)
 	}
-	for _, ref := range m.Resources {
-		p.line("%s", ref)
+	if maybe > 0 {
+		p.line("A maybe may have arrived, and its patient would get it twice. Ask the application, then add its id to "+
+			"--resend --yes, or: operator missed %s --dismiss --reason WHY", name)
 	}
-	p.line("%s changed in the gap and still match: %s", report.Count(len(m.Resources), "resource"), asFlags(*m.Gap))
-	for _, gap := range m.EarlierGaps {
-		p.line("An earlier gap: %s", asFlags(gap))
-	}
-	if mode == resendNow {
-		p.line("Resent %d. They arrive in some seconds. Running this again would send them again.", len(m.Resent))
-		return
-	}
-	if len(m.Resources) == 0 {
-		return
-	}
-	p.line("Some may already have arrived, early in the gap or by Projo's fast path, " +
-		"and their patients would get them twice.")
-	if !m.WorkingSince.IsZero() {
-		p.line("Those that changed after it was last repaired HAVE arrived. To leave them out, add --until %s",
-			fhir.Instant(m.WorkingSince))
-	}
-	lacking := "--resend --yes"
-	if mode == previewResend {
-		lacking = "--yes"
-	}
-	p.line("To send them, or the ids that you add, repeat this command with %s.", lacking)
 }
 
-func asFlags(gap report.Gap) string {
-	if gap.Until.IsZero() {
-		return "--since " + fhir.Instant(gap.Since)
+// gaps shows the latest few.
+func (p *page) gaps(gaps []deliveries.Gap) {
+	const shown = 20
+	for i, gap := range gaps {
+		if i >= len(gaps)-shown || gap.Stop != nil {
+			p.line("Gap of %s: %s", gap.Receiver.Name, gap)
+		}
+		if gap.Stop != nil {
+			p.painted(color.FgYellow, "  %s stopped it on purpose: %s", gap.Stop.Actor, gap.Stop.Reason)
+		}
 	}
-	return "--since " + fhir.Instant(gap.Since) + " --until " + fhir.Instant(gap.Until)
+	if len(gaps) > shown {
+		p.line("%d gaps are open in all: --output json lists them", len(gaps))
+	}
+}
+
+func itemRows(items []deliveries.Item) (rows [][]string) {
+	for _, item := range items {
+		rows = append(rows, []string{
+			item.Resource, cmp.Or(item.Patient, "-"), report.Time(item.Written), string(item.Verdict),
+			item.Receiver.Name + ": " + item.Why,
+		})
+	}
+	return rows
 }

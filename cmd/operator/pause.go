@@ -71,9 +71,9 @@ func (a *app) declaration(ctx context.Context, name string) (subscriptions.Decla
 
 func (a *app) pause(ctx context.Context, name, reason string, duration time.Duration) error {
 	pause := report.Pause{Name: name, Actor: a.actor(), Reason: reason}
-	if !slices.Contains(report.Jobs(), name) {
+	if !report.IsOnlyAJob(name) {
 		d, err := a.declaration(ctx, name)
-		if err != nil {
+		if err != nil && !slices.Contains(report.Jobs(), name) {
 			return err
 		}
 		pause.Tag = d.Tag.String()
@@ -116,7 +116,7 @@ func (a *app) resume(ctx context.Context, name string) error {
 	pause, found := a.pauseNamed(ctx, name)
 	outcome := "was not paused"
 	if found {
-		if err := (postgres.Control{DB: a.db}).Resume(ctx, pause); err != nil {
+		if err := (postgres.Control{DB: a.db}).Resume(ctx, pause, a.actor()); err != nil {
 			return err
 		}
 		outcome = "is resumed"
@@ -128,7 +128,7 @@ func (a *app) resume(ctx context.Context, name string) error {
 // pauseNamed finds the pause on the Subscription that has a name now, or else one that was made under that name.
 func (a *app) pauseNamed(ctx context.Context, name string) (report.Pause, bool) {
 	pauses := a.pauses.InForce()
-	if !slices.Contains(report.Jobs(), name) {
+	if !report.IsOnlyAJob(name) {
 		if d, err := a.declaration(ctx, name); err == nil {
 			if pause, paused := d.Pause(pauses); paused {
 				return pause, true

@@ -178,3 +178,10 @@ func subscriptionRows(subs []report.Subscription) (rows [][]string) {
 	}
 	return rows
 }
+
+func foundIf(found bool) error {
+	if found {
+		return errFound
+	}
+	return nil
+}

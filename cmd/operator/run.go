@@ -63,6 +63,7 @@ func (a *app) newDaemon(ctx context.Context, dryRun bool) (*daemon.Daemon, error
 	}
 	if a.db != nil {
 		d.Leases = postgres.Jobs{DB: a.db}
+		d.Problems = postgres.Jobs{DB: a.db}
 		d.Deployed = &daemon.Deployed{Store: postgres.Deployments{DB: a.db}, Actor: a.actor(), Settings: a.cfg.Shared}
 		d.Intake = a.intake()
 	}

@@ -4,26 +4,28 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/fatih/color"
 	"github.com/spf13/cobra"
 
-	"github.com/fhiroperator/fhir-operator/duevents"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/internal/status"
 )
 
 func (a *app) statusCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "status [CarePlan/id]",
+		Use:   "status [Type/id]",
 		Short: "Say whether patients are getting their messages, and what to type if not",
 		Long: "Asks the server, the queues and the database, and works with any of them down. " +
-			"Exit 1 means that there is a problem.",
-		Example: "  operator status\n  operator status CarePlan/123",
-		Args:    cobra.MaximumNArgs(1),
+			"Exit 1 means that there is a problem.\n" +
+			"Given a Patient, a CarePlan or any other resource, it says how the messages of that one stand.",
+		Example: "  operator status\n  operator status Patient/123\n  operator status CarePlan/123\n" +
+			"  operator status CommunicationRequest/123",
+		Args: cobra.MaximumNArgs(1),
 		RunE: a.configured(func(ctx context.Context, args []string) error {
 			if len(args) == 1 {
-				return a.explainPlan(ctx, args[0])
+				return a.explain(ctx, args[0])
 			}
 			return a.status(ctx)
 		}),
@@ -45,6 +47,7 @@ func (a *app) status(ctx context.Context) error {
 	errPrint := a.print(s, func(p *page) {
 		p.health(s)
 		p.section("Subscriptions", subscriptionRows(s.Subscriptions))
+		p.section("Deliveries", deliveryRows(s))
 		if s.Coverage != nil {
 			p.section("Due events", [][]string{{status.DescribeCoverage(*s.Coverage)}})
 		}
@@ -86,6 +89,23 @@ func (p *page) section(title string, rows [][]string) {
 	p.table("  ", rows)
 }
 
+// deliveryRows has one line for all that have no outcome.
+func deliveryRows(s status.Status) [][]string {
+	rows := [][]string{{"heartbeat", status.DescribeHeartbeat(s.Heartbeat)}}
+	var undeclared []string
+	for _, outcome := range s.Outcomes {
+		if outcome.IsDeclared() {
+			rows = append(rows, []string{outcome.Name, outcome.String()})
+		} else {
+			undeclared = append(undeclared, outcome.Name)
+		}
+	}
+	if len(undeclared) > 0 {
+		rows = append(rows, []string{"outcome unchecked", strings.Join(undeclared, ", ")})
+	}
+	return rows
+}
+
 func viewRows(views []report.View) (rows [][]string) {
 	for _, v := range views {
 		rows = append(rows, []string{v.Name, v.Resource, status.DescribeView(v)})
@@ -94,9 +114,9 @@ func viewRows(views []report.View) (rows [][]string) {
 }
 
 func jobRows(jobs []status.Job) (rows [][]string) {
-	for three := range slices.Chunk(jobs, 3) {
+	for four := range slices.Chunk(jobs, 4) {
 		var row []string
-		for _, job := range three {
+		for _, job := range four {
 			row = append(row, job.Name, status.Ago(job.LastSuccess)+"  ")
 		}
 		rows = append(rows, row)
@@ -114,40 +134,4 @@ func auditRows(records []report.Audit) (rows [][]string) {
 		rows = append(rows, []string{status.Ago(record.Time), what, record.Actor + ": " + record.Reason})
 	}
 	return rows
-}
-
-func (a *app) explainPlan(ctx context.Context, plan string) error {
-	id, err := idOf("CarePlan", plan)
-	if err != nil {
-		return err
-	}
-	runner, _, err := a.connectPlans(ctx, readOnly)
-	if err != nil {
-		return err
-	}
-	e, err := runner.Renewer.Explain(ctx, id)
-	if err != nil {
-		return err
-	}
-	return cmp.Or(a.print(e, func(p *page) { p.explanation(e) }), verdict(report.Run{Problems: e.Problems}))
-}
-
-func (p *page) explanation(e duevents.Explanation) {
-	tag := "lacks the scheduling tag"
-	if e.Tagged {
-		tag = "has the scheduling tag"
-	}
-	rows := [][]string{{e.Plan, e.Status, tag}}
-	for _, sub := range e.Subscriptions {
-		rows = append(rows, []string{sub.Resource, sub.Status, "ends " + cmp.Or(sub.Time, "never")})
-	}
-	if task := e.NextTask; task != nil {
-		due := "the next Task, due " + cmp.Or(task.Time, "at no set time")
-		rows = append(rows, []string{task.Resource, task.Status, due})
-	}
-	p.table("", rows)
-	if e.NextTask == nil {
-		p.line("No Task is waiting.")
-	}
-	p.problems(e.Problems)
 }

@@ -7,8 +7,10 @@ import (
 
 	"github.com/fhiroperator/fhir-operator/duevents"
 	"github.com/fhiroperator/fhir-operator/internal/audit"
+	"github.com/fhiroperator/fhir-operator/internal/deliveries"
 	"github.com/fhiroperator/fhir-operator/internal/feed"
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
+	"github.com/fhiroperator/fhir-operator/internal/heartbeat"
 	"github.com/fhiroperator/fhir-operator/internal/jobs"
 	"github.com/fhiroperator/fhir-operator/internal/mirror"
 	"github.com/fhiroperator/fhir-operator/internal/postgres"
@@ -40,6 +42,16 @@ func (a *app) connect(
 	secrets manifests.Secrets,
 ) (*jobs.Runner, manifests.Set, error) {
 	set, err := a.declared(ctx, secrets)
+	if err != nil {
+		return nil, set, err
+	}
+	runner, err := a.runner(access)
+	return runner, set, err
+}
+
+// connectLastGood is how a command starts that on call needs while a folder is bad.
+func (a *app) connectLastGood(ctx context.Context, access access) (*jobs.Runner, manifests.Set, error) {
+	set, err := a.lastGood(ctx, a.ownSecrets)
 	if err != nil {
 		return nil, set, err
 	}
@@ -89,8 +101,14 @@ func (a *app) runnerWith(client *fhir.Client) *jobs.Runner {
 	runner.Reconciler = &reconcile.Reconciler{FHIR: client.Urgent(), Deadline: a.cfg.ActivationDeadline}
 	runner.Criteria = &reconcile.Watch{FHIR: client}
 	runner.Renewer = a.renewer(client)
+	runner.Tracker.FHIR, runner.Tracker.Renewer = client.Urgent(), runner.Renewer
+	runner.Reconciler.Witness = runner.Tracker
+	runner.Heartbeat = &heartbeat.Monitor{
+		FHIR: client.Urgent(), Witness: runner.Tracker, Every: a.cfg.Heartbeat.Every, GiveUp: a.cfg.Heartbeat.GiveUp,
+		Reconciler: &reconcile.Reconciler{FHIR: client.Urgent().Once(), Deadline: a.cfg.ActivationDeadline},
+	}
 	if a.db != nil {
-		ledger := postgres.Sightings{DB: a.db}
+		ledger := postgres.Managed{DB: a.db}
 		runner.Reconciler.Ledger, runner.Criteria.Ledger = ledger, ledger
 		runner.Renewer.Claims = postgres.Claims{DB: a.db}
 		runner.Mirror = a.mirror(client)
@@ -105,8 +123,11 @@ func (a *app) baseRunner() *jobs.Runner {
 		Owner: c.Owner, Interval: c.Interval, Recheck: c.Recheck,
 		ActivationDeadline: c.ActivationDeadline, RequestTimeout: c.FHIR.Timeout, StallAfter: c.Queues.StallAfter,
 		RenewSchedule: c.Renew.Schedule, VerifySchedule: c.Verify.Schedule, Subscribe: c.Renew.Subscribe,
+		HeartbeatEvery: c.Heartbeat.Every, HeartbeatQueue: c.Heartbeat.Queue,
 	}}
+	runner.Tracker = &deliveries.Tracker{DueQueue: c.Renew.Queue, DueWithin: c.Renew.HandledWithin}
 	if a.db != nil {
+		runner.Tracker.Ledger = postgres.Deliveries{DB: a.db}
 		runner.Records = records{postgres.Mirror{DB: a.db}, postgres.Control{DB: a.db}, jobRecords{DB: a.db}}
 	}
 	return runner

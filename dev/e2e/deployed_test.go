@@ -103,7 +103,7 @@ func TestNoDocumentedCommandFromALaptopUndoesWhatIsDeployed(t *testing.T) {
 	b.server.Put(rig.Edit(b.managed("hook").Text, "criteria", "Goal?lifecycle-status=active"))
 	laptop.Run(0, "reconcile")
 	pod.Run(0, "diff")
-	b.contains(laptop.Run(0, "missed", "cr-status-events").Stdout(), "0 resources changed in the gap")
+	b.contains(laptop.Run(0, "missed", "cr-status-events").Stdout(), "Nothing is missed")
 
 	b.server.OK("DELETE", "Subscription/"+b.managed("hook").Get("id").Str, "")
 	b.contains(laptop.Run(1, "reconcile").Stdout(), "hook (bad-manifest): the server does not have the secret")

@@ -1,15 +1,9 @@
 package e2e
 
 import (
-	"context"
 	"flag"
 	"log"
 	"os"
-	"os/exec"
-	"path/filepath"
-	"runtime/debug"
-	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -31,12 +25,8 @@ func TestMain(m *testing.M) {
 	flag.Parse()
 	dir, err := os.MkdirTemp("", "fhir-operator-bin-")
 	defer os.RemoveAll(dir)
-	install := exec.Command("go", "install", "-race="+strconv.FormatBool(isRacing()), "../../cmd/operator")
-	install.Env = append(os.Environ(), "GOBIN="+dir)
-	install.Stderr = os.Stderr
-	binary = filepath.Join(dir, "operator")
 	if err == nil {
-		err = install.Run()
+		binary, err = rig.Install(dir)
 	}
 	if err == nil && !testing.Short() {
 		services, err = stack.Start()
@@ -48,12 +38,6 @@ func TestMain(m *testing.M) {
 		log.Panic(err)
 	}
 	m.Run()
-}
-
-// isRacing reports whether the tests have the race detector, which the binary that they drive then gets too.
-func isRacing() bool {
-	info, ok := debug.ReadBuildInfo()
-	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 // bed is an empty server, an empty database, and an operator that is set up for both.
@@ -86,7 +70,7 @@ func newBed(t *testing.T, server rig.FHIR, standIn *firearrow.Server, url string
 func onHAPI(t *testing.T) bed {
 	needServices(t)
 	b := newBed(t, rig.FHIR{T: t, URL: services.HAPIURL}, services.StandIn, services.URL)
-	b.empty()
+	rig.Empty(t, services)
 	return b
 }
 
@@ -97,37 +81,7 @@ func inMemory(t *testing.T) (bed, *rig.InMemory) {
 	return newBed(t, m.FHIR, m.StandIn, m.URL), m
 }
 
-func (b bed) empty() {
-	b.standIn.Reset(firearrow.Switches{})
-	// Deleting takes them out of HAPI's matcher, which an expunge does not.
-	rig.Eventually(b, "none is activating", func() bool {
-		return len(b.server.Search("Subscription?status=requested&type=message,rest-hook")) == 0
-	})
-	rig.Eventually(b, "no Subscription is left", func() bool {
-		subscriptions := b.server.Search("Subscription?")
-		rig.Parallel(4, len(subscriptions), func(i int) {
-			b.server.Do("DELETE", "Subscription/"+subscriptions[i].Get("id").Str, "")
-		})
-		return len(subscriptions) == 0
-	})
-	b.awaitOutbox()
-	const everything = `{"resourceType":"Parameters","parameter":[{"name":"expungeEverything","valueBoolean":true}]}`
-	b.server.OK("POST", "$expunge", everything)
-	queues, err := services.Azurite.Client.NewListQueuesPager(nil).NextPage(context.Background())
-	rig.Must(b, err)
-	for _, queue := range queues.Queues {
-		_, err := services.Azurite.Client.DeleteQueue(context.Background(), *queue.Name, nil)
-		rig.Must(b, err)
-	}
-}
-
-// awaitOutbox must come before a delete whose notification matters. HAPI files that under the last write's key, and
-// loses it if its poller is just passing that write on.
-func (b bed) awaitOutbox() {
-	rig.Eventually(b, "HAPI has passed on every change", func() bool {
-		return rig.SQL(b, services.HAPIPostgres.URL("hapi"), "SELECT count(*) FROM hfj_resource_modified")[0] == "0"
-	})
-}
+func (b bed) awaitOutbox() { rig.AwaitOutbox(b, services) }
 
 // drain takes the messages that are on a queue now, as its application would.
 func (b bed) drain(name string) (texts []string) {

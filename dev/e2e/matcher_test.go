@@ -67,7 +67,7 @@ func newMatcherBed(t *testing.T) *matcherBed {
 		m.delivered[id] = append(m.delivered[id], ref)
 	}))
 	t.Cleanup(func() {
-		m.empty() // HAPI would go on trying to deliver to a receiver that has gone.
+		rig.Empty(m, services) // HAPI would go on trying to deliver to a receiver that has gone.
 		receiver.Close()
 	})
 	m.url = receiver.URL

@@ -209,14 +209,14 @@ func TestWhatWasMissedIsListedAndResentOnlyOnRequest(t *testing.T) {
 	b.writes()
 
 	b.equal(
-		b.operator.JSON(1, "missed", "cr-events").Get("resources|@ugly").Raw,
+		b.operator.JSON(1, "missed", "cr-events").Get(`resources.#(!="CommunicationRequest/before")#|@ugly`).Raw,
 		`["CommunicationRequest/lost","CommunicationRequest/chosen"]`,
 	)
 	b.equal(
 		b.operator.With("DATABASE_URL=").JSON(1, "missed", "cr-events", "--since", "1h").Get("resources.#").Int(),
 		int64(3),
 	)
-	b.contains(b.operator.Run(1, "missed", "cr-events", "--resend").Stdout(), "may already have arrived")
+	b.contains(b.operator.Run(1, "missed", "cr-events", "--resend").Stdout(), "A maybe may have arrived")
 	b.equal(b.writes(), []string{})
 
 	b.operator.Run(0, "missed", "cr-events", "chosen", "--resend", "--yes")
@@ -228,8 +228,11 @@ func TestWhatWasMissedIsListedAndResentOnlyOnRequest(t *testing.T) {
 	b.equal(len(arrived), 1)
 	b.contains(arrived[0], "CommunicationRequest/chosen")
 
-	b.operator.Run(0, "stop", "cr-events")
-	b.operator.Run(2, "missed", "cr-events", "--since", "1h", "--resend", "--yes")
+	b.contains(b.operator.Run(0, "missed", "cr-events", "chosen", "--resend", "--yes").Stdout(), "Resent 0.")
+
+	b.operator.Run(0, "stop", "cr-events", "--reason", "the wording is wrong")
+	b.contains(b.operator.Run(2, "missed", "cr-events", "--resend").Stdout(), "on purpose: the wording is wrong")
+	b.operator.Run(2, "missed", "cr-events", "lost", "--resend", "--yes")
 	b.operator.Run(1, "reconcile")
 	b.equal(b.managed("sidecar-cr-events").Get("status").Str, "off")
 	b.operator.Run(0, "reconcile", "cr-events", "--reactivate")

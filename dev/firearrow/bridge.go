@@ -2,6 +2,7 @@ package firearrow
 
 import (
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -15,8 +16,11 @@ func (s *Server) Deliver(subscriptionID, endpoint string, envelope []byte) error
 	switches := s.switches
 	down := s.shakingHands(subscriptionID)
 	s.mu.Unlock()
-	if !ok || down || s.Enqueue == nil {
+	if !ok || down || s.Enqueue == nil || switches.DropDeliveries {
 		return nil
+	}
+	if switches.RefuseDeliveries {
+		return errors.New("the queues cannot be reached")
 	}
 	text := string(envelope)
 	payload := gjson.GetBytes(envelope, "payload")

@@ -49,6 +49,8 @@ type Switches struct {
 	HideTag string
 	// Handshake is how long a Subscription that was written as requested stays so, and delivers nothing.
 	Handshake time.Duration
+	// DropDeliveries loses every message without a word. RefuseDeliveries fails them, so HAPI tries each for a minute.
+	DropDeliveries, RefuseDeliveries bool
 }
 
 // Server serves FHIR under /fhir, takes HAPI's messages at /messages, and is steered at /switches and /faults.
@@ -65,7 +67,7 @@ type Server struct {
 	mu         sync.Mutex
 	switches   Switches
 	faults     []*Fault
-	handshakes map[string]time.Time
+	handshakes map[string]handshake
 	byPlan     map[string][]string
 	requests   []Request
 }
@@ -83,7 +85,7 @@ func (s *Server) Reset(switches Switches) {
 	s.switches = switches
 	s.faults = nil
 	s.requests = nil
-	s.handshakes = map[string]time.Time{}
+	s.handshakes = map[string]handshake{}
 	s.byPlan = map[string][]string{}
 }
 
@@ -176,7 +178,7 @@ func (s *Server) serve(r *http.Request, req Request) reply {
 		return refuse(http.StatusUnauthorized, "not a valid token: "+r.Header.Get("Authorization"))
 	case req.Path == "$me":
 		return answer(http.StatusOK, `{"resourceType":"Device","id":"operator"}`)
-	case parts[1] == "_history" && switches.NoHistory:
+	case slices.Contains(parts, "_history") && req.Method == http.MethodGet && switches.NoHistory:
 		return refuse(http.StatusForbidden, "this role may not read history")
 	case strings.Contains(req.Query, "_summary=count") && switches.NoCounts:
 		return refuse(http.StatusForbidden, "this role may not count")
@@ -247,24 +249,20 @@ func (s *Server) subscriptions(r *http.Request, req Request, switches Switches) 
 	defer s.mu.Unlock()
 	wrote := rep.status == http.StatusCreated || req.Method == http.MethodPut && rep.status == http.StatusOK
 	if wrote && switches.Handshake > 0 && gjson.Get(body, "status").Str == "requested" {
-		s.handshakes[gjson.Get(rep.body, "id").Str] = time.Now().Add(switches.Handshake)
+		s.handshakes[gjson.Get(rep.body, "id").Str] = handshake{time.Now(), time.Now().Add(switches.Handshake)}
 	}
 	if len(s.handshakes) == 0 && !switches.HideDueEvents || req.Method != http.MethodGet {
 		return rep
 	}
-	if s.shakingHands(gjson.Get(rep.body, "id").Str) {
-		rep.body, _ = sjson.Set(rep.body, "status", "requested")
-	}
+	rep.body = s.asShaken(rep.body)
 	for i, entry := range slices.Backward(gjson.Get(rep.body, "entry").Array()) {
 		resource := entry.Get("resource")
 		if switches.HideDueEvents && strings.HasPrefix(resource.Get("criteria").Str, "Task?") {
 			rep.body, _ = sjson.Delete(rep.body, fmt.Sprintf("entry.%d", i))
 			rep.body, _ = sjson.Delete(rep.body, "total")
-		} else if resource.Get("status").Str == "active" && s.shakingHands(resource.Get("id").Str) {
-			rep.body, _ = sjson.Set(rep.body, fmt.Sprintf("entry.%d.resource.status", i), "requested")
+		} else if shown := s.asShaken(resource.Raw); shown != resource.Raw {
+			rep.body, _ = sjson.SetRaw(rep.body, fmt.Sprintf("entry.%d.resource", i), shown)
 		}
 	}
 	return rep
 }
-
-func (s *Server) shakingHands(id string) bool { return time.Now().Before(s.handshakes[id]) }

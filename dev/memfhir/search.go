@@ -18,18 +18,19 @@ const maxPage = 200
 
 // paths says where each search parameter looks.
 var paths = map[string]string{
-	"_id":      "id",
-	"_tag":     "meta.tag",
-	"status":   "status",
-	"criteria": "criteria",
-	"url":      "channel.endpoint",
-	"code":     "code.coding",
-	"medium":   "medium.#.coding|@flatten",
-	"category": "category.#.coding|@flatten",
-	"priority": "priority",
-	"subject":  "subject.reference",
-	"based-on": "basedOn.#.reference",
-	"focus":    "focus.reference",
+	"_id":       "id",
+	"_tag":      "meta.tag",
+	"status":    "status",
+	"criteria":  "criteria",
+	"url":       "channel.endpoint",
+	"code":      "code.coding",
+	"medium":    "medium.#.coding|@flatten",
+	"category":  "category.#.coding|@flatten",
+	"priority":  "priority",
+	"subject":   "subject.reference",
+	"recipient": "recipient.#.reference",
+	"based-on":  "basedOn.#.reference",
+	"focus":     "focus.reference",
 }
 
 var controls = strings.Fields("_count _offset _sort _elements _summary _lastUpdated ct")
@@ -101,7 +102,7 @@ func (s *Server) find(resourceType string, params url.Values, most int) (found [
 	filters := maps.Clone(params)
 	maps.DeleteFunc(filters, func(key string, _ []string) bool { return slices.Contains(controls, key) })
 	candidates := t.span(params["_lastUpdated"])
-	if ids := params.Get("_id"); ids != "" && !params.Has("_lastUpdated") {
+	if ids := params.Get("_id"); len(params["_id"]) == 1 && ids != "" && !params.Has("_lastUpdated") {
 		candidates = nil
 		for id := range strings.SplitSeq(ids, ",") {
 			if v := t.current[id]; v != nil {
@@ -205,4 +206,24 @@ func (s *Server) history(r request, resourceType string) reply {
 	newestFirst := slices.Clone(log[max(0, end-count):end])
 	slices.Reverse(newestFirst)
 	return s.offsetPage(r, history, resourceType, newestFirst, count)
+}
+
+// versions serves the history of one resource, or one version of it.
+func (s *Server) versions(r request, resourceType, id string) reply {
+	var newestFirst []*version
+	for _, v := range slices.Backward(s.table(resourceType).log) {
+		if v.id == id && (r.path[3] == "" || r.path[3] == strconv.Itoa(v.number)) {
+			newestFirst = append(newestFirst, v)
+		}
+	}
+	switch {
+	case len(newestFirst) == 0:
+		return s.readVersion(r, resourceType, id, nil)
+	case r.path[3] != "":
+		return s.readVersion(r, resourceType, id, newestFirst[0])
+	}
+	params := r.URL.Query()
+	count := min(number(params, "_count", 20), maxPage)
+	rest := newestFirst[min(number(params, "_offset", 0), len(newestFirst)):]
+	return s.offsetPage(r, history, resourceType, rest[:min(count, len(rest))], count)
 }

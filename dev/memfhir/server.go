@@ -192,6 +192,8 @@ func (s *Server) route(r request) reply {
 		return s.search(r, resourceType)
 	case get && id == "_history":
 		return s.history(r, resourceType)
+	case get && rest == "_history":
+		return s.versions(r, resourceType, id)
 	case get:
 		return s.read(r, resourceType, id)
 	case r.Method == http.MethodDelete:
@@ -215,7 +217,11 @@ func (s *Server) capabilities() reply {
 }
 
 func (s *Server) read(r request, resourceType, id string) reply {
-	switch v := s.table(resourceType).current[id]; {
+	return s.readVersion(r, resourceType, id, s.table(resourceType).current[id])
+}
+
+func (s *Server) readVersion(r request, resourceType, id string, v *version) reply {
+	switch {
 	case v == nil || r.hides(v):
 		return outcome(http.StatusNotFound, "processing", "%s/%s is not known", resourceType, id)
 	case v.damaged:
@@ -223,8 +229,9 @@ func (s *Server) read(r request, resourceType, id string) reply {
 	case v.json != "":
 		return reply{status: http.StatusOK, body: v.json}
 	default:
-		gone := outcome(http.StatusGone, "processing", "it was deleted")
+		gone := outcome(http.StatusGone, "processing", "Resource was deleted at %s", instant(v.updated))
 		if s.Microsoft {
+			gone = outcome(http.StatusGone, "processing", "it was deleted")
 			gone.header = map[string]string{"ETag": v.etag()}
 		} else {
 			location := fmt.Sprintf("http://memfhir/fhir/%s/%s/_history/%d", resourceType, id, v.number)

@@ -5,7 +5,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -30,6 +32,17 @@ func Built(t T, env ...string) Operator {
 	root, err := stack.Root()
 	Must(t, err)
 	return Operator{t, filepath.Join(root, "bin", "operator"), append(env, "OPERATOR_CACHE_DIR="+t.TempDir())}
+}
+
+// Install builds the binary into a folder, with the race detector if the caller has it, and returns its path.
+func Install(dir string) (string, error) {
+	info, ok := debug.ReadBuildInfo()
+	isRacing := ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	const operator = "github.com/fhiroperator/fhir-operator/cmd/operator"
+	install := exec.Command("go", "install", "-race="+strconv.FormatBool(isRacing), operator)
+	install.Env = append(os.Environ(), "GOBIN="+dir)
+	install.Stderr = os.Stderr
+	return filepath.Join(dir, "operator"), install.Run()
 }
 
 // With adds settings, as NAME=value without the OPERATOR_ prefix. A later one wins.

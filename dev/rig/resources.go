@@ -65,6 +65,13 @@ func CarePlan(id, status string) string {
 	return fmt.Sprintf(plan, id, status)
 }
 
+// DueTask is one of a plan's that has come due.
+func DueTask(id, plan, patient string) string {
+	const task = `{"resourceType":"Task","id":%q,"status":"ready","intent":"order",` +
+		`"basedOn":[{"reference":"CarePlan/%s"}],"for":{"reference":"Patient/%s"}}`
+	return fmt.Sprintf(task, id, plan, patient)
+}
+
 // Subscription is one that delivers to a queue. An empty tag is none.
 func Subscription(tag, criteria, queue string) string {
 	meta := ""

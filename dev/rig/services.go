@@ -7,6 +7,7 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azqueue/v2"
 
+	"github.com/fhiroperator/fhir-operator/dev/firearrow"
 	"github.com/fhiroperator/fhir-operator/dev/stack"
 )
 
@@ -45,4 +46,38 @@ func Parallel(workers, n int, work func(i int)) {
 		})
 	}
 	running.Wait()
+}
+
+// Empty takes a stack back to how it started, apart from the operator's databases.
+func Empty(t T, services *stack.Stack) {
+	server := FHIR{T: t, URL: services.HAPIURL}
+	services.StandIn.Reset(firearrow.Switches{})
+	// Deleting takes them out of HAPI's matcher, which an expunge does not.
+	Eventually(t, "none is activating", func() bool {
+		return len(server.Search("Subscription?status=requested&type=message,rest-hook")) == 0
+	})
+	Eventually(t, "no Subscription is left", func() bool {
+		subscriptions := server.Search("Subscription?")
+		Parallel(4, len(subscriptions), func(i int) {
+			server.Do("DELETE", "Subscription/"+subscriptions[i].Get("id").Str, "")
+		})
+		return len(subscriptions) == 0
+	})
+	AwaitOutbox(t, services)
+	const everything = `{"resourceType":"Parameters","parameter":[{"name":"expungeEverything","valueBoolean":true}]}`
+	server.OK("POST", "$expunge", everything)
+	queues, err := services.Azurite.Client.NewListQueuesPager(nil).NextPage(context.Background())
+	Must(t, err)
+	for _, queue := range queues.Queues {
+		_, err := services.Azurite.Client.DeleteQueue(context.Background(), *queue.Name, nil)
+		Must(t, err)
+	}
+}
+
+// AwaitOutbox must come before a delete whose notification matters. HAPI files that under the last write's key, and
+// loses it if its poller is just passing that write on.
+func AwaitOutbox(t T, services *stack.Stack) {
+	Eventually(t, "HAPI has passed on every change", func() bool {
+		return SQL(t, services.HAPIPostgres.URL("hapi"), "SELECT count(*) FROM hfj_resource_modified")[0] == "0"
+	})
 }

@@ -18,6 +18,9 @@ var (
 	delivering = gauge("subscription_delivering", "1 when it is active and as declared.", "subscription")
 	copies     = gauge("subscription_copies", "Subscriptions that carry its tag.", "subscription")
 
+	heartbeat = gauge("heartbeat", "1 for the state of the path from the server to the queues.", "state")
+	unhandled = gauge("unhandled_resources", "Resources that have been pending for too long.", "subscription")
+
 	plans         = gauge("plans", "Active CarePlans, by the state of their due events.", "state")
 	nearestExpiry = gauge("nearest_expiry_timestamp_seconds", "When the first plan's due events end.")
 
@@ -67,6 +70,12 @@ func (read statusCollector) Collect(out chan<- prometheus.Metric) {
 		if sub.Status != report.StatusAbsent {
 			set(delivering, oneIf(sub.Delivering), sub.Name)
 			set(copies, float64(sub.Copies), sub.Name)
+		}
+	}
+	set(heartbeat, 1, string(s.Heartbeat.State))
+	for _, outcome := range s.Outcomes {
+		if outcome.Unchecked == "" {
+			set(unhandled, float64(outcome.Overdue), outcome.Name)
 		}
 	}
 	if c := s.Coverage; c != nil {

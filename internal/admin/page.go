@@ -20,7 +20,7 @@ func parsePage() *template.Template {
 	return template.Must(template.New("page").Funcs(template.FuncMap{
 		"ago": status.Ago, "time": report.Time, "count": report.Count,
 		"view": status.DescribeView, "coverage": status.DescribeCoverage, "queue": status.DescribeQueue,
-		"otherQueues": otherQueues, "charts": charts,
+		"heartbeat": status.DescribeHeartbeat, "otherQueues": otherQueues, "charts": charts,
 		"first":    func(n int, problems []report.Problem) []report.Problem { return problems[:min(n, len(problems))] },
 		"queueBox": newQueueBox,
 	}).Parse(pageHTML))

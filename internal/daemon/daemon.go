@@ -33,9 +33,10 @@ const (
 type Daemon struct {
 	Jobs      *jobs.Runner
 	Manifests *manifests.Watcher
-	// Leases and Deployed are nil without a database.
+	// Leases, Deployed and Problems are nil without a database.
 	Leases   sweeper.Store
 	Deployed *Deployed
+	Problems ProblemStore
 	// Holder is unique to this process.
 	Holder string
 	DryRun bool
@@ -81,6 +82,10 @@ func (d *Daemon) Run(ctx context.Context) error {
 			d.recordDeployed(ctx)
 		})
 	})
+	if d.Problems != nil {
+		running.Go(func() { parallel.Every(ctx, pollEvery, func() { _ = d.Jobs.Tracker.Flush(ctx) }) })
+		running.Go(func() { parallel.Every(ctx, problemsEvery, func() { d.recordProblems(ctx) }) })
+	}
 	running.Go(func() { d.sweeper.Run(ctx) })
 	d.logStart()
 
@@ -103,7 +108,7 @@ func (d *Daemon) newSweeper() *sweeper.Sweeper {
 	for _, job := range d.Jobs.All() {
 		scheduled := sweeper.Job{
 			Name: job.Name, Key: d.Jobs.Key(job), NeedsStore: job.NeedsDatabase,
-			Every: job.Every, Schedule: job.Schedule, Timeout: job.Timeout,
+			Every: job.Every, Steady: job.Steady, Schedule: job.Schedule, Timeout: job.Timeout,
 			Run: func(ctx context.Context, part string) report.Run { return d.runJob(ctx, job, part) },
 		}
 		if job.Parts != nil {
@@ -122,7 +127,7 @@ func (d *Daemon) runJob(ctx context.Context, job jobs.Job, part string) report.R
 	switch {
 	case job.NeedsDatabase:
 		order.Manifests = d.knownManifests(ctx)
-	case job.SeesOtherOwners && d.Jobs.Settings.Owner != "":
+	case job.GoesByDeployed, job.SeesOtherOwners && d.Jobs.Settings.Owner != "":
 		order.Manifests = d.Manifests.Compared(ctx)
 	}
 	run := job.Run(ctx, order)
@@ -144,11 +149,13 @@ func (d *Daemon) syncViews(ctx context.Context) {
 	}
 }
 
+func (d *Daemon) status(ctx context.Context) status.Status {
+	return d.Jobs.StatusSource(d.sweeper.Jobs).Read(ctx, nil, d.Manifests.Problems()...)
+}
+
 func (d *Daemon) serveAdmin(ctx context.Context) (*http.Server, error) {
-	source := d.Jobs.StatusSource(d.sweeper.Jobs)
-	read := func(ctx context.Context) status.Status { return source.Read(ctx, nil, d.Manifests.Problems()...) }
 	isReady := func() bool { return ctx.Err() == nil }
-	return d.listen("admin.listen", d.AdminAddress, admin.Handler(read, isReady, d.metrics))
+	return d.listen("admin.listen", d.AdminAddress, admin.Handler(d.status, isReady, d.metrics))
 }
 
 func (d *Daemon) listen(setting, address string, handler http.Handler) (*http.Server, error) {

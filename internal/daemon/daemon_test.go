@@ -16,6 +16,7 @@ import (
 
 	"github.com/fhiroperator/fhir-operator/dev/rig"
 	"github.com/fhiroperator/fhir-operator/duevents"
+	"github.com/fhiroperator/fhir-operator/internal/deliveries"
 	"github.com/fhiroperator/fhir-operator/internal/jobs"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/manifests"
@@ -86,6 +87,7 @@ func start(t *testing.T, server *rig.InMemory, db *database, dir string) replica
 		Jobs: &jobs.Runner{
 			Settings: jobs.Settings{Interval: time.Hour, RenewSchedule: nightly, VerifySchedule: nightly},
 			FHIR:     client, Criteria: &reconcile.Watch{FHIR: client},
+			Tracker:    &deliveries.Tracker{FHIR: client},
 			Reconciler: &reconcile.Reconciler{FHIR: client, Deadline: time.Minute},
 			Renewer:    &duevents.Renewer{FHIR: client, Now: time.Now, LastTick: nightly.Last},
 		},

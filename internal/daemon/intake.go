@@ -31,7 +31,7 @@ func (d *Daemon) startIntake(ctx context.Context, running *sync.WaitGroup) error
 	if d.Intake.Queue == "" {
 		return nil
 	}
-	own, err := d.Jobs.Account.Own(d.Intake.Queue, d.Manifests.Current().Queues)
+	own, err := d.Jobs.Account.Own("queues.intake", d.Intake.Queue, d.Manifests.Current().Queues)
 	if err != nil {
 		return err
 	}

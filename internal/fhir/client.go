@@ -52,8 +52,10 @@ type server struct {
 	limiter *limiter
 	// lastLongReply is the length of the latest reply that was not short.
 	lastLongReply atomic.Int64
-	capabilities  capabilityCache
-	names         names
+	// ahead is how far the server's clock was ahead of ours at the latest reply.
+	ahead        atomic.Int64
+	capabilities capabilityCache
+	names        names
 }
 
 // New makes a client. It sends nothing.
@@ -92,3 +94,15 @@ func (c *Client) Once() *Client {
 
 // Limit is how many requests may be under way just now.
 func (c *Client) Limit() int { return c.server.limiter.current() }
+
+// ServerNow is the time on the server's clock, to about a second. It is ours until the server has answered.
+func (c *Client) ServerNow() time.Time { return time.Now().Add(time.Duration(c.server.ahead.Load())) }
+
+// noteClock takes no difference for a skew that the whole seconds of a Date header could explain.
+func (s *server) noteClock(rep reply) {
+	ahead := time.Until(rep.clock())
+	if ahead.Abs() < 2*time.Second {
+		ahead = 0
+	}
+	s.ahead.Store(int64(ahead))
+}

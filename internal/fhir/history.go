@@ -24,7 +24,17 @@ const (
 
 // SearchHistory looks for a version among the latest of a type.
 func (c *Client) SearchHistory(ctx context.Context, resourceType string, wanted func(Entry) bool) HistoryAnswer {
-	params := url.Values{"_count": {strconv.Itoa(PageSize)}, "_since": {Instant(time.Unix(0, 0))}}
+	return c.SearchHistorySince(ctx, resourceType, time.Unix(0, 0), wanted)
+}
+
+// SearchHistorySince looks only among those since a time, newest first.
+func (c *Client) SearchHistorySince(
+	ctx context.Context,
+	resourceType string,
+	since time.Time,
+	wanted func(Entry) bool,
+) HistoryAnswer {
+	params := url.Values{"_count": {strconv.Itoa(PageSize)}, "_since": {Instant(since)}}
 	pages := 0
 	for page, err := range c.Pages(ctx, Query{Type: resourceType, History: true, Params: params}) {
 		if slices.ContainsFunc(page.Entries, wanted) {

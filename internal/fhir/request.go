@@ -164,6 +164,7 @@ func (c *Client) exchange(ctx context.Context, req request, token string) (reply
 		return reply{}, err
 	}
 	defer resp.Body.Close()
+	c.server.noteClock(reply{header: resp.Header})
 	body, err := c.readBody(resp.Body)
 	if err != nil {
 		return reply{}, err

@@ -8,12 +8,16 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"path"
 	"strings"
 	"time"
 )
 
 // PageSize is what searches ask for. It is the most that Fire Arrow's sample configuration gives.
 const PageSize = 200
+
+// IDsPerSearch keeps a search within the 8 KB that HAPI allows a URL.
+const IDsPerSearch = 100
 
 const (
 	maxPages = 100_000
@@ -39,8 +43,10 @@ func (p Page) More() bool { return p.next != "" }
 
 // Query is a search of one type, or a read of its history.
 type Query struct {
-	Type        string
-	History     bool
+	Type    string
+	History bool
+	// ID narrows a history to one resource.
+	ID          string
 	Params      url.Values
 	Diagnostics Diagnostics
 	// Unstored asks HAPI not to save the result for paging, which spares its database a write for every match.
@@ -50,7 +56,7 @@ type Query struct {
 func (q Query) request() request {
 	req := request{method: http.MethodGet, path: q.Type, query: q.Params, expect: "Bundle", diagnostics: q.Diagnostics}
 	if q.History {
-		req.path += "/_history"
+		req.path = path.Join(q.Type, q.ID, "_history")
 	}
 	if q.Unstored {
 		req.header = http.Header{"Cache-Control": {"no-cache, no-store"}}

@@ -93,23 +93,46 @@ func (c *Client) DeleteSubscription(ctx context.Context, id, version string, int
 	return err
 }
 
-// Call invokes an operation on a Type/id. Only a renewal, which names a fixed end, is safe to repeat.
+// Call invokes an operation on a Type/id.
 func (c *Client) Call(
 	ctx context.Context,
 	target, operation string,
 	parameters []models.ParametersParameter,
 	intent Intent,
 ) error {
-	body, err := json.Marshal(models.Parameters{Parameter: parameters})
-	if err != nil {
-		return err
+	_, err := c.write(ctx, operationRequest(target, operation, parameters), intent)
+	return err
+}
+
+// Trigger has the server deliver resources, given as Type/id, to one Subscription.
+func (c *Client) Trigger(ctx context.Context, subscriptionID string, refs []string, intent Intent) error {
+	_, err := c.write(ctx, triggerRequest(subscriptionID, refs), intent)
+	return err
+}
+
+// TriggerItself has the server deliver a Subscription to itself. That stores nothing, and so is not audited.
+func (c *Client) TriggerItself(ctx context.Context, subscriptionID string) error {
+	req := triggerRequest(subscriptionID, []string{"Subscription/" + subscriptionID})
+	req.diagnostics = QuoteDiagnostics
+	_, err := c.do(ctx, req)
+	return err
+}
+
+func triggerRequest(subscriptionID string, refs []string) request {
+	parameters := make([]models.ParametersParameter, len(refs))
+	for i := range refs {
+		parameters[i] = models.ParametersParameter{Name: "resourceId", ValueUri: &refs[i]}
 	}
-	req := request{
+	return operationRequest("Subscription/"+subscriptionID, OpTrigger, parameters)
+}
+
+// operationRequest knows that only a renewal, which names a fixed end, is safe to repeat.
+func operationRequest(target, operation string, parameters []models.ParametersParameter) request {
+	body, _ := json.Marshal(models.Parameters{Parameter: parameters}) // They hold only strings.
+	return request{
 		method:       http.MethodPost,
 		path:         target + "/$" + operation,
 		body:         string(body),
 		unrepeatable: operation != OpRenew,
 	}
-	_, err = c.write(ctx, req, intent)
-	return err
 }

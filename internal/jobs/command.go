@@ -66,6 +66,7 @@ func (r *Runner) Diff(ctx context.Context, set manifests.Set) report.Run {
 		others := r.undeclared(ctx, set)
 		run.Flag(others.Problems...)
 		run.Others, run.Error = others.Others, others.Error
+		run.Outcomes = r.Overdue(ctx, set)
 	}
 	if r.Account != nil {
 		queues := r.queues(ctx, order)
@@ -73,6 +74,12 @@ func (r *Runner) Diff(ctx context.Context, set manifests.Set) report.Run {
 		run.Error = cmp.Or(run.Error, queues.Error)
 	}
 	return run
+}
+
+// Overdue says how many resources would be unhandled now, if a set were in force.
+func (r *Runner) Overdue(ctx context.Context, set manifests.Set) []report.Outcome {
+	scope, _ := r.Scope(set) // The set was loaded for this owner.
+	return r.Tracker.Overdue(ctx, scope.Declared)
 }
 
 // undeclared takes the set to be deployed. It tries no search, for which CI's role may be too narrow.

@@ -13,7 +13,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/fhiroperator/fhir-operator/duevents"
+	"github.com/fhiroperator/fhir-operator/internal/deliveries"
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
+	"github.com/fhiroperator/fhir-operator/internal/heartbeat"
 	"github.com/fhiroperator/fhir-operator/internal/mirror"
 	"github.com/fhiroperator/fhir-operator/internal/queues"
 	"github.com/fhiroperator/fhir-operator/internal/report"
@@ -33,6 +35,9 @@ type Settings struct {
 	RenewSchedule, VerifySchedule      sweeper.Schedule
 	// Subscribe lets the service subscribe plans.
 	Subscribe bool
+	// HeartbeatEvery is zero for no heartbeat.
+	HeartbeatEvery time.Duration
+	HeartbeatQueue string
 }
 
 // Records is what the database keeps about the jobs.
@@ -47,11 +52,14 @@ type Runner struct {
 	Settings Settings
 	Log      *zap.Logger
 
+	Tracker *deliveries.Tracker
+
 	// These are nil for a command that works only on the queues.
 	FHIR       *fhir.Client
 	Reconciler *reconcile.Reconciler
 	Criteria   *reconcile.Watch
 	Renewer    *duevents.Renewer
+	Heartbeat  *heartbeat.Monitor
 
 	// These are nil without a database.
 	Mirror  *mirror.Mirror
@@ -69,6 +77,8 @@ type Job struct {
 	Every    time.Duration
 	Schedule *sweeper.Schedule
 	Timeout  time.Duration
+	// Steady counts Every from the start of a run.
+	Steady bool
 	// Overdue is how long it may go without a success.
 	Overdue time.Duration
 	// PerOwner gives each owner's processes a job of their own.
@@ -79,9 +89,13 @@ type Job struct {
 	NeedsDatabase bool
 	// SeesOtherOwners says that it needs to know what other owners have deployed.
 	SeesOtherOwners bool
+	// GoesByDeployed says that it needs to know whether this replica's manifests are the ones in force.
+	GoesByDeployed bool
+	// NeedsService says that only the service can find anything out, so status goes by its record.
+	NeedsService bool
 	// Parts, if set, names shares that the service runs each on its own time.
 	Parts func(manifests.Set) []string
-	// Run must write nothing in a dry run. Status makes one of each job that does not need the database.
+	// Run must write nothing in a dry run. Status makes one of each job that needs neither database nor service.
 	Run func(context.Context, Order) report.Run
 
 	isOff bool
@@ -91,13 +105,15 @@ type Job struct {
 func (r *Runner) All() []Job {
 	s := r.Settings
 	recheck := min(cmp.Or(s.Recheck, s.Interval), s.Interval)
+	beat := cmp.Or(s.HeartbeatEvery, s.Interval)
 	all := []Job{{
 		Name: report.JobReconcile, Run: r.reconcile, PerOwner: true, FollowsManifests: true,
 		Every: recheck, Timeout: 2*s.ActivationDeadline + 3*time.Minute,
 		Overdue: s.fewPasses() + 2*s.ActivationDeadline,
 	}, {
+		// Most runs only look at what has changed.
 		Name: report.JobRenew, Run: r.renew,
-		Every: time.Hour, Schedule: &s.RenewSchedule, Timeout: 6 * time.Hour, Overdue: 3 * time.Hour,
+		Every: min(s.Interval, time.Hour), Schedule: &s.RenewSchedule, Timeout: 6 * time.Hour, Overdue: 3 * time.Hour,
 	}, {
 		// A sweep that is cut off resumes from its checkpoint, so the timeout loses nothing.
 		Name: report.JobSweep, Run: r.sweep, NeedsDatabase: true, FollowsManifests: true, isOff: r.Mirror == nil,
@@ -111,6 +127,13 @@ func (r *Runner) All() []Job {
 	}, {
 		Name: report.JobCriteria, Run: r.criteria, SeesOtherOwners: true, FollowsManifests: true,
 		Every: recheck, Timeout: time.Hour, Overdue: s.fewPasses() + s.RequestTimeout,
+	}, {
+		Name: report.JobHeartbeat, Run: r.heartbeat, NeedsService: true, Steady: true,
+		Every: beat, Timeout: beat + 2*s.ActivationDeadline + 3*time.Minute,
+		Overdue: s.fewPasses() + 2*beat + 2*s.ActivationDeadline,
+	}, {
+		Name: report.JobDeliveries, Run: r.deliveries, PerOwner: true, GoesByDeployed: true, FollowsManifests: true,
+		Every: min(s.Interval, 30*time.Second), Timeout: 30 * time.Minute, Overdue: s.fewPasses() + s.RequestTimeout,
 	}}
 	return slices.DeleteFunc(all, func(job Job) bool { return job.isOff })
 }

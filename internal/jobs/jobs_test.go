@@ -17,6 +17,7 @@ import (
 
 	"github.com/fhiroperator/fhir-operator/dev/rig"
 	"github.com/fhiroperator/fhir-operator/duevents"
+	"github.com/fhiroperator/fhir-operator/internal/deliveries"
 	"github.com/fhiroperator/fhir-operator/internal/mirror"
 	"github.com/fhiroperator/fhir-operator/internal/queues"
 	"github.com/fhiroperator/fhir-operator/internal/report"
@@ -64,6 +65,7 @@ func inWorld(t *testing.T, test func(w *world)) {
 			Settings: Settings{
 				Interval: 5 * time.Minute, Recheck: 20 * time.Second, ActivationDeadline: time.Minute,
 				RequestTimeout: 30 * time.Second, RenewSchedule: nightly, VerifySchedule: nightly,
+				HeartbeatEvery: 30 * time.Second, HeartbeatQueue: "operator-heartbeat",
 			},
 			FHIR: client, Log: zap.NewNop(), Records: w.database,
 			Pauses:     sweeper.NewPauses(w.database, filepath.Join(t.TempDir(), "pauses.json")),
@@ -83,6 +85,7 @@ func inWorld(t *testing.T, test func(w *world)) {
 				},
 			},
 		}
+		w.runner.Tracker = &deliveries.Tracker{FHIR: client, Renewer: w.runner.Renewer}
 		w.set, err = manifests.Source{Secrets: manifests.NoSecrets}.Load(t.Context())
 		rig.Must(t, err)
 		test(w)
@@ -124,15 +127,15 @@ func TestEachJobHasOneEntry(t *testing.T) {
 			return names, times
 		}
 		names, _ := describe()
-		w.equal(names, []string{report.JobReconcile, report.JobRenew, report.JobCriteria})
+		w.equal(names, []string{report.JobReconcile, report.JobRenew, report.JobCriteria, "heartbeat", "deliveries"})
 
 		w.runner.Mirror, w.runner.Account = &mirror.Mirror{}, &queues.Account{}
 		w.runner.Settings.Owner = "projo"
 		names, times := describe()
 		w.equal(names, report.Jobs())
 		w.equal(times, []string{
-			"reconcile/projo 20s 17m0s", "renew 1h0m0s 3h0m0s", "sweep 5m0s 15m0s", "verify 0s 49h0m0s",
-			"queues 1m0s 15m0s", "criteria 20s 15m30s",
+			"reconcile/projo 20s 17m0s", "renew 5m0s 3h0m0s", "sweep 5m0s 15m0s", "verify 0s 49h0m0s",
+			"queues 1m0s 15m0s", "criteria 20s 15m30s", "heartbeat 30s 18m0s", "deliveries/projo 30s 15m30s",
 		})
 	})
 }

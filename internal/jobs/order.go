@@ -2,8 +2,11 @@ package jobs
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
+
+	"go.uber.org/zap"
 
 	"github.com/fhiroperator/fhir-operator/duevents"
 	"github.com/fhiroperator/fhir-operator/internal/mirror"
@@ -76,11 +79,15 @@ func (r *Runner) renew(ctx context.Context, order Order) report.Run {
 		DryRun: order.DryRun, Reason: order.Reason,
 		Plans: order.Command.Only, Subscribe: flags.Subscribe, Force: flags.Force, Dedupe: flags.Dedupe,
 	}
+	runOnce := r.Renewer.RunOnce
 	if order.By == Service {
 		req.Subscribe = r.Settings.Subscribe
 		req.QuietFor = planQuietFor
+		runOnce = r.Renewer.KeepUp
 	}
-	return r.Renewer.RunOnce(ctx, req)
+	run := runOnce(ctx, req)
+	r.follow(order, func() error { return r.Tracker.FollowPlans(ctx) })
+	return run
 }
 
 func (r *Runner) sweep(ctx context.Context, order Order) report.Run {
@@ -112,11 +119,29 @@ func (r *Runner) verify(ctx context.Context, order Order) report.Run {
 }
 
 func (r *Runner) queues(ctx context.Context, order Order) report.Run {
-	return r.Account.RunOnce(ctx, r.Topology(order.Manifests), order.DryRun)
+	run := r.Account.RunOnce(ctx, r.Topology(order.Manifests), order.DryRun)
+	r.follow(order, func() error { return r.Tracker.FollowQueues(ctx, run) })
+	return run
 }
 
 func (r *Runner) criteria(ctx context.Context, order Order) report.Run {
-	return r.Criteria.RunOnce(ctx, r.WatchRequest(order.Manifests))
+	run := r.Criteria.RunOnce(ctx, r.WatchRequest(order.Manifests))
+	r.follow(order, func() error {
+		err := r.Tracker.FollowCriteria(ctx, run)
+		return errors.Join(err, r.Tracker.Flush(ctx))
+	})
+	return run
+}
+
+// follow records the gaps that a run has shown. The run has done its own work, also if the database is down, and the
+// next one shows them again.
+func (r *Runner) follow(order Order, record func() error) {
+	if order.DryRun {
+		return
+	}
+	if err := record(); err != nil {
+		r.Log.Debug("gaps were not recorded", zap.Error(err))
+	}
 }
 
 // Views says how far a set's views may change those in the database. The embedded defaults may not add a table to one

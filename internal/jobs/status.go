@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/internal/status"
@@ -17,14 +18,16 @@ func (r *Runner) StatusSource(recorded func(context.Context) (map[string]report.
 		src.Records = r.Records
 	}
 	for _, job := range r.All() {
-		src.Jobs = append(src.Jobs, status.Job{Name: job.Name, Key: r.Key(job), Limit: job.Overdue})
+		src.Jobs = append(src.Jobs, status.Job{
+			Name: job.Name, Key: r.Key(job), Limit: job.Overdue, Fresh: 2*job.Every + time.Minute,
+		})
 	}
 	return src
 }
 
 // Status asks the server, the queues and the database, all at once.
 func (r *Runner) Status(ctx context.Context, set manifests.Set) status.Status {
-	asked := slices.DeleteFunc(r.All(), func(job Job) bool { return job.NeedsDatabase })
+	asked := slices.DeleteFunc(r.All(), func(job Job) bool { return job.NeedsDatabase || job.NeedsService })
 	fresh := make([]report.Run, len(asked))
 	var asking sync.WaitGroup
 	for i, job := range asked {
@@ -59,7 +62,7 @@ func (r *Runner) recordedForAll(ctx context.Context, owners []string) (map[strin
 func joinOwners(recorded map[string]report.Job, name string, owners []string) (joined report.Job) {
 	for _, owner := range owners {
 		job := recorded[ownersKey(name, owner)]
-		joined.Last.Flag(job.Last.Problems...)
+		joined.Last.Problems = report.AppendNew(joined.Last.Problems, job.Last.Problems...)
 		isOlder := !job.LastSuccess.IsZero() && job.LastSuccess.Before(joined.LastSuccess)
 		if joined.LastSuccess.IsZero() || isOlder {
 			joined.LastSuccess = job.LastSuccess

@@ -31,3 +31,8 @@ func (c Claims) Settle(ctx context.Context, plans []string) error {
 func (c Claims) Unclaim(ctx context.Context, plan string) error {
 	return c.exec(ctx, "release the claim", `DELETE FROM operator.claims WHERE plan = $1`, plan)
 }
+
+// Claimed implements deliveries.Ledger.
+func (d Deliveries) Claimed(ctx context.Context, plans []string) ([]string, error) {
+	return query(ctx, d.DB, "read claims", pgx.RowTo[string], `SELECT plan FROM operator.claims WHERE plan = ANY ($1)`, plans)
+}

@@ -35,16 +35,24 @@ func (c Control) Pause(ctx context.Context, pause report.Pause, duration time.Du
 	args["reason"] = pause.Reason
 	args["duration"] = duration
 	batch := new(pgx.Batch)
-	batch.Queue(`LOCK operator.pauses IN SHARE ROW EXCLUSIVE MODE`)
 	batch.Queue(`DELETE FROM operator.pauses WHERE `+isAbout, args)
 	batch.Queue(`INSERT INTO operator.pauses (name, code, system, actor, reason, until)
 		VALUES (@name, @code, @system, @actor, @reason, now() + nullif(@duration::interval, '0'))`, args)
-	return c.transact(ctx, "pause", func(tx pgx.Tx) error { return tx.SendBatch(ctx, batch).Close() })
+	change := report.Change{Action: report.Hold, Subject: pause.Problem().Subject}
+	if duration > 0 {
+		change.Fields = []report.Field{{Name: "until", After: report.Time(time.Now().Add(duration))}}
+	}
+	queueAudit(batch, report.Audit{Time: time.Now(), Actor: pause.Actor, Reason: pause.Reason, Change: change})
+	return c.sendAlone(ctx, "pause", "operator.pauses", batch)
 }
 
 // Resume ends a pause.
-func (c Control) Resume(ctx context.Context, pause report.Pause) error {
-	return c.exec(ctx, "resume", `DELETE FROM operator.pauses WHERE `+isAbout, pauseArgs(pause))
+func (c Control) Resume(ctx context.Context, pause report.Pause, actor string) error {
+	batch := new(pgx.Batch)
+	batch.Queue(`DELETE FROM operator.pauses WHERE `+isAbout, pauseArgs(pause))
+	change := report.Change{Action: report.Resume, Subject: pause.Problem().Subject}
+	queueAudit(batch, report.Audit{Time: time.Now(), Actor: actor, Reason: "operator resume", Change: change})
+	return c.send(ctx, "resume", batch)
 }
 
 func pauseArgs(pause report.Pause) pgx.NamedArgs {

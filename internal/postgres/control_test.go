@@ -31,7 +31,7 @@ func TestAPauseLastsUntilItsTimeOrUntilItIsResumed(t *testing.T) {
 	b.Equal(pauseReasons(b), map[string]string{"renew": "open-ended", "sweep": "an hour"})
 	b.SQL(`UPDATE operator.pauses SET until = until - interval '2 hours'`)
 	b.Equal(pauseReasons(b), map[string]string{"renew": "open-ended"})
-	rig.Must(t, control.Resume(t.Context(), report.Pause{Name: "renew"}))
+	rig.Must(t, control.Resume(t.Context(), report.Pause{Name: "renew"}, "on-call"))
 	b.Equal(pauseReasons(b), map[string]string{})
 }
 
@@ -39,13 +39,13 @@ func TestASubscriptionsPauseBelongsToItsTag(t *testing.T) {
 	b := pgbed.New(t)
 	control := postgres.Control{DB: b.DB}
 	rig.Must(t, control.Pause(t.Context(), report.Pause{Name: "a", Tag: "urn:s|t", Reason: "held"}, 0))
-	rig.Must(t, control.Resume(t.Context(), report.Pause{Name: "a", Tag: "urn:other|t"}))
+	rig.Must(t, control.Resume(t.Context(), report.Pause{Name: "a", Tag: "urn:other|t"}, "on-call"))
 	b.Equal(pauseReasons(b), map[string]string{"a urn:s|t": "held"})
 
 	renamed := []subscriptions.Declared{{Name: "b", Tag: subscriptions.Tag{Code: "t"}}}
 	rig.Must(t, postgres.Deployments{DB: b.DB}.Record(t.Context(), deployment(""), renamed))
 	b.Equal(pauseReasons(b), map[string]string{"b urn:s|t": "held"})
-	rig.Must(t, control.Resume(t.Context(), report.Pause{Name: "c", Tag: "t"}))
+	rig.Must(t, control.Resume(t.Context(), report.Pause{Name: "c", Tag: "t"}, "on-call"))
 	b.Equal(pauseReasons(b), map[string]string{})
 }
 

@@ -25,6 +25,8 @@ const (
 	lockViews = 0x6f70_6572_0002
 	// lockDefinitions, with the hash of a view's name, is taken to change that view's objects.
 	lockDefinitions = 0x6f70_6572
+	// lockProblems, with the hash of a source, is taken to record what that has found.
+	lockProblems = 0x6f70_6573
 )
 
 // The SQLSTATEs that mean something here.

@@ -21,7 +21,7 @@ func (d Deployments) Deployments(ctx context.Context) ([]manifests.Deployment, e
 }
 
 // Record notes what is in force, unless that would put the embedded defaults in the place of what somebody chose. It
-// drops the records that this one replaces, and brings the pauses, sightings and gaps of its Subscriptions up to date.
+// drops the records that this one replaces, and brings the pauses, tracks and gaps of its Subscriptions up to date.
 func (d Deployments) Record(
 	ctx context.Context, deployment manifests.Deployment, declared []subscriptions.Declared,
 ) error {
@@ -30,7 +30,6 @@ func (d Deployments) Record(
 		names.add(subscription.Name, subscription.Tag)
 	}
 	batch := new(pgx.Batch)
-	batch.Queue(`LOCK operator.sightings IN EXCLUSIVE MODE`)
 	batch.Queue(`
 		WITH recorded AS (
 			INSERT INTO operator.deployments AS d VALUES ($1, $2, $3, $4, $5, $6, now())
@@ -44,9 +43,9 @@ func (d Deployments) Record(
 		DELETE FROM operator.deployments WHERE $1 = '' AND owner <> '' AND chosen <= $2
 			AND NOT EXISTS (SELECT FROM operator.leases WHERE job = 'reconcile/' || owner AND expires > now())`,
 		deployment.Owner, deployment.Chosen, deployment.Files, deployment.Intake, deployment.Settings, deployment.Actor)
-	names.attach(batch, "pauses", "sightings", "gaps")
+	names.attach(batch, "pauses", "tracks", "gaps")
 	batch.Queue(`UPDATE operator.pauses p SET name = d.name FROM `+declaredTags+`
 		WHERE p.name <> d.name AND p.code = d.code AND (p.system = d.system OR '' IN (p.system, d.system))`,
 		names.names, names.codes, names.systems)
-	return d.transact(ctx, "record what is deployed", func(tx pgx.Tx) error { return tx.SendBatch(ctx, batch).Close() })
+	return d.sendAlone(ctx, "record what is deployed", tracksTable, batch)
 }

@@ -53,7 +53,7 @@ func TestADeploymentForAllReplacesOnlyTheOwnersThatHaveStopped(t *testing.T) {
 func TestLookingAtAnEmptyDatabaseLeavesItEmpty(t *testing.T) {
 	b := pgbed.New(t)
 	deployed, errDeployed := postgres.Deployments{DB: b.DB}.Deployments(t.Context())
-	managed, errManaged := postgres.Sightings{DB: b.DB}.Managed(t.Context())
+	managed, errManaged := postgres.Managed{DB: b.DB}.Managed(t.Context())
 	views, errViews := postgres.Catalog{DB: b.DB}.LiveViews(t.Context())
 	bound, grants, errInspect := b.DB.Inspect(t.Context())
 	rig.Must(t, errors.Join(errDeployed, errManaged, errViews, errInspect))

@@ -47,9 +47,12 @@ func (j Jobs) Release(ctx context.Context, holder string) error {
 		WHERE job IN (SELECT job FROM operator.leases WHERE holder = $1 ORDER BY job FOR UPDATE)`, holder)
 }
 
-// RecordRun implements sweeper.Store. It also prunes the job's records that are older than a week.
+// RecordRun implements sweeper.Store. It also records the run's problems, and prunes the job's runs that are older
+// than a week.
 func (j Jobs) RecordRun(ctx context.Context, key string, run report.Run) error {
-	return j.exec(ctx, "record the run", `
+	batch := new(pgx.Batch)
+	queueFindings(batch, key, run.Findings())
+	batch.Queue(`
 		WITH pruned AS (DELETE FROM operator.runs WHERE job = $1 AND started < now() - interval '7 days'),
 		added AS (
 			INSERT INTO operator.runs VALUES ($1, $3, $4, $5, $6,
@@ -61,6 +64,7 @@ func (j Jobs) RecordRun(ctx context.Context, key string, run report.Run) error {
 		ON CONFLICT (job) DO UPDATE
 		SET last_run = excluded.last_run, last_success = greatest(j.last_success, excluded.last_success)`,
 		key, run.Abridged(), run.Started, run.Seconds, len(run.Changes), run.Error != "")
+	return j.send(ctx, "record the run", batch)
 }
 
 // Jobs implements sweeper.Store.

@@ -68,6 +68,22 @@ func (db *DB) transact(ctx context.Context, step string, work func(pgx.Tx) error
 	return db.use(ctx, step, func(conn *pgxpool.Conn) error { return transact(ctx, conn, work) })
 }
 
+// send runs a batch as one transaction.
+func (db *DB) send(ctx context.Context, step string, batch *pgx.Batch) error {
+	return db.transact(ctx, step, func(tx pgx.Tx) error { return tx.SendBatch(ctx, batch).Close() })
+}
+
+// sendAlone is send for a transaction that is the only one to write a table. The lock cannot be part of the batch,
+// whose statements are all parsed first, and take weaker locks then that would deadlock with it.
+func (db *DB) sendAlone(ctx context.Context, step, table string, batch *pgx.Batch) error {
+	return db.transact(ctx, step, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, `LOCK `+table+` IN EXCLUSIVE MODE`); err != nil {
+			return err
+		}
+		return tx.SendBatch(ctx, batch).Close()
+	})
+}
+
 func lockExclusively(ctx context.Context, tx pgx.Tx, lock int64) error {
 	_, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock($1)`, lock)
 	return err
@@ -79,11 +95,12 @@ func waitForLocks(ctx context.Context, tx pgx.Tx, limit time.Duration) error {
 	return err
 }
 
-// moment scans a timestamp, with NULL as the zero time.
+// moment scans a timestamp in UTC, with NULL as the zero time.
 type moment struct{ *time.Time }
 
 func (m moment) Scan(value any) error {
-	*m.Time, _ = value.(time.Time)
+	scanned, _ := value.(time.Time)
+	*m.Time = scanned.UTC()
 	return nil
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/fhiroperator/fhir-operator/dev/pgbed"
 	"github.com/fhiroperator/fhir-operator/dev/rig"
 	"github.com/fhiroperator/fhir-operator/dev/stack"
+	"github.com/fhiroperator/fhir-operator/internal/deliveries"
 	"github.com/fhiroperator/fhir-operator/internal/mirror"
 	"github.com/fhiroperator/fhir-operator/internal/postgres"
 	"github.com/fhiroperator/fhir-operator/internal/report"
@@ -96,9 +97,9 @@ func TestSchema1IsUpgradedInPlace(t *testing.T) {
 func TestSchema1sPausesAndGapsComeToBelongToTheirTags(t *testing.T) {
 	b := atSchema1(t)
 	b.SQL(`INSERT INTO operator.pauses VALUES ('a', 'on-call', 'by hand', now(), NULL);
-		INSERT INTO operator.sightings VALUES ('a', '7', '2026-01-02Z');
-		INSERT INTO operator.gaps VALUES ('a', '2026-01-01Z', '2026-01-02Z')`)
-	deployments, ledger := postgres.Deployments{DB: b.DB}, postgres.Sightings{DB: b.DB}
+		INSERT INTO operator.sightings VALUES ('a', '7', now());
+		INSERT INTO operator.gaps VALUES ('a', '2026-01-01Z', '2026-01-02Z'), ('a', now() - interval '1h', now())`)
+	deployments, ledger := postgres.Deployments{DB: b.DB}, postgres.Deliveries{DB: b.DB}
 	found, err := deployments.Deployments(t.Context())
 	b.Equal([]any{len(found), err, b.SQL(`SELECT max(version) FROM operator.migrations`)}, []any{0, nil, "1"})
 
@@ -106,20 +107,30 @@ func TestSchema1sPausesAndGapsComeToBelongToTheirTags(t *testing.T) {
 		pauses, err := postgres.Control{DB: b.DB}.Pauses(t.Context())
 		rig.Must(t, err)
 		pause, _ := d.Pause(pauses)
-		gaps, err := ledger.Gaps(t.Context(), d, 9)
+		gaps, err := ledger.GapsSince(t.Context(), time.Time{})
 		rig.Must(t, err)
-		return fmt.Sprint(pause.Reason, "|", len(gaps))
+		text := pause.Reason + "|"
+		for _, gap := range gaps {
+			if gap.Receiver.Tag.Same(d.Tag) || gap.Receiver == (deliveries.Receiver{Name: d.Name}) {
+				text += fmt.Sprint(gap.Cause, " is open: ", gap.Closed.IsZero(), ". ")
+			}
+		}
+		return text
 	}
 	before := subscriptions.Declared{Name: "a", Tag: subscriptions.Tag{Code: "t"}}
 	renamed := subscriptions.Declared{Name: "b", Tag: subscriptions.Tag{System: "urn:s", Code: "t"}}
 	namesake := subscriptions.Declared{Name: "a", Tag: subscriptions.Tag{Code: "other"}}
-	b.Equal(holds(before), "by hand|1")
+	const held = "by hand|unknown is open: false. unknown is open: true. "
+	b.Equal(holds(before), held)
 	deployment := manifests.Deployment{Files: manifests.Folder{}, Settings: map[string]string{}}
 	rig.Must(t, deployments.Record(t.Context(), deployment, []subscriptions.Declared{before}))
-	gone := reconcile.Sighting{Managed: reconcile.Managed{Name: renamed.Name, Tag: renamed.Tag}, At: time.Now()}
-	rig.Must(t, ledger.RecordSightings(t.Context(), []reconcile.Sighting{gone, gone}))
-	b.Equal([]string{holds(renamed), holds(namesake)}, []string{"by hand|2", "|0"})
-	managed, err := ledger.Managed(t.Context())
+	// The server has no Subscription/7, which was seen delivering before the upgrade.
+	tracker := &deliveries.Tracker{FHIR: b.Client(), Ledger: ledger}
+	gone := reconcile.Sighting{Declared: renamed, Observed: subscriptions.Observed{Now: time.Now()}}
+	tracker.Saw(t.Context(), []reconcile.Sighting{gone})
+	b.Equal(holds(renamed), held+"deleted is open: true. ")
+	b.Equal(holds(namesake), "|")
+	managed, err := postgres.Managed{DB: b.DB}.Managed(t.Context())
 	b.Equal([]any{managed, err}, []any{[]reconcile.Managed{{ID: "7", Name: "a"}}, nil})
 }
 

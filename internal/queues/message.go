@@ -24,6 +24,8 @@ type Message struct {
 	Expires time.Time `json:"expires,omitzero"`
 	Tries   int       `json:"tries"`
 	Text    string    `json:"-"`
+	// Waited is how long one that was taken had been on the queue, by the queue's clock, to the second.
+	Waited  time.Duration `json:"-"`
 	receipt string
 }
 
@@ -64,6 +66,7 @@ func (a *Account) take(ctx context.Context, name string, most int, hide time.Dur
 		for _, m := range reply.Messages {
 			taken := message(m.MessageID, m.MessageText, m.InsertionTime, m.ExpirationTime, m.DequeueCount)
 			taken.receipt = deref(m.PopReceipt)
+			taken.Waited = max(0, deref(reply.Date).Sub(taken.Inserted))
 			messages = append(messages, taken)
 		}
 		return err

@@ -15,7 +15,7 @@ import (
 
 // takeOne puts a message on the queue own, and takes it.
 func takeOne(t *testing.T, s *standIn, account *Account, text string) (Own, Message) {
-	own, err := account.Own("own", []string{"theirs"})
+	own, err := account.Own("queues.intake", "own", []string{"theirs"})
 	rig.Must(t, err)
 	s.fill("own", text)
 	messages, err := own.Take(t.Context(), time.Minute)
@@ -24,7 +24,7 @@ func takeOne(t *testing.T, s *standIn, account *Account, text string) (Own, Mess
 }
 
 func TestAnApplicationsQueueIsNeverTheOperatorsOwn(t *testing.T) {
-	_, err := new(Account).Own("theirs", []string{"theirs"})
+	_, err := new(Account).Own("queues.intake", "theirs", []string{"theirs"})
 	equal(t, fmt.Sprint(err), "queues.intake is theirs, which is an application's queue: "+
 		"the operator needs one of its own, that no manifest names")
 }

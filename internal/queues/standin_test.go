@@ -2,6 +2,7 @@ package queues
 
 import (
 	"encoding/xml"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -32,7 +33,9 @@ type standIn struct {
 
 	mu     sync.Mutex
 	queues map[string][]*stored
-	lastID int
+	// metadata holds each queue's, as headers.
+	metadata map[string]http.Header
+	lastID   int
 	// refused is a method and a queue, such as "POST own", whose requests get a 403.
 	refused string
 	// signature is the one in the latest request.
@@ -54,7 +57,7 @@ var never = time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC)
 
 // newStandIn starts one with some empty queues, and opens its account.
 func newStandIn(t *testing.T, names ...string) (*standIn, *Account) {
-	s := &standIn{queues: map[string][]*stored{}}
+	s := &standIn{queues: map[string][]*stored{}, metadata: map[string]http.Header{}}
 	for _, name := range names {
 		s.queues[name] = nil
 	}
@@ -123,6 +126,10 @@ func (s *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case s.refused == r.Method+" "+name:
 		refuse(w, http.StatusForbidden, "AuthorizationFailure")
+	case r.Method == http.MethodPut && exists && r.URL.Query().Get("comp") == "metadata":
+		s.metadata[name] = r.Header.Clone()
+		maps.DeleteFunc(s.metadata[name], func(key string, _ []string) bool { return !strings.HasPrefix(key, "X-Ms-Meta-") })
+		w.WriteHeader(http.StatusNoContent)
 	case r.Method == http.MethodPut && exists:
 		refuse(w, http.StatusConflict, "QueueAlreadyExists")
 	case r.Method == http.MethodPut:
@@ -131,6 +138,7 @@ func (s *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case !exists:
 		refuse(w, http.StatusNotFound, "QueueNotFound")
 	case rest == "":
+		maps.Copy(w.Header(), s.metadata[name])
 		w.Header().Set("X-Ms-Approximate-Messages-Count", strconv.Itoa(len(messages)))
 	case r.Method == http.MethodGet:
 		s.get(w, r, name)

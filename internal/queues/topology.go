@@ -23,6 +23,7 @@ func (a *Account) Inspect(ctx context.Context, name string) (report.Queue, error
 	err := a.call(name, "inspect", func(q *azqueue.QueueClient) error {
 		properties, err := q.GetProperties(ctx, nil)
 		state.Depth = int(deref(properties.ApproximateMessagesCount))
+		state.Identity = identityIn(properties.Metadata)
 		return err
 	})
 	if errors.Is(err, errMissing) {
@@ -42,6 +43,12 @@ func (a *Account) Inspect(ctx context.Context, name string) (report.Queue, error
 		if !m.Expires.IsZero() && isSoonest {
 			state.Expires = m.Expires
 		}
+		if m.Inserted.After(state.Newest) {
+			state.Newest = m.Inserted
+		}
+	}
+	if state.Depth > len(messages) {
+		state.Newest = time.Now()
 	}
 	return state, err
 }
@@ -62,8 +69,8 @@ func (t Topology) names() (names []string) {
 	return names
 }
 
-// problems says whether a queue holds poison, or is stalled.
-func (t Topology) problems(q report.Queue) []report.Problem {
+// Problems says whether a queue holds poison, or is stalled.
+func (t Topology) Problems(q report.Queue) []report.Problem {
 	age := report.Seconds(q.OldestSeconds)
 	switch {
 	case q.Poison && q.Depth > 0:
@@ -114,7 +121,7 @@ func (a *Account) RunOnce(ctx context.Context, t Topology, dryRun bool) report.R
 		if found.wasMissing {
 			run.Changes = append(run.Changes, report.Change{Action: report.Create, Subject: found.queue.Subject()})
 		}
-		run.Flag(t.problems(found.queue)...)
+		run.Flag(t.Problems(found.queue)...)
 	}
 	return run.Finish(cmp.Or(errs...))
 }
@@ -124,16 +131,19 @@ func (a *Account) observe(ctx context.Context, name string) (finding, error) {
 	return finding{queue: q, wasMissing: !q.Exists}, err
 }
 
-// ensure observes a queue, and creates it if it is missing.
+// ensure observes a queue, creates it if it is missing, and gives a main queue an identity if it has none.
 func (a *Account) ensure(ctx context.Context, name string) (finding, error) {
 	found, err := a.observe(ctx, name)
-	if err != nil || !found.wasMissing {
-		return found, err
+	if err == nil && found.wasMissing {
+		err = a.create(ctx, name)
 	}
-	if err := a.create(ctx, name); err != nil {
+	if err != nil {
 		return found, err
 	}
 	found.queue.Exists = true
+	if found.queue.Identity == "" && !found.queue.Poison {
+		found.queue.Identity = a.identify(ctx, name)
+	}
 	return found, nil
 }
 

@@ -125,7 +125,7 @@ func (p Pause) Problem() Problem {
 		until = Time(p.Until)
 	}
 	subject := OfSubscription(p.Name)
-	if slices.Contains(Jobs(), p.Name) {
+	if p.Tag == "" && slices.Contains(Jobs(), p.Name) {
 		subject = OfJob(p.Name)
 	}
 	return Paused.About(subject, "paused by %s until %s: %s", p.Actor, until, p.Reason)

@@ -34,6 +34,13 @@ const (
 	Unsupported Kind = "unsupported"
 )
 
+// Problems of deliveries.
+const (
+	Silent    Kind = "silent"
+	Missed    Kind = "missed"
+	Unhandled Kind = "unhandled"
+)
+
 // Problems of views and queues.
 const (
 	Unevaluable Kind = "unevaluable"
@@ -104,6 +111,10 @@ var kinds = map[Kind]traits{
 	Claimed:     {next: "operator renew --subscribe --force SUBJECT", explains: true},
 	Untraceable: {next: "operator doctor", outlasts: whileAnyIs(Uncovered)},
 	Unsupported: {next: "operator doctor", outlasts: always},
+
+	Silent:    {next: "operator doctor"},
+	Missed:    {next: "operator missed SUBJECT"},
+	Unhandled: {next: "operator missed SUBJECT"},
 
 	Unevaluable: {next: "operator view FILE RESOURCE.ndjson", staleIn: Jobs()},
 	Blocked:     {next: "operator sweep"},

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Problem is something that needs a person.
@@ -42,4 +43,32 @@ func AppendNew(list []Problem, problems ...Problem) []Problem {
 // Troubled reports whether any of the problems is about a subject.
 func Troubled(problems []Problem, subject Subject) bool {
 	return slices.ContainsFunc(problems, func(p Problem) bool { return p.Subject == subject })
+}
+
+// Findings are the problems that one source has found at one time.
+type Findings struct {
+	Problems []Problem
+	At       time.Time
+	// AreAll says that whatever else it had found is gone. A run that failed cannot say so.
+	AreAll bool
+}
+
+// Findings include the run's own failure.
+func (r Run) Findings() Findings {
+	found := Findings{Problems: r.Health(), At: r.Started.Add(Seconds(r.Seconds)), AreAll: r.Error == ""}
+	if r.Error != "" {
+		found.Problems = append(found.Problems, r.Failure())
+	}
+	return found
+}
+
+// Failure is the problem of a run that has an Error.
+func (r Run) Failure() Problem { return Failing.About(OfJob(r.Job), "%s", r.Error) }
+
+// Episode is a problem, from when it was first found until it was found to be gone.
+type Episode struct {
+	Kind            Kind
+	Subject, Detail string
+	// Until is zero while it lasts.
+	Since, Until time.Time
 }

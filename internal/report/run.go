@@ -12,17 +12,25 @@ import (
 
 // The jobs.
 const (
-	JobReconcile = "reconcile"
-	JobRenew     = "renew"
-	JobSweep     = "sweep"
-	JobVerify    = "verify"
-	JobQueues    = "queues"
-	JobCriteria  = "criteria"
+	JobReconcile  = "reconcile"
+	JobRenew      = "renew"
+	JobSweep      = "sweep"
+	JobVerify     = "verify"
+	JobQueues     = "queues"
+	JobCriteria   = "criteria"
+	JobHeartbeat  = "heartbeat"
+	JobDeliveries = "deliveries"
 )
 
 // Jobs lists every job, in the order in which people read about them.
 func Jobs() []string {
-	return []string{JobReconcile, JobRenew, JobSweep, JobVerify, JobQueues, JobCriteria}
+	return []string{JobReconcile, JobRenew, JobSweep, JobVerify, JobQueues, JobCriteria, JobHeartbeat, JobDeliveries}
+}
+
+// IsOnlyAJob reports whether no Subscription may have a name. Two jobs have names that are natural for a Subscription
+// too, and a command takes such a name for the Subscription's.
+func IsOnlyAJob(name string) bool {
+	return slices.Contains(Jobs(), name) && name != JobHeartbeat && name != JobDeliveries
 }
 
 // Run is what one run of one job did and found. A run that fails still reports what it did.
@@ -44,6 +52,8 @@ type Run struct {
 	Coverage      *Coverage      `json:"coverage,omitempty"`
 	Tallies       []Tally        `json:"views,omitempty"`
 	Queues        []Queue        `json:"queues,omitempty"`
+	Heartbeat     *Heartbeat     `json:"heartbeat,omitempty"`
+	Outcomes      []Outcome      `json:"outcomes,omitempty"`
 }
 
 // Start opens the record of a run.
@@ -107,6 +117,9 @@ const (
 	Renew      Action = "renew"
 	Subscribe  Action = "subscribe"
 	Resend     Action = "resend"
+	Dismiss    Action = "dismiss"
+	Hold       Action = "pause"
+	Resume     Action = "resume"
 	Load       Action = "load"
 	Swap       Action = "swap"
 	Repair     Action = "repair"

@@ -159,16 +159,14 @@ type Queue struct {
 	// The rest comes from the first 32 visible messages, which is all that Azure shows.
 	OldestSeconds float64   `json:"oldestSeconds"`
 	Expires       time.Time `json:"expires,omitzero"`
+	// Newest is when the latest of them was put there. It is the time of the inspection if there are others besides.
+	Newest time.Time `json:"newest,omitzero"`
+	// Identity tells the queue from an earlier one of its name. It is empty if the operator could not give it one.
+	Identity string `json:"-"`
 }
 
 // Subject is what changes and problems call the queue.
 func (q Queue) Subject() Subject { return OfQueue(q.Name) }
-
-// Gap runs from the last time a Subscription was seen delivering until it was seen so again, if it has been.
-type Gap struct {
-	Since time.Time `json:"since"`
-	Until time.Time `json:"until,omitzero"`
-}
 
 // Pause keeps the operator's hands off a job or a Subscription.
 type Pause struct {

@@ -26,6 +26,9 @@ type Subject struct {
 // OfArea is the subject for a whole field of work.
 func OfArea(name string) Subject { return Subject{ClassArea, name} }
 
+// DueEvents is the subject for the due events of all plans.
+func DueEvents() Subject { return OfArea("due events") }
+
 // OfSubscription is the subject for a declared Subscription.
 func OfSubscription(name string) Subject { return Subject{ClassSubscription, name} }
 
@@ -73,7 +76,7 @@ func (s Subject) within(job string) Subject {
 	switch {
 	case s.Class != ClassArea:
 		return s
-	case job == JobReconcile:
+	case job == JobReconcile || job == JobDeliveries && s != DueEvents():
 		return OfSubscription(s.Name)
 	case job == JobSweep || job == JobVerify:
 		return OfView(s.Name)

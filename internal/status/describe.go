@@ -77,3 +77,21 @@ func Ago(t time.Time) string {
 	}
 	return report.Span(time.Since(t)) + " ago"
 }
+
+// DescribeHeartbeat says in a few words what is known of the path from the server to the queues.
+func DescribeHeartbeat(h report.Heartbeat) string {
+	last := "none has arrived in time"
+	if !h.Proven.IsZero() {
+		last = "the last to arrive in time was sent " + Ago(h.Proven)
+	}
+	switch h.State {
+	case report.PathDelivers:
+		return "delivering: a beat sent " + Ago(h.Proven) + " took " + report.Span(report.Seconds(h.Seconds))
+	case report.PathInDoubt:
+		return "doubtful: a beat was lost or late, and " + last
+	case report.PathSilent:
+		return "silent: " + report.Count(h.Lost, "beat") + " lost, and " + last
+	case report.PathUnchecked:
+	}
+	return "unchecked: " + h.Why
+}

@@ -60,6 +60,9 @@ type Doctor struct {
 	Database Database
 	Queues   *queues.Account
 	Topology queues.Topology
+	// Overdue counts what would be unhandled now. NoHeartbeat says why there can be none, or is empty.
+	Overdue     func(context.Context) []report.Outcome
+	NoHeartbeat func(context.Context) string
 
 	checks []Check
 }
@@ -76,6 +79,8 @@ func (d *Doctor) Run(ctx context.Context) (checks []Check, reached bool) {
 		d.criteria(ctx)
 		d.liveSubscriptions(ctx)
 		d.dueEvents(ctx)
+		d.outcomes(ctx)
+		d.heartbeat(ctx)
 		for _, resourceType := range d.Types {
 			d.projectable(ctx, resourceType)
 			d.history(ctx, resourceType)

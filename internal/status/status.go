@@ -26,6 +26,8 @@ type Status struct {
 	Time          time.Time             `json:"time"`
 	Problems      []report.Problem      `json:"problems"`
 	Subscriptions []report.Subscription `json:"subscriptions"`
+	Heartbeat     report.Heartbeat      `json:"heartbeat"`
+	Outcomes      []report.Outcome      `json:"outcomes"`
 	Coverage      *report.Coverage      `json:"coverage"`
 	Queues        []report.Queue        `json:"queues"`
 	Views         []report.View         `json:"views"`
@@ -33,6 +35,8 @@ type Status struct {
 	Pauses        []report.Pause        `json:"pauses"`
 	Changes       []report.Audit        `json:"changes"`
 	History       []report.Point        `json:"history,omitempty"`
+	// Standing are those of the problems that are neither a run's nor a pause.
+	Standing report.Findings `json:"-"`
 }
 
 // Job is the state of one job.
@@ -43,6 +47,8 @@ type Job struct {
 	// Key names its records, and Limit is how long it may go without a success.
 	Key   string        `json:"-"`
 	Limit time.Duration `json:"-"`
+	// Fresh is how long what a run has found is taken to hold.
+	Fresh time.Duration `json:"-"`
 }
 
 // Subject is what problems call the job.
@@ -73,6 +79,8 @@ func (src Source) Read(ctx context.Context, fresh []report.Run, problems ...repo
 	s := Status{
 		Time: time.Now(), Problems: append([]report.Problem{}, problems...), Subscriptions: []report.Subscription{},
 		Queues: []report.Queue{}, Views: []report.View{}, Pauses: []report.Pause{}, Changes: []report.Audit{},
+		Outcomes:  []report.Outcome{},
+		Heartbeat: report.Heartbeat{State: report.PathUnchecked, Why: "no record of operator run can be seen"},
 	}
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
@@ -92,9 +100,12 @@ func (src Source) Read(ctx context.Context, fresh []report.Run, problems ...repo
 		job.LastSuccess, job.Error = recorded[job.Key].LastSuccess, run.Error
 		s.addRun(job, run, pauses)
 	}
+	ofRuns := len(s.Problems)
 	for _, v := range s.Views {
 		s.Problems = v.Health(s.Problems, src.MaxLag)
 	}
+	s.Standing.Problems = slices.Concat(problems, s.Standing.Problems, s.Problems[ofRuns:])
+	s.Standing.At, s.Standing.AreAll = s.Time, err == nil
 	for _, pause := range s.Pauses {
 		s.Problems = append(s.Problems, pause.Problem())
 	}
@@ -123,6 +134,7 @@ func (s *Status) addRun(job Job, run report.Run, pauses report.Pauses) {
 	s.Subscriptions = append(s.Subscriptions, run.Subscriptions...)
 	s.Queues = append(s.Queues, run.Queues...)
 	s.Coverage = cmp.Or(run.Coverage, s.Coverage)
+	s.Outcomes = append(s.Outcomes, run.Outcomes...)
 	s.Problems = append(s.Problems, run.Health()...)
 
 	_, isPaused := pauses[job.Name]
@@ -132,6 +144,23 @@ func (s *Status) addRun(job Job, run report.Run, pauses report.Pauses) {
 		s.Problems = append(s.Problems, report.Failing.About(job.Subject(), "%s", run.Error))
 	case !job.LastSuccess.IsZero() && since > job.Limit && !isPaused:
 		const detail = "it last succeeded %s ago: operator run may be down"
-		s.Problems = append(s.Problems, report.Overdue.About(job.Subject(), detail, report.Span(since)))
+		overdue := report.Overdue.About(job.Subject(), detail, report.Span(since))
+		s.Problems = append(s.Problems, overdue)
+		s.Standing.Problems = append(s.Standing.Problems, overdue)
 	}
+	if run.Heartbeat != nil {
+		s.Heartbeat = *run.Heartbeat
+	}
+	// An old beat proves nothing about now.
+	if run.Heartbeat != nil && s.Heartbeat.State == report.PathDelivers && (isPaused || s.Time.Sub(run.Started) > job.Fresh) {
+		s.Heartbeat.State, s.Heartbeat.Why = report.PathUnchecked, "the last beat was sent "+Ago(run.Started)
+	}
+}
+
+// Outcome returns what is known of a Subscription's.
+func (s Status) Outcome(name string) report.Outcome {
+	if i := slices.IndexFunc(s.Outcomes, func(o report.Outcome) bool { return o.Name == name }); i >= 0 {
+		return s.Outcomes[i]
+	}
+	return report.Outcome{Name: name, Unchecked: "it has not been looked at"}
 }

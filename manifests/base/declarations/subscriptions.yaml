@@ -4,6 +4,8 @@ subscriptions:
     owner: sidecar
     tag: sidecar-cr-events
     criteria: CommunicationRequest?status=active,revoked&medium=whatsapp&category:not=identity-resolution
+    pending: status=active
+    handled_within: 15m
     queue: cr-events
   - name: cr-status-events
     owner: projo

@@ -1,0 +1,106 @@
+package deliveries
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/fhiroperator/fhir-operator/subscriptions"
+)
+
+// access is what a run or a command may do to the ledger.
+type access int
+
+const (
+	readOnly access = iota
+	writable
+)
+
+func accessFor(dryRun bool) access {
+	if dryRun {
+		return readOnly
+	}
+	return writable
+}
+
+// trace follows the scope's Subscriptions up to now. With an error it still returns the tracings that it has.
+func (t *Tracker) trace(ctx context.Context, scope Scope) (tracings []Tracing, err error) {
+	if !scope.Trial {
+		tracings, err = t.traceDeclared(ctx, scope.Declared)
+	}
+	if scope.Plan == "" {
+		return tracings, err
+	}
+	covers, errCovers := t.Renewer.Covers(ctx, []string{scope.Plan})
+	if errCovers != nil {
+		return tracings, errors.Join(err, errCovers)
+	}
+	ofPlan, errPlan := t.tracePlans(ctx, covers)
+	return append(tracings, ofPlan...), errors.Join(err, errPlan)
+}
+
+// recall returns the open gaps as they stand with the tracings, and the marks on what was written in them or since a
+// time.
+func (t *Tracker) recall(ctx context.Context, tracings []Tracing, access access, marksSince time.Time) (known, error) {
+	if access == writable {
+		if err := t.Ledger.SaveTracings(ctx, tracings); err != nil {
+			return known{}, err
+		}
+		tracings = nil
+	}
+	gaps, err := t.Ledger.OpenGaps(ctx)
+	if err != nil {
+		return known{}, err
+	}
+	for _, tracing := range tracings {
+		gaps = tracing.overlay(gaps)
+	}
+	slices.SortStableFunc(gaps, func(a, b Gap) int { return a.Since.Compare(b.Since) })
+	if len(gaps) > 0 {
+		marksSince = earliest(marksSince, gaps[0].reach().Since)
+	}
+	marks, err := t.Ledger.Marks(ctx, marksSince)
+	return known{gaps, marks}, err
+}
+
+// Scope says whose messages a run or a question is about.
+type Scope struct {
+	Declared []subscriptions.Declared
+	// Plans takes in the due events of every plan, or of Plan alone if that is set.
+	Plans bool
+	Plan  string
+	// Trial says that these may not be the declarations in force, so that no gap is measured against them.
+	Trial bool
+}
+
+// known is what the ledger has, with what the server's record adds to that.
+type known struct {
+	gaps  []Gap
+	marks []Mark
+}
+
+// files deals what is known out to the scope's receivers. Gaps get their receiver's present name.
+func (t *Tracker) files(scope Scope, k known, now time.Time) []*file {
+	var files []*file
+	for _, d := range wanting(scope.Declared) {
+		files = append(files, &file{declared: d})
+	}
+	if scope.Plans {
+		files = append(files, &file{declared: t.dueEvents(), forPlans: true, plan: scope.Plan})
+	}
+	for _, f := range files {
+		f.sheet = newSheet(now)
+		for _, gap := range k.gaps {
+			if !f.concerns(gap.Receiver) {
+				continue
+			}
+			if !f.forPlans {
+				gap.Receiver = ofDeclared(f.declared)
+			}
+			f.gaps = append(f.gaps, gap)
+		}
+		f.marks = slices.DeleteFunc(slices.Clone(k.marks), func(m Mark) bool { return !f.concerns(m.Receiver) })
+	}
+	return files
+}
