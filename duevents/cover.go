@@ -83,7 +83,8 @@ func (p *pass) noteDisturbed() {
 	for _, plan := range p.survey.plans {
 		now, before := copiesOf(plan), m.copies[plan.id]
 		copies[plan.id] = now
-		isNew := len(before)+len(now) == 0 && planner.serverNow.Sub(plan.updated) < min(p.request.QuietFor, planner.deadline)
+		isNew := len(before)+len(now) == 0 &&
+			planner.serverNow.Sub(plan.updated) < min(p.request.QuietFor, planner.deadline)
 		hasJumped := len(before) > 0 && !slices.EqualFunc(now, before, Copy.follows)
 		if isNew || planner.classify(plan).state.delivers() && !hasJumped {
 			continue

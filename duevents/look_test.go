@@ -13,10 +13,10 @@ import (
 )
 
 // look runs the service's job five minutes on. It describes the coverage, the problems, and what was listed whole.
-func (w world) look(req duevents.Request) string {
+func (w world) look() string {
 	time.Sleep(5 * time.Minute)
 	w.StandIn.TakeRequests()
-	run := w.renewer.KeepUp(w.Context(), req)
+	run := w.renewer.KeepUp(w.Context(), duevents.Request{})
 	if run.Error != "" {
 		return run.Error
 	}
@@ -67,7 +67,7 @@ func TestBetweenPassesOnlyWhatHasChangedIsRead(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inCoveredWorld(t, c.switches, func(w world) {
 				c.story(w)
-				if got := w.look(duevents.Request{}); got != c.want {
+				if got := w.look(); got != c.want {
 					t.Errorf("got %q, want %q", got, c.want)
 				}
 			})
@@ -82,7 +82,7 @@ func inCoveredWorld(t *testing.T, switches firearrow.Switches, test func(w world
 			w.FHIR.Put(rig.DueEvents(strconv.Itoa(i+1), time.Now().Add(40*day)))
 		}
 		w.FHIR.Put(rig.DueEvents("done", time.Now().Add(40*day)))
-		if got := w.look(duevents.Request{}); got != "3 of 3, all of CarePlan, all of Subscription" {
+		if got := w.look(); got != "3 of 3, all of CarePlan, all of Subscription" {
 			t.Fatal(got)
 		}
 		test(w)
@@ -92,11 +92,16 @@ func inCoveredWorld(t *testing.T, switches firearrow.Switches, test func(w world
 func TestANewPlanIsLeftToProjoAtFirstAndEverythingIsListedHourly(t *testing.T) {
 	inCoveredWorld(t, firearrow.Switches{}, func(w world) {
 		time.AfterFunc(5*time.Minute-time.Second, func() { w.FHIR.Put(rig.CarePlan("new", "active")) })
-		got := []string{w.look(duevents.Request{}), w.look(duevents.Request{}), w.look(duevents.Request{})}
+		got := []string{w.look(), w.look(), w.look()}
 		time.Sleep(40 * time.Minute)
-		got = append(got, w.look(duevents.Request{}))
+		got = append(got, w.look())
 		const bare = "3 of 4, uncovered CarePlan/new"
-		want := []string{"3 of 3", bare + ", all of Subscription", bare, bare + ", all of CarePlan, all of Subscription"}
+		want := []string{
+			"3 of 3",
+			bare + ", all of Subscription",
+			bare,
+			bare + ", all of CarePlan, all of Subscription",
+		}
 		if fmt.Sprintf("%q", got) != fmt.Sprintf("%q", want) {
 			t.Errorf("got %q", got)
 		}

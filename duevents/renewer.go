@@ -37,8 +37,9 @@ type memory struct {
 	unfound string
 	// last is the latest pass over all plans, if it has succeeded.
 	last *pass
-	// copies holds each plan's Subscriptions as they were last listed, and disturbed the plans that may have lost a Task.
-	copies    map[string][]Copy
+	// copies holds each plan's Subscriptions as they were last listed.
+	copies map[string][]Copy
+	// disturbed holds the plans that may have lost a Task.
 	disturbed map[string]Disturbance
 	// surveyed is what copies was taken from.
 	surveyed *survey

@@ -73,6 +73,12 @@ func TestMistakesNameThePlace(t *testing.T) {
 	for _, c := range [][2]string{
 		{one + "    queu: x\n", `a.yaml:6: unknown key "queu"`},
 		{one + "    lifetime: 30\n", `a.yaml:6: a: lifetime: "30" is not a duration`},
+		{one + "    pending: status=ready\n", "a.yaml:6: a: pending needs handled_within"},
+		{one + "    handled_within: 15\n", `a.yaml:6: a: handled_within: "15" is not a duration`},
+		{one + "    handled_within: 7d\n", "a.yaml:6: a: handled_within must be from 1s to 3d"},
+		{one + "    handled_within: 1m\n    pending: Task?status=ready\n", "a.yaml:7: a: pending holds only further"},
+		{one + "    handled_within: 1m\n    pending: status=\n", "a.yaml:7: a: pending: status has an empty value"},
+		{oneWith("name: a", "name: renew"), "that is not a job's"},
 		{one + "    tag: u\n", `a.yaml:6: the key "tag" appears twice`},
 		{one + one[15:], "a.yaml:6: the name a is declared twice"},
 		{one + "  - {name: b, tag: s|t, absent: true}", "a.yaml:6: b: the tag s|t is also declared by a"},
@@ -115,12 +121,14 @@ func TestTheSchemaAgreesWithTheLoader(t *testing.T) {
 		rig.ProjectFile(t, "manifests/base/declarations/subscriptions.yaml"): true,
 
 		entry("absent: true"): true,
-		entry("owner: o, criteria: 'Task?', lifetime: 30d, " + hook): true,
-		entry("criteria: [Task, Goal], queue: abc, " + extended):     true,
-		entry("criteria: '[*]', queue: abc, extension: [{url: u}]"):  false,
-		entry("criteria: 'Task?'"):                                   false,
-		one + "    queu: x\n":                                        false,
-		"queues: [Bad]":                                              false,
+		entry("owner: o, criteria: 'Task?', lifetime: 30d, " + hook):        true,
+		entry("criteria: [Task, Goal], queue: abc, " + extended):            true,
+		entry("criteria: '[*]', queue: abc, extension: [{url: u}]"):         false,
+		entry("criteria: 'Task?'"):                                          false,
+		one + "    pending: status=ready\n":                                 false,
+		oneWith("name: a", "name: deliveries") + "    handled_within: 1h\n": true,
+		one + "    queu: x\n":                                               false,
+		"queues: [Bad]":                                                     false,
 	} {
 		var document any
 		rig.Must(t, yaml.Unmarshal([]byte(text), &document))

@@ -171,7 +171,8 @@ func (p *pass) checkDefaultsAreInCharge(ctx context.Context) error {
 	if made && !unadopted {
 		return nil
 	}
-	all := fhir.Query{Type: "Subscription", Diagnostics: fhir.QuoteDiagnostics}
+	butHeartbeat := url.Values{"_tag:not": {subscriptions.HeartbeatTag}}
+	all := fhir.Query{Type: "Subscription", Params: butHeartbeat, Diagnostics: fhir.QuoteDiagnostics}
 	if count, err := p.reconciler.FHIR.Count(ctx, all); err != nil || count == 0 {
 		return err
 	}

@@ -109,14 +109,16 @@ func Intake(queue, resourceType string) Declared {
 	}
 }
 
+// HeartbeatTag is the name and the tag of the Subscription that carries the heartbeat.
+const HeartbeatTag = IntakeOwner + "-heartbeat"
+
 // Heartbeat declares the Subscription that selects only itself, and sends to a queue of the operator's own.
 func Heartbeat(queue string) Declared {
-	const name = IntakeOwner + "-heartbeat"
 	return Declared{
-		Name:     name,
+		Name:     HeartbeatTag,
 		Owner:    IntakeOwner,
-		Tag:      Tag{Code: name},
-		Criteria: "Subscription?_tag=" + name,
+		Tag:      Tag{Code: HeartbeatTag},
+		Criteria: "Subscription?_tag=" + HeartbeatTag,
 		Channel:  QueueChannel(queue),
 	}
 }

@@ -43,8 +43,8 @@ func (a *app) missedCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "missed [NAME | CarePlan/id | CarePlan] [ID...]",
 		Short: "Say who has missed a message, and send it again",
-		Long: `Lists what last changed in an open gap, and what is unhandled: for one Subscription, for the due Tasks of one
-plan or of all plans, or for everything. Each is lost, maybe or resent.
+		Long: `Lists what last changed in an open gap, and what is unhandled: for one Subscription,
+for the due Tasks of one plan or of all plans, or for everything. Each is lost, maybe or resent.
 Nothing is ever resent by itself. Exit 1: some are neither resent nor dismissed.`,
 		Example: `  operator missed
   operator missed cr-events --resend --yes

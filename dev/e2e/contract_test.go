@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -28,6 +30,8 @@ func TestContract(t *testing.T) {
 		"windows are half open, and offsets lose rows":   contract.windows,
 		"limits of pages and URLs":                       contract.limits,
 		"a delete's message names the version before it": contract.messages,
+		"a Subscription's record has each change's time": contract.record,
+		"a Subscription can be delivered to itself":      contract.beat,
 		"a page can be torn":                             contract.tornPage,
 		"a hidden entry takes the next link with it":     contract.hiddenEntry,
 		"a damaged resource fails its pages, by name":    contract.damagedResource,
@@ -267,6 +271,41 @@ func (c contract) messages() {
 	c.passedOn()
 	c.server.OK("DELETE", "Observation/a", "")
 	await(`["DELETE","Observation/a","2"]`)
+}
+
+func (c contract) record() {
+	id := c.server.Create(rig.Subscription("", "Observation?", "contract"))
+	active := c.server.AwaitActive(id)
+	c.passedOn()
+	c.server.OK("DELETE", "Subscription/"+id, "")
+	off := c.server.Put(rig.Edit(active.Text, "status", "off"))
+	c.server.OK("DELETE", "Subscription/"+id, "")
+	client := fhir.New(fhir.Options{
+		URL: c.server.URL, HTTP: cmp.Or(c.server.HTTP, http.DefaultClient), Concurrency: 1, Timeout: time.Minute,
+	})
+	versions, err := client.Versions(c.Context(), "Subscription", id, time.Time{})
+	rig.Must(c, err)
+	var states []fhir.State
+	for _, v := range versions {
+		states = append(states, v.State)
+	}
+	c.equal(states, []fhir.State{fhir.Present, fhir.Present, fhir.Deleted, fhir.Present, fhir.Deleted})
+	c.equal(slices.IsSortedFunc(versions, func(a, b fhir.Entry) int { return a.Updated.Compare(b.Updated) }), true)
+	c.equal(versions[3].Updated, off.Get("meta.lastUpdated").Time())
+}
+
+func (c contract) beat() {
+	id := c.server.Create(rig.Subscription("beat", "Subscription?_tag=beat", "contract"))
+	c.server.AwaitActive(id)
+	c.passedOn()
+	parameters := `{"resourceType":"Parameters","parameter":[` +
+		`{"name":"resourceId","valueUri":"Subscription/` + id + `"}]}`
+	for range 3 { // Its activation may account for two messages.
+		c.server.OK("POST", "Subscription/"+id+"/$trigger-subscription", parameters)
+	}
+	rig.Eventually(c, "the beats arrive", func() bool { return len(c.delivered()) >= 3 })
+	c.equal(gjson.Get(c.delivered()[2], "payload.payloadId").Str, "Subscription/"+id)
+	c.equal(c.server.AwaitActive(id).Get("meta.versionId").Str, "2")
 }
 
 const firstTwo = "Observation?_sort=_lastUpdated,_id&_count=2&_offset=0"

@@ -232,11 +232,11 @@ func TestAPauseAGapAndAStopBelongToTheTag(t *testing.T) {
 	rig.Eventually(t, "the pause has the new name", func() bool {
 		return daemon.Admin().OK("GET", "status", "").Get("pauses.0.name").Str == "whatsapp"
 	})
-	b.awaitProblems(daemon, `["off","drifted","paused"]`)
+	b.awaitProblems(daemon, `["off","drifted","missed","paused"]`)
 	b.equal(b.writes(), []string{})
 	b.contains(b.operator.Run(1, "missed", "statuses").Stdout(), "CommunicationRequest/lost")
 	b.contains(b.operator.Run(0, "resume", "whatsapp").Stdout(), "is resumed")
-	b.awaitProblems(daemon, `["off"]`)
+	b.awaitProblems(daemon, `["off","missed"]`)
 }
 
 func TestWhatNothingDeclaresIsListedAndWhatWasManagedIsReported(t *testing.T) {

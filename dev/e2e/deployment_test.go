@@ -163,7 +163,7 @@ func TestRolloutRollbackAndAChangedConfigMap(t *testing.T) {
 	b.deleteOne()
 	b.awaitDeclared()
 	rig.Eventually(t, "it is reported", func() bool {
-		return strings.Contains(old.Admin().OK("GET", "status", "").Text, "subscriptions.yaml:7: unknown key")
+		return strings.Contains(old.Admin().OK("GET", "status", "").Text, "subscriptions.yaml:9: unknown key")
 	})
 	configMap(t, dir, changed)
 	awaitMedium("sms")

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -90,13 +91,16 @@ func (s *scene) requests() *scene {
 func (s *scene) stream(name, queue string, write func(id string) string) *scene {
 	s.name, s.write = name, write
 	s.application = rig.StartApplication(s.server, services.Azurite, queue)
+	ref := gjson.Get(write("probe"), "resourceType").Str + "/probe"
 	// HAPI starts to match a little after it says active.
 	rig.Eventually(s, "the first message arrives", func() bool {
-		probe := rig.Edit(write("probe"), "note.0.text", time.Now().String()) // HAPI skips a write that changes nothing.
-		s.server.Put(probe)
-		return s.application.Received()[gjson.Get(probe, "resourceType").Str+"/probe"] > 0
+		// HAPI skips a write that changes nothing, and refuses one that collides with the application's.
+		s.server.Do("PUT", ref, rig.Edit(write("probe"), "note.0.text", time.Now().String()))
+		return s.application.Received()[ref] > 0
 	})
-	s.server.Put(rig.Edit(write("probe"), "status", "completed"))
+	rig.Eventually(s, "the probe is completed", func() bool {
+		return s.server.Do("PUT", ref, rig.Edit(write("probe"), "status", "completed")).Status == http.StatusOK
+	})
 	s.pace(time.Second)
 	s.flow(2)
 	return s

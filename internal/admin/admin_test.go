@@ -58,7 +58,9 @@ func troubled() status.Status {
 			{Name: "lost", Queue: "unseen", Status: report.StatusMissing},
 			{Name: "retired", Endpoint: "http://hook", Status: report.StatusAbsent},
 		},
-		Coverage: &report.Coverage{Active: 10, Covered: 4, Expiring: 3, Uncovered: 2, Doubled: 1, NearestExpiry: at},
+		Heartbeat: report.Heartbeat{State: report.PathSilent, Lost: 2},
+		Outcomes:  []report.Outcome{{Name: "texts", WithinSeconds: 60, Overdue: 4}, {Name: "lost", Unchecked: "why"}},
+		Coverage:  &report.Coverage{Active: 10, Covered: 4, Expiring: 3, Uncovered: 2, Doubled: 1, NearestExpiry: at},
 		Queues: []report.Queue{
 			{Name: "sms", Exists: true, Depth: 5, OldestSeconds: 7},
 			{Name: "sms-poison", Poison: true, Exists: true, Depth: 1},

@@ -29,7 +29,7 @@ func TestCountersTellWhatThisReplicaDid(t *testing.T) {
 	changes := []report.Change{{Action: report.Create}, {Action: report.Create}}
 	m.Run(report.Run{Changes: changes})
 	m.Run(report.Run{Changes: changes, DryRun: true})
-	equal(t, series(status.Status{Healthy: true}, m), []string{
+	equal(t, series(status.Status{Healthy: true, Heartbeat: report.Heartbeat{State: report.PathDelivers}}, m), []string{
 		`changes_total{action="create"} 2`,
 		`fhir_concurrency 4`,
 		`fhir_request_seconds_sum 2.5`,
@@ -37,6 +37,7 @@ func TestCountersTellWhatThisReplicaDid(t *testing.T) {
 		`fhir_requests_total{method="GET",status="2xx"} 2`,
 		`fhir_requests_total{method="PUT",status="0xx"} 1`,
 		`healthy 1`,
+		`heartbeat{state="delivering"} 1`,
 		`hints_total{outcome="Applied",route="queue"} 1`,
 	})
 }
@@ -47,6 +48,7 @@ func TestGaugesFollowTheStatus(t *testing.T) {
 		`fhir_request_seconds_sum 0`,
 		`fhir_request_seconds_count 0`,
 		`healthy 0`,
+		`heartbeat{state="silent"} 1`,
 		`job_last_success_timestamp_seconds{name="reconcile"} 1000`,
 		`job_last_success_timestamp_seconds{name="sweep"} 0`,
 		`job_overdue_after_seconds{name="reconcile"} 60`,
@@ -67,6 +69,7 @@ func TestGaugesFollowTheStatus(t *testing.T) {
 		`subscription_copies{subscription="texts"} 2`,
 		`subscription_delivering{subscription="lost"} 0`,
 		`subscription_delivering{subscription="texts"} 1`,
+		`unhandled_resources{subscription="texts"} 4`,
 		`view_failed_resources{view="bp"} 3`,
 		`view_lag_seconds{view="bp"} 9`,
 	})

@@ -74,7 +74,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 		if err := d.startIntake(ctx, &running); err != nil {
 			return err
 		}
-		running.Go(func() { parallel.Every(ctx, mirror.Heartbeat, func() { d.syncViews(ctx) }) })
+		running.Go(func() { parallel.Every(ctx, mirror.Keepalive, func() { d.syncViews(ctx) }) })
 	}
 	running.Go(func() {
 		parallel.Every(ctx, pollEvery, func() {
@@ -135,17 +135,17 @@ func (d *Daemon) runJob(ctx context.Context, job jobs.Job, part string) report.R
 	return run
 }
 
-// syncViews is the heartbeat that tells the other replicas that this one still has its definitions. It also learns of
+// syncViews is the keepalive that tells the other replicas that this one still has its definitions. It also learns of
 // any swap.
 func (d *Daemon) syncViews(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, mirror.Heartbeat)
+	ctx, cancel := context.WithTimeout(ctx, mirror.Keepalive)
 	defer cancel()
 	declared, err := jobs.Views(d.knownManifests(ctx))
 	if err == nil {
 		_, err = d.Jobs.Mirror.Registry.Sync(ctx, declared)
 	}
 	if err != nil {
-		d.Log.Debug("the views' heartbeat was not recorded", zap.Error(err)) // The sweep reports the cause.
+		d.Log.Debug("the views' keepalive was not recorded", zap.Error(err)) // The sweep reports the cause.
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/fhiroperator/fhir-operator/internal/parallel"
-	"github.com/fhiroperator/fhir-operator/internal/report"
 )
 
 // Question asks who has missed a message.
@@ -52,9 +51,6 @@ func (a Answer) Count(verdict Verdict) (count int) {
 	return count
 }
 
-// ErrNoLedger says that an answer holds only what is unhandled.
-var ErrNoLedger = errors.New("without a database no gap is recorded: give --since")
-
 // Ask only reads. An answer that comes with an error is not whole.
 func (t *Tracker) Ask(ctx context.Context, q Question) (Answer, error) {
 	return t.answer(ctx, q, readOnly)
@@ -65,11 +61,16 @@ func (t *Tracker) answer(ctx context.Context, q Question, access access) (Answer
 	if !q.Span.Until.IsZero() && q.Span.Until.Before(q.Span.Since) {
 		return a, errors.New("--until is before the start of the gap")
 	}
-	k, errKnown := t.learn(ctx, q, access)
-	if errKnown != nil && q.hasSpan() && access == readOnly {
-		a.Notes = append(a.Notes, "Gaps and resends are not taken into account: "+
-			strings.TrimSuffix(errKnown.Error(), ": give --since"))
+	k, errKnown := t.recall(ctx, q.Scope, access, q.Span)
+	switch {
+	case errKnown == nil:
+		errKnown = errors.Join(k.untraced, t.addStops(ctx, k.gaps))
+	case access == writable:
+	case q.hasSpan():
+		a.Notes = append(a.Notes, "Gaps and resends are not taken into account: "+errKnown.Error())
 		errKnown = nil
+	default:
+		errKnown = fmt.Errorf("%w: give --since to list a span without it", errKnown)
 	}
 	a.files = t.files(q.Scope, k, t.now())
 	errs := make([]error, len(a.files))
@@ -84,23 +85,6 @@ func (t *Tracker) answer(ctx context.Context, q Question, access access) (Answer
 		return a, err
 	}
 	return a, a.checkNames(q.Only)
-}
-
-// learn adds the stops to the gaps.
-func (t *Tracker) learn(ctx context.Context, q Question, access access) (known, error) {
-	if t.Ledger == nil {
-		return known{}, ErrNoLedger
-	}
-	marksSince := lookedAt(t.now()).Since
-	if q.hasSpan() {
-		marksSince = q.Span.Since
-	}
-	tracings, errTrace := t.trace(ctx, q.Scope)
-	k, err := t.recall(ctx, tracings, access, marksSince)
-	if err != nil {
-		return k, fmt.Errorf("%w: --since works without it", err)
-	}
-	return k, errors.Join(errTrace, t.addStops(ctx, k.gaps))
 }
 
 // addStops goes by the Subscription and the time, since the audit trail is on the clock of whoever stopped it.
@@ -169,74 +153,4 @@ func (a *Answer) checkNames(names []string) error {
 		}
 	}
 	return nil
-}
-
-// change is the audit record of what was done to some versions. It counts Patients, and does not name them.
-func change(action report.Action, to Receiver, versions []Version) report.Change {
-	c := report.Change{Action: action, Subject: to.subject()}
-	patients := 0
-	for _, v := range versions {
-		if strings.HasPrefix(v.Resource, "Patient/") {
-			patients++
-		} else {
-			c.Notes = append(c.Notes, v.Resource)
-		}
-	}
-	if patients > 0 {
-		c.Notes = append(c.Notes, report.Count(patients, "Patient"))
-	}
-	return c
-}
-
-// byReceiver keeps the order of the items.
-func byReceiver(items []Item) (groups [][]Item) {
-	places := map[string]int{}
-	for _, item := range items {
-		place, hasOne := places[item.Receiver.Name]
-		if !hasOne {
-			place = len(groups)
-			places[item.Receiver.Name] = place
-			groups = append(groups, nil)
-		}
-		groups[place] = append(groups[place], item)
-	}
-	return groups
-}
-
-func versionsOf(items []Item) []Version {
-	versions := make([]Version, len(items))
-	for i, item := range items {
-		versions[i] = item.Version
-	}
-	return versions
-}
-
-func resourcesOf(versions []Version) []string {
-	refs := make([]string, len(versions))
-	for i, v := range versions {
-		refs[i] = v.Resource
-	}
-	return refs
-}
-
-// closeSettled closes the gaps in which a command has left nothing to deal with.
-func (t *Tracker) closeSettled(ctx context.Context, q Question, a Answer) error {
-	if q.Trial { // Its criteria may not select all that those in force do.
-		return nil
-	}
-	var settled []int64
-	for _, f := range a.files {
-		settled = append(settled, f.settled()...)
-	}
-	return t.Ledger.CloseGaps(ctx, settled)
-}
-
-// mark notes on the answer's own sheet what has been done to some versions.
-func (a *Answer) mark(to Receiver, versions []Version, done Mark) {
-	for _, v := range versions {
-		done.Version = v
-		for _, f := range a.files {
-			f.sheet.addMark(to, done)
-		}
-	}
 }

@@ -27,15 +27,9 @@ type finding struct {
 // writes nothing to the ledger.
 func (t *Tracker) RunOnce(ctx context.Context, scope Scope, dryRun bool) report.Run {
 	run := report.Start(report.JobDeliveries, dryRun)
-	var k known
-	var errTrace, errLedger error
-	if t.Ledger != nil {
-		var tracings []Tracing
-		tracings, errTrace = t.trace(ctx, scope)
-		k, errLedger = t.recall(ctx, tracings, accessFor(dryRun), lookedAt(t.now()).Since)
-	}
-	if errLedger != nil { // Without the dismissals, nothing can be said to be unhandled.
-		return run.Finish(errLedger)
+	k, err := t.recall(ctx, scope, accessFor(dryRun), Span{})
+	if err != nil && !errors.Is(err, ErrNoLedger) { // Without the dismissals, nothing can be said to be unhandled.
+		return run.Finish(err)
 	}
 	files := t.files(scope, k, t.now())
 	findings := make([]finding, len(files))
@@ -49,10 +43,11 @@ func (t *Tracker) RunOnce(ctx context.Context, scope Scope, dryRun bool) report.
 		run.Flag(found.problems...)
 		settled = append(settled, found.settled...)
 	}
+	var errClose error
 	if len(settled) > 0 && !dryRun && !scope.Trial {
-		errLedger = t.Ledger.CloseGaps(ctx, settled)
+		errClose = t.Ledger.CloseGaps(ctx, settled)
 	}
-	return run.Finish(errors.Join(errTrace, errFiles, errLedger))
+	return run.Finish(errors.Join(k.untraced, errFiles, errClose))
 }
 
 // check lists what is unhandled only if some of that may have been dismissed, or be no plan's.

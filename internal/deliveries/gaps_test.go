@@ -14,9 +14,7 @@ import (
 // Nobody looks between 60 and the end of each story, unless it says so.
 func TestTheServersRecordGivesEachGapItsEdges(t *testing.T) {
 	const narrow, wide = "CommunicationRequest?status=revoked&medium=whatsapp", "CommunicationRequest?medium=whatsapp"
-	byHand := func(w *world) string {
-		return w.FHIR.AwaitActive(w.FHIR.Create(rig.Subscription("t", criteria, "cr-events"))).Get("id").Str
-	}
+	byHand := func(w *world) { w.FHIR.AwaitActive(w.FHIR.Create(rig.Subscription("t", criteria, "cr-events"))) }
 	for name, c := range map[string]struct {
 		story func(w *world)
 		want  string
@@ -181,7 +179,8 @@ func TestBadCriteriaOpenAGapForTheirType(t *testing.T) {
 		rig.Must(t, w.tracker.FollowCriteria(w.Context(), watch.RunOnce(w.Context(), reconcile.WatchRequest{})))
 		rig.Must(t, w.tracker.Flush(w.Context()))
 	}
-	theirs := w.FHIR.AwaitActive(w.FHIR.Create(rig.Subscription("", "CommunicationRequest?status=draft", "theirs"))).Text
+	id := w.FHIR.Create(rig.Subscription("", "CommunicationRequest?status=draft", "theirs"))
+	theirs := w.FHIR.AwaitActive(id).Text
 	w.at(100).FHIR.Put(rig.Edit(theirs, "criteria", "CommunicationRequest?subject.identifer=x"))
 	w.at(120)
 	look()
@@ -210,7 +209,8 @@ func TestAQueueThatIsMissingOrAnotherOpensAGapFromItsOldestMessage(t *testing.T)
 			see := func(q report.Queue, changes []report.Change) {
 				w.repair() // The client learns the server's time.
 				q.Name = "cr-events"
-				rig.Must(t, w.tracker.FollowQueues(w.Context(), report.Run{Queues: []report.Queue{q}, Changes: changes}))
+				run := report.Run{Queues: []report.Queue{q}, Changes: changes}
+				rig.Must(t, w.tracker.FollowQueues(w.Context(), run))
 			}
 			w.at(100)
 			see(report.Queue{Identity: "first", Depth: 1, OldestSeconds: 20}, created)

@@ -30,7 +30,10 @@ func TestEachVerdict(t *testing.T) {
 	w.request(113, "handled", "active")
 	w.request(114, "changed-later", "active")
 	w.request(197, "near-the-end", "active")
-	w.Equal(w.at(199).items(), "just-before:maybe within:lost revoked:lost handled:lost changed-later:lost near-the-end:maybe")
+	w.Equal(
+		w.at(199).items(),
+		"just-before:maybe within:lost revoked:lost handled:lost changed-later:lost near-the-end:maybe",
+	)
 	w.at(200).repair()
 	w.request(204, "just-after", "revoked")
 	w.request(206, "after", "revoked")
@@ -38,7 +41,10 @@ func TestEachVerdict(t *testing.T) {
 	w.request(211, "changed-later", "revoked")
 	w.Equal(w.at(300).items(), "just-before:maybe within:lost revoked:lost near-the-end:maybe just-after:maybe")
 	w.Equal(w.problems(), "missed cr")
-	w.Equal(w.at(1200).items(), "dropped:maybe just-before:lost within:lost revoked:lost near-the-end:lost just-after:maybe")
+	w.Equal(
+		w.at(1200).items(),
+		"dropped:maybe just-before:lost within:lost revoked:lost near-the-end:lost just-after:maybe",
+	)
 	w.Equal(w.problems(), "missed cr, unhandled cr")
 	item := w.ask().Items[2]
 	w.Equal([]string{item.Patient, w.second(item.Written), item.Number}, []string{"Patient/of-within", "110", "1"})
@@ -112,7 +118,9 @@ func TestAnOutcomeThatCannotBeSearchedIsUncheckedOrAFailure(t *testing.T) {
 	w.Equal(outcome(), "0 resources pending for over 15m0s | false")
 	w.declared.Outcome.Pending = "staus=active"
 	w.Contains(outcome(), "outcome unchecked: GET CommunicationRequest: 400", "| true")
-	w.StandIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: http.StatusForbidden, Contains: "CommunicationRequest?"})
+	w.StandIn.Inject(
+		firearrow.Fault{Kind: firearrow.Status, Status: http.StatusForbidden, Contains: "CommunicationRequest?"},
+	)
 	w.Contains(outcome(), "403", "| false")
 }
 
@@ -180,7 +188,8 @@ func TestAJourneySaysOfEachVersionWhatItMatchedAndWhetherThatWorked(t *testing.T
 		for _, leg := range j.Legs {
 			text := leg.Status
 			for _, route := range leg.Routes {
-				text += fmt.Sprint(" ", route.Name, " certain=", route.Certain, " worked=", route.Watched && route.Gap == nil)
+				worked := route.Watched && route.Gap == nil
+				text += fmt.Sprintf(" %s certain=%t worked=%t", route.Name, route.Certain, worked)
 			}
 			legs = append(legs, text)
 		}

@@ -35,11 +35,23 @@ func (t *Tracker) now() time.Time {
 	return t.FHIR.ServerNow()
 }
 
+// ledgerTimeout is all that a database that hangs can add to a step that has other work to do.
+const ledgerTimeout = 3 * time.Second
+
+// reachLedger fails soon if the database does not answer. It comes before work that may rightly take longer.
+func (t *Tracker) reachLedger(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, ledgerTimeout)
+	defer cancel()
+	return t.Ledger.Reach(ctx)
+}
+
 // Ledger is what the database keeps of deliveries.
 type Ledger interface {
 	TrackStore
 	GapStore
 	MarkStore
+	// Reach fails if the database cannot be used.
+	Reach(ctx context.Context) error
 	QueueSightings(ctx context.Context) ([]QueueSighting, error)
 	SaveQueueSightings(ctx context.Context, sightings []QueueSighting) error
 	// Stops returns the audit records of operator stop.

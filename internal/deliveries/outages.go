@@ -8,12 +8,8 @@ import (
 	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
 
-const (
-	// maxUnrecorded is how many outages wait for the database. Past it, the newest are dropped.
-	maxUnrecorded = 10_000
-	// ledgerTimeout is all that a database in trouble can add to a job that only reports to the ledger.
-	ledgerTimeout = 3 * time.Second
-)
+// maxUnrecorded is how many outages wait for the database. Past it, the newest are dropped.
+const maxUnrecorded = 10_000
 
 // outage is the start or the end, or both, of a cause of loss that many receivers share.
 type outage struct {

@@ -67,7 +67,8 @@ func TestEachWayInWhichAPlanLosesItsSubscription(t *testing.T) {
 		}, "CarePlan/p deleted 100-200"},
 		"deleted, and subscribed by someone else": {func(w *world) {
 			deleteDue(w)
-			w.at(200).FHIR.Put(rig.Edit(rig.DueEvents("p", w.began.Add(40*24*time.Hour)), "id", "new", "status", "active"))
+			subscription := rig.DueEvents("p", w.began.Add(40*24*time.Hour))
+			w.at(200).FHIR.Put(rig.Edit(subscription, "id", "new", "status", "active"))
 		}, "CarePlan/p deleted 100-200"},
 		"off and on between two looks": {func(w *world) {
 			w.at(100).editDue("status", "off")

@@ -1,6 +1,7 @@
 package deliveries
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -40,9 +41,19 @@ func (t *Tracker) trace(ctx context.Context, scope Scope) (tracings []Tracing, e
 	return append(tracings, ofPlan...), errors.Join(err, errPlan)
 }
 
-// recall returns the open gaps as they stand with the tracings, and the marks on what was written in them or since a
-// time.
-func (t *Tracker) recall(ctx context.Context, tracings []Tracing, access access, marksSince time.Time) (known, error) {
+// ErrNoLedger says that no gap, resend or dismissal is known.
+var ErrNoLedger = errors.New("without a database no gap is recorded")
+
+// recall returns the open gaps as they stand now, and the marks on what was written in them, in a span, or in the last
+// seven days.
+func (t *Tracker) recall(ctx context.Context, scope Scope, access access, span Span) (known, error) {
+	if t.Ledger == nil {
+		return known{}, ErrNoLedger
+	}
+	if err := t.reachLedger(ctx); err != nil {
+		return known{}, err
+	}
+	tracings, untraced := t.trace(ctx, scope)
 	if access == writable {
 		if err := t.Ledger.SaveTracings(ctx, tracings); err != nil {
 			return known{}, err
@@ -57,11 +68,12 @@ func (t *Tracker) recall(ctx context.Context, tracings []Tracing, access access,
 		gaps = tracing.overlay(gaps)
 	}
 	slices.SortStableFunc(gaps, func(a, b Gap) int { return a.Since.Compare(b.Since) })
+	marksSince := cmp.Or(span.Since, lookedAt(t.now()).Since)
 	if len(gaps) > 0 {
 		marksSince = earliest(marksSince, gaps[0].reach().Since)
 	}
 	marks, err := t.Ledger.Marks(ctx, marksSince)
-	return known{gaps, marks}, err
+	return known{gaps, marks, untraced}, err
 }
 
 // Scope says whose messages a run or a question is about.
@@ -78,6 +90,8 @@ type Scope struct {
 type known struct {
 	gaps  []Gap
 	marks []Mark
+	// untraced says why some gaps may be missing.
+	untraced error
 }
 
 // files deals what is known out to the scope's receivers. Gaps get their receiver's present name.

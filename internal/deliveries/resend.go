@@ -78,8 +78,9 @@ func (t *Tracker) Resend(ctx context.Context, q Question, how Resending) (Answer
 	if how.Preview {
 		return a, err
 	}
+	resent := slices.Sorted(slices.Values(a.Resent))
 	for i, item := range a.Items {
-		if slices.Contains(a.Resent, item.Resource) {
+		if _, isResent := slices.BinarySearch(resent, item.Resource); isResent {
 			a.Items[i].Verdict = Resent
 		}
 	}
@@ -197,7 +198,10 @@ func (r *resend) clearWay(ctx context.Context, f *file, to Receiver, since time.
 func (r *resend) soleSubscription(ctx context.Context, f *file, to Receiver) (string, error) {
 	if plan, ok := to.plan(); ok {
 		if r.covers[plan].Sole == "" || !r.covers[plan].Active {
-			return "", fmt.Errorf("it is not an active plan with one active Subscription: see operator status %s", to.Name)
+			return "", fmt.Errorf(
+				"it is not an active plan with one active Subscription: see operator status %s",
+				to.Name,
+			)
 		}
 		return r.covers[plan].Sole, nil
 	}
@@ -207,7 +211,10 @@ func (r *resend) soleSubscription(ctx context.Context, f *file, to Receiver) (st
 	}
 	copies := observed[0].Copies
 	if observed[0].Doubt != nil || len(copies) != 1 || !f.declared.IsDeliveredBy(copies[0]) {
-		return "", fmt.Errorf("the Subscription is not one active copy as declared: first run operator reconcile %s", to.Name)
+		return "", fmt.Errorf(
+			"the Subscription is not one active copy as declared: first run operator reconcile %s",
+			to.Name,
+		)
 	}
 	return copies[0].ID, nil
 }
@@ -251,7 +258,10 @@ func (r *resend) withoutSubscribedPlans(ctx context.Context, versions []Version)
 	for _, c := range covers {
 		if len(c.Copies) > 0 || slices.Contains(claimed, c.Plan) {
 			ref := planPrefix + c.Plan
-			r.note("Passed over: %s has a due-event Subscription or a claim, and would be subscribed again. Dismiss it.", ref)
+			r.note(
+				"Passed over: %s has a due-event Subscription or a claim, and would be subscribed again. Dismiss it.",
+				ref,
+			)
 			versions = slices.DeleteFunc(versions, func(v Version) bool { return v.Resource == ref })
 		}
 	}

@@ -27,7 +27,11 @@ func TestAVersionGoesOnceUnlessAPersonAsksAgain(t *testing.T) {
 	w := newWorld(t)
 	w.loseThree()
 	w.problems()
-	preview, err := w.tracker.Resend(w.Context(), w.question(), deliveries.Resending{Preview: true, Obstacle: noObstacle})
+	preview, err := w.tracker.Resend(
+		w.Context(),
+		w.question(),
+		deliveries.Resending{Preview: true, Obstacle: noObstacle},
+	)
 	w.Equal([]any{err, len(preview.ToResend), w.triggered()}, []any{nil, 2, ""})
 	w.Equal(w.mustResend(false), "a b")
 	w.declared.Name, w.declared.Tag.System = "renamed", ""
@@ -54,7 +58,9 @@ func TestEightTerminalsSendEachOnce(t *testing.T) {
 func TestAResendWhoseAnswerIsLostIsAMaybeAndOneThatIsRefusedIsNone(t *testing.T) {
 	w := newWorld(t)
 	w.loseThree()
-	w.StandIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: http.StatusForbidden, Contains: "$trigger", Times: 1})
+	w.StandIn.Inject(
+		firearrow.Fault{Kind: firearrow.Status, Status: http.StatusForbidden, Contains: "$trigger", Times: 1},
+	)
 	_, err := w.resend(false)
 	w.Equal([]any{err != nil, w.items()}, []any{true, "edge:maybe a:lost b:lost"})
 	w.StandIn.Inject(firearrow.Fault{Kind: firearrow.LostReply, Contains: "$trigger", Times: 1})
@@ -106,11 +112,19 @@ func TestAResendIsRefusedWhileItCouldBeLostOrBeADouble(t *testing.T) {
 func TestAGapThatWasAStopSaysWhoAndWhy(t *testing.T) {
 	w := newWorld(t)
 	w.at(100).edit("status", "off")
-	stop := func(second time.Duration, reason string) report.Audit {
+	stop := func(at time.Duration, reason string) report.Audit {
 		change := report.Change{Action: report.Stop, Resource: "Subscription/" + w.live().Get("id").Str}
-		return report.Audit{Time: w.began.Add(second * time.Second), Actor: "on-call", Reason: reason, Change: change}
+		return report.Audit{Time: w.began.Add(at), Actor: "on-call", Reason: reason, Change: change}
 	}
-	rig.Must(t, postgres.Control{DB: w.DB}.AppendAudit(w.Context(), []report.Audit{stop(101, "doubles"), stop(140, "later")}))
+	rig.Must(
+		t,
+		postgres.Control{
+			DB: w.DB,
+		}.AppendAudit(
+			w.Context(),
+			[]report.Audit{stop(101*time.Second, "doubles"), stop(140*time.Second, "later")},
+		),
+	)
 	w.Equal(w.at(200).ask().Gaps[0].Stop, &deliveries.Stop{Actor: "on-call", Reason: "doubles"})
 }
 

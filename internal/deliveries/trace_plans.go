@@ -11,8 +11,12 @@ import (
 	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
 
-// plansPerSave bounds a transaction, and what a run that is cut short must do again.
-const plansPerSave = 500
+const (
+	// plansPerSave bounds a transaction, and what a run that is cut short must do again.
+	plansPerSave = 500
+	// followPlansFor is how long the next renewal may be held up. What is left is followed after that.
+	followPlansFor = 5 * time.Minute
+)
 
 // FollowPlans records the gaps of the plans that the renewer's last run has found disturbed, and ends those of the
 // plans that are covered again. It must not run beside the renewer.
@@ -20,6 +24,11 @@ func (t *Tracker) FollowPlans(ctx context.Context) error {
 	if t.Ledger == nil {
 		return nil
 	}
+	if err := t.reachLedger(ctx); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, followPlansFor)
+	defer cancel()
 	troubled, err := t.Ledger.TroubledPlanTracks(ctx)
 	if err != nil {
 		return err

@@ -38,10 +38,17 @@ const criteria = "CommunicationRequest?status=active,revoked&medium=whatsapp"
 
 // newWorld has one Subscription, which has been delivering for a minute.
 func newWorld(t *testing.T) *world {
-	w := &world{Bed: pgbed.New(t), clock: new(atomic.Int64), began: time.Now().Add(-24 * time.Hour).Truncate(time.Second)}
+	w := &world{
+		Bed:   pgbed.New(t),
+		clock: new(atomic.Int64),
+		began: time.Now().Add(-24 * time.Hour).Truncate(time.Second),
+	}
 	w.Server.Now, w.StandIn.Now = w.now, w.now
 	w.declared = subscriptions.Declared{
-		Name: "cr", Tag: subscriptions.Tag{Code: "t"}, Criteria: criteria, Channel: subscriptions.QueueChannel("cr-events"),
+		Name:     "cr",
+		Tag:      subscriptions.Tag{Code: "t"},
+		Criteria: criteria,
+		Channel:  subscriptions.QueueChannel("cr-events"),
 	}
 	w.restart()
 	w.repair()
@@ -56,9 +63,19 @@ func (w *world) restart() {
 	w.tracker = &deliveries.Tracker{
 		FHIR: client, Ledger: postgres.Deliveries{DB: w.DB}, DueQueue: "fhir-events",
 		Renewer: &duevents.Renewer{
-			FHIR: client, Claims: postgres.Claims{DB: w.DB}, Now: w.now, Window: 30 * 24 * time.Hour,
-			LastTick: func(time.Time) time.Time { return w.began }, Queue: "fhir-events", Deadline: time.Minute,
-			Names: duevents.ParameterNames{ChannelType: "channelType", Endpoint: "endpoint", Payload: "payload", End: "end"},
+			FHIR:     client,
+			Claims:   postgres.Claims{DB: w.DB},
+			Now:      w.now,
+			Window:   30 * 24 * time.Hour,
+			LastTick: func(time.Time) time.Time { return w.began },
+			Queue:    "fhir-events",
+			Deadline: time.Minute,
+			Names: duevents.ParameterNames{
+				ChannelType: "channelType",
+				Endpoint:    "endpoint",
+				Payload:     "payload",
+				End:         "end",
+			},
 		},
 	}
 	w.reconciler = &reconcile.Reconciler{

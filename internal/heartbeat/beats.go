@@ -88,7 +88,11 @@ func (m *Monitor) judge(now time.Time) {
 		case f == onItsWay:
 			return
 		case f == inTime:
-			m.known = report.Heartbeat{State: report.PathDelivers, Proven: b.sent, Seconds: b.arrived.Sub(b.sent).Seconds()}
+			m.known = report.Heartbeat{
+				State:   report.PathDelivers,
+				Proven:  b.sent,
+				Seconds: b.arrived.Sub(b.sent).Seconds(),
+			}
 			m.Witness.Heard(b.arrived)
 		case !b.mayBeEarly:
 			m.doubt(b, f)

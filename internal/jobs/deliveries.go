@@ -103,7 +103,7 @@ func pathObstacle(last report.Run, way deliveries.Way) error {
 	case beat == nil || beat.State == report.PathUnchecked:
 	case beat.State == report.PathSilent && way.Queue != "":
 		return fmt.Errorf("the path to the queues is %s: see operator status", report.Silent)
-	case beat.Proven.Add(report.Seconds(beat.Seconds)+time.Millisecond).Before(way.Mended) && time.Since(last.Started) < beatsStopAfter:
+	case way.Mended.Sub(beat.Arrived()) > time.Millisecond && time.Since(last.Started) < beatsStopAfter:
 		return errors.New("no beat has got through since the cause was mended, so the first message may still come: " +
 			"try again in a minute")
 	}

@@ -46,8 +46,8 @@ type Definition struct {
 	// View is nil if it is retired, and may be if it is not writable.
 	View   *view.View
 	Loaded bool
-	// SinceHeartbeat is how long ago a replica last said that it has this definition.
-	SinceHeartbeat time.Duration
+	// SinceKeepalive is how long ago a replica last said that it has this definition.
+	SinceKeepalive time.Duration
 	Condition      Condition
 	// Damage says in a few words why it is not intact.
 	Damage string
@@ -72,8 +72,8 @@ type Catalog interface {
 	Rebind(ctx context.Context, url string) error
 	// Definitions are in the order in which they were made.
 	Definitions(ctx context.Context) ([]Definition, error)
-	// Heartbeat notes that a replica declares these definitions.
-	Heartbeat(ctx context.Context, ids []int) error
+	// Keepalive notes that a replica declares these definitions.
+	Keepalive(ctx context.Context, ids []int) error
 	// Adopt gives definitions another origin.
 	Adopt(ctx context.Context, ids []int, origin Origin) error
 	// Create adds a definition, unless the view's newest is no longer the given one. It retires any that is building.

@@ -124,5 +124,5 @@ func (p *planner) refitting(d Definition) (step, bool) {
 }
 
 func (p *planner) isAbandoned(d Definition) bool {
-	return p.goesBackAtOnce || d.SinceHeartbeat > abandonedAfter
+	return p.goesBackAtOnce || d.SinceKeepalive > abandonedAfter
 }

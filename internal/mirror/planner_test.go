@@ -49,7 +49,7 @@ func (d Definition) from(origin Origin) Definition {
 }
 
 func (d Definition) abandoned() Definition {
-	d.SinceHeartbeat = abandonedAfter + time.Second
+	d.SinceKeepalive = abandonedAfter + time.Second
 	return d
 }
 

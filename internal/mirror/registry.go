@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// Heartbeat is how often a running replica calls Sync, to say which definitions it has.
-	Heartbeat = 30 * time.Second
+	// Keepalive is how often a running replica calls Sync, to say which definitions it has.
+	Keepalive = 30 * time.Second
 	// abandonedAfter is how long no replica must have had a definition before an older one may come back. It tells a
 	// rollback from an old replica that is still running in the middle of a rollout.
 	abandonedAfter = 3 * time.Minute
@@ -81,7 +81,7 @@ func (r *Registry) take(ctx context.Context, s step, origin Origin) error {
 
 // publish tells the other replicas which definitions this one has, and makes them its targets.
 func (r *Registry) publish(ctx context.Context, snapshot Snapshot, origin Origin) (Snapshot, error) {
-	if err := r.Catalog.Heartbeat(ctx, snapshot.declared); err != nil {
+	if err := r.Catalog.Keepalive(ctx, snapshot.declared); err != nil {
 		return Snapshot{}, err
 	}
 	if len(snapshot.adopted) > 0 {

@@ -27,7 +27,7 @@ func TestAViewChangesHandsOnlyByTheRulesOfItsOrigin(t *testing.T) {
 	b.Equal(b.SQL(current), "2|chosen")
 }
 
-func TestASyncIsAHeartbeatAndALookIsNot(t *testing.T) {
+func TestASyncIsAKeepaliveAndALookIsNot(t *testing.T) {
 	b := loaded(t, 1)
 	declared := mirror.Declared{Views: b.Views}
 	const isRecent = `SELECT claimed_at > now() - interval '1 hour' FROM operator.views`

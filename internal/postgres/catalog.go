@@ -45,8 +45,8 @@ func (c Catalog) Rebind(ctx context.Context, url string) error {
 	})
 }
 
-// Heartbeat implements mirror.Catalog. Its time is in the column claimed_at.
-func (c Catalog) Heartbeat(ctx context.Context, ids []int) error {
+// Keepalive implements mirror.Catalog. Its time is in the column claimed_at.
+func (c Catalog) Keepalive(ctx context.Context, ids []int) error {
 	return c.exec(ctx, "claim the views", `UPDATE operator.views SET claimed_at = now() WHERE `+inOrder, ids)
 }
 

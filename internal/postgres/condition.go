@@ -73,7 +73,7 @@ func scanDefinition(row pgx.CollectableRow, known []fault) (d mirror.Definition,
 		return d, err
 	}
 	d.Origin = mirror.ParseOrigin(origin)
-	d.SinceHeartbeat = report.Seconds(seconds)
+	d.SinceKeepalive = report.Seconds(seconds)
 	if worst != nil {
 		d.Condition = known[*worst].condition
 		d.Damage = known[*worst].detail

@@ -22,7 +22,8 @@ func (m Managed) RecordManaged(ctx context.Context, managed []reconcile.Managed)
 	}
 	return m.exec(ctx, "record the managed Subscriptions", `
 		INSERT INTO operator.managed AS m
-		SELECT DISTINCT ON (id) * FROM unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::text[]) n (id) ORDER BY id
+		SELECT DISTINCT ON (id) * FROM unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::text[]) n (id)
+		ORDER BY id
 		ON CONFLICT (subscription_id) DO UPDATE
 		SET name = excluded.name, code = excluded.code, system = excluded.system, criteria = excluded.criteria
 		WHERE m IS DISTINCT FROM excluded`, ids, names.names, names.codes, names.systems, criteria)

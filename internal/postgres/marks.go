@@ -20,7 +20,8 @@ func (d Deliveries) Marks(ctx context.Context, since time.Time) ([]deliveries.Ma
 		FROM operator.marks WHERE written >= $1`, since)
 }
 
-const givenVersions = `unnest(@resources::text[], @versions::text[], @times::timestamptz[]) v (resource, version, written)`
+const givenVersions = `
+	unnest(@resources::text[], @versions::text[], @times::timestamptz[]) v (resource, version, written)`
 
 const isGiven = `(m.resource, m.version, m.written) = (v.resource, v.version, v.written) AND ` + isAbout
 

@@ -12,6 +12,9 @@ import (
 // Deliveries is the deliveries.Ledger.
 type Deliveries struct{ *DB }
 
+// Reach implements deliveries.Ledger.
+func (d Deliveries) Reach(ctx context.Context) error { return d.exec(ctx, "connect", `SELECT`) }
+
 // tracksTable is locked to write a track or a gap. No key can keep a tag's rows single, since a tag
 // without a system is the same as its code under any.
 const tracksTable = "operator.tracks"
@@ -75,11 +78,17 @@ func queueTracing(batch *pgx.Batch, tracing deliveries.Tracing) {
 	args["from"] = tracing.From
 	switch tracing.Step {
 	case deliveries.Ended:
-		batch.Queue(`UPDATE operator.gaps SET until = greatest(since, @looked) WHERE `+isAbout+` AND until IS NULL`, args)
+		batch.Queue(
+			`UPDATE operator.gaps SET until = greatest(since, @looked) WHERE `+isAbout+` AND until IS NULL`,
+			args,
+		)
 		batch.Queue(`DELETE FROM operator.tracks WHERE `+isAbout, args)
 		return
 	case deliveries.Retraced:
-		batch.Queue(`DELETE FROM operator.gaps WHERE `+isAbout+` AND NOT is_outage AND since >= @from AND `+isLatestLook, args)
+		batch.Queue(
+			`DELETE FROM operator.gaps WHERE `+isAbout+` AND NOT is_outage AND since >= @from AND `+isLatestLook,
+			args,
+		)
 		for _, gap := range tracing.Gaps {
 			gapArgs := gapArgs(gap)
 			gapArgs["looked"] = tracing.Track.Looked

@@ -128,7 +128,10 @@ func (s *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusForbidden, "AuthorizationFailure")
 	case r.Method == http.MethodPut && exists && r.URL.Query().Get("comp") == "metadata":
 		s.metadata[name] = r.Header.Clone()
-		maps.DeleteFunc(s.metadata[name], func(key string, _ []string) bool { return !strings.HasPrefix(key, "X-Ms-Meta-") })
+		maps.DeleteFunc(
+			s.metadata[name],
+			func(key string, _ []string) bool { return !strings.HasPrefix(key, "X-Ms-Meta-") },
+		)
 		w.WriteHeader(http.StatusNoContent)
 	case r.Method == http.MethodPut && exists:
 		refuse(w, http.StatusConflict, "QueueAlreadyExists")

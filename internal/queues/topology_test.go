@@ -1,6 +1,7 @@
 package queues
 
 import (
+	"net/http"
 	"testing"
 	"time"
 
@@ -78,4 +79,18 @@ func TestPoisonAndAStalledQueueAreProblems(t *testing.T) {
 		"queue stalled-poison poison",
 		"1 message set aside, and the first will be lost in 3d0h: mend the cause, and then redrive them",
 	})
+}
+
+func TestAMainQueueKeepsOneIdentityBesideItsOtherMetadata(t *testing.T) {
+	s, account := newStandIn(t, "a")
+	s.metadata["a"] = http.Header{"X-Ms-Meta-Team": {"projo"}}
+	identity := func(dryRun bool) string {
+		return account.RunOnce(t.Context(), Topology{Mains: []string{"a"}}, dryRun).Queues[0].Identity
+	}
+	equal(t, identity(true), "")
+	first := identity(false)
+	equal(t, []any{first != "", identity(false), s.metadata["a"].Get("X-Ms-Meta-Team")}, []any{true, first, "projo"})
+	delete(s.metadata, "a")
+	s.refused = "PUT a"
+	equal(t, identity(false), "")
 }

@@ -14,6 +14,9 @@ type Heartbeat struct {
 	Lost int `json:"lost,omitempty"`
 }
 
+// Arrived is when the last beat that came in time did.
+func (h Heartbeat) Arrived() time.Time { return h.Proven.Add(Seconds(h.Seconds)) }
+
 // PathState is what the latest beats show.
 type PathState string
 

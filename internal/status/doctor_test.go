@@ -10,6 +10,7 @@ import (
 	"github.com/fhiroperator/fhir-operator/dev/firearrow"
 	"github.com/fhiroperator/fhir-operator/dev/rig"
 	"github.com/fhiroperator/fhir-operator/duevents"
+	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/reconcile"
 	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
@@ -37,6 +38,9 @@ func TestDoctorNamesWhatIsWrong(t *testing.T) {
 		return func(w world) { w.FHIR.Create(rig.Edit(rig.Subscription("", criteria, queue), "status", "active")) }
 	}
 	declared := func(criteria string) func(world) { return func(w world) { w.doctor.Declared[0].Criteria = criteria } }
+	overdue := func(outcomes ...report.Outcome) func(world) {
+		return func(w world) { w.doctor.Overdue = func(context.Context) []report.Outcome { return outcomes } }
+	}
 	stored := func(d database) func(world) { return func(w world) { w.doctor.Database = d } }
 	for _, c := range []struct {
 		spoil func(world)
@@ -46,7 +50,9 @@ func TestDoctorNamesWhatIsWrong(t *testing.T) {
 		{refuse(401, ""), "fail server"},
 		{refuse(403, "$me"), "warn identity"},
 		{refuse(403, "Observation?"), "fail search Observation, warn count Observation"},
-		{switched(firearrow.Switches{NoHistory: true}), "warn history Observation"},
+		{switched(firearrow.Switches{NoHistory: true}), "warn history Subscription, warn history Observation"},
+		{overdue(report.Outcome{Name: "a", WithinSeconds: 1, Overdue: 2}), "warn outcome a"},
+		{overdue(report.Outcome{Name: "a", WithinSeconds: 1, Unchecked: "400"}), "fail outcome a"},
 		{switched(firearrow.Switches{NoOperations: true}), "warn $subscribe-due-events, warn $renew-due-events"},
 		{switched(firearrow.Switches{NoDefinitions: true}), "warn $subscribe-due-events, warn $renew-due-events"},
 		{switched(firearrow.Switches{EndName: "until"}), "fail $subscribe-due-events, fail $renew-due-events"},
@@ -76,6 +82,8 @@ func TestDoctorNamesWhatIsWrong(t *testing.T) {
 			Renewer:  &duevents.Renewer{FHIR: client, Now: time.Now, Queue: "fhir-events", Names: names},
 			Declared: []subscriptions.Declared{{Name: "a", Criteria: "Task?status=ready"}, {Name: "b", Absent: true}},
 		}
+		doctor.NoHeartbeat = func(context.Context) string { return "" }
+		overdue()(world{m, doctor})
 		c.spoil(world{m, doctor})
 		checks, reached := doctor.Run(t.Context())
 		var found []string

@@ -152,7 +152,8 @@ func (s *Status) addRun(job Job, run report.Run, pauses report.Pauses) {
 		s.Heartbeat = *run.Heartbeat
 	}
 	// An old beat proves nothing about now.
-	if run.Heartbeat != nil && s.Heartbeat.State == report.PathDelivers && (isPaused || s.Time.Sub(run.Started) > job.Fresh) {
+	if run.Heartbeat != nil && s.Heartbeat.State == report.PathDelivers &&
+		(isPaused || s.Time.Sub(run.Started) > job.Fresh) {
 		s.Heartbeat.State, s.Heartbeat.Why = report.PathUnchecked, "the last beat was sent "+Ago(run.Started)
 	}
 }

@@ -109,3 +109,20 @@ func TestDescriptions(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyAFreshBeatShowsThatThePathDelivers(t *testing.T) {
+	states := map[time.Duration]report.PathState{time.Minute: report.PathDelivers, time.Hour: report.PathUnchecked}
+	for age, want := range states {
+		last := report.Run{Started: time.Now().Add(-age), Heartbeat: &report.Heartbeat{State: report.PathDelivers}}
+		src := Source{
+			Jobs:   []Job{{Name: report.JobHeartbeat, Key: "k", Fresh: 2 * time.Minute}},
+			Pauses: func() report.Pauses { return nil },
+			Recorded: func(context.Context) (map[string]report.Job, error) {
+				return map[string]report.Job{"k": {Last: last}}, nil
+			},
+		}
+		if got := src.Read(t.Context(), nil).Heartbeat; got.State != want {
+			t.Errorf("after %s: %+v", age, got)
+		}
+	}
+}

@@ -34,6 +34,27 @@ groups:
         annotations:
           summary: "{{ $labels.subscription }} has several copies, so patients get each message more than once."
           runbook_url: https://github.com/fhiroperator/fhir-operator/blob/main/docs/runbook.md#doubled
+      - alert: FhirOperatorSilent
+        expr: max(fhir_operator_problems{kind="silent"}) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The server's messages do not reach the queues."
+          runbook_url: https://github.com/fhiroperator/fhir-operator/blob/main/docs/runbook.md#silent
+      - alert: FhirOperatorMissed
+        expr: max(fhir_operator_problems{kind="missed"}) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Some patients have missed a message, or may have."
+          runbook_url: https://github.com/fhiroperator/fhir-operator/blob/main/docs/runbook.md#missed
+      - alert: FhirOperatorUnhandled
+        expr: max(fhir_operator_problems{kind="unhandled"}) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Some messages have not been handled in time."
+          runbook_url: https://github.com/fhiroperator/fhir-operator/blob/main/docs/runbook.md#unhandled
       - alert: FhirOperatorBadCriteria
         expr: max(fhir_operator_problems{kind="bad-criteria"}) > 0
         for: 1m
@@ -84,7 +105,7 @@ groups:
           summary: "The view {{ $labels.view }} is behind the server."
           runbook_url: https://github.com/fhiroperator/fhir-operator/blob/main/docs/runbook.md#lagging
       - alert: FhirOperatorNeedsAPerson
-        expr: max by (kind) (fhir_operator_problems{kind!~"bad-criteria|stalled|poison|lagging|uncovered|expiring|doubled|missing|overdue|paused"}) > 0
+        expr: max by (kind) (fhir_operator_problems{kind!~"silent|missed|unhandled|bad-criteria|stalled|poison|lagging|uncovered|expiring|doubled|missing|overdue|paused"}) > 0
         for: 30m
         labels: {severity: warning}
         annotations:

@@ -157,3 +157,42 @@ tests:
             exp_annotations:
               summary: "operator status reports a problem of the kind contested."
               runbook_url: https://github.com/fhiroperator/fhir-operator/blob/main/docs/runbook.md#start-here
+  - interval: 1m
+    input_series:
+      - {series: 'fhir_operator_problems{kind="silent"}', values: _x10 1x50}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: FhirOperatorSilent, exp_alerts: []}
+      - {eval_time: 50m, alertname: FhirOperatorNeedsAPerson, exp_alerts: []}
+      - eval_time: 13m
+        alertname: FhirOperatorSilent
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "The server's messages do not reach the queues."
+              runbook_url: https://github.com/fhiroperator/fhir-operator/blob/main/docs/runbook.md#silent
+  - interval: 1m
+    input_series:
+      - {series: 'fhir_operator_problems{kind="missed"}', values: _x10 1x50}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: FhirOperatorMissed, exp_alerts: []}
+      - {eval_time: 50m, alertname: FhirOperatorNeedsAPerson, exp_alerts: []}
+      - eval_time: 13m
+        alertname: FhirOperatorMissed
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "Some patients have missed a message, or may have."
+              runbook_url: https://github.com/fhiroperator/fhir-operator/blob/main/docs/runbook.md#missed
+  - interval: 1m
+    input_series:
+      - {series: 'fhir_operator_problems{kind="unhandled"}', values: _x10 1x50}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: FhirOperatorUnhandled, exp_alerts: []}
+      - {eval_time: 50m, alertname: FhirOperatorNeedsAPerson, exp_alerts: []}
+      - eval_time: 13m
+        alertname: FhirOperatorUnhandled
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "Some messages have not been handled in time."
+              runbook_url: https://github.com/fhiroperator/fhir-operator/blob/main/docs/runbook.md#unhandled

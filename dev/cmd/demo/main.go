@@ -18,6 +18,7 @@ type demo struct {
 	*stack.Stack
 	server   rig.FHIR
 	operator rig.Operator
+	daemon   *rig.Process
 }
 
 func main() {
@@ -30,17 +31,26 @@ func main() {
 			t:        t,
 			Stack:    s,
 			server:   rig.FHIR{T: t, URL: s.URL, Token: s.StandIn.Token},
-			operator: rig.Built(t, s.Env("postgres")...).With("INTERVAL=1s", "ACTOR=demo"),
+			operator: rig.Built(t, s.Env("postgres")...).With(hurried(t)...),
 		}
-		daemon := d.operator.Serve()
+		d.daemon = d.operator.Serve()
+		d.deliveries()
 		d.subscriptions()
 		d.dueEvents()
 		d.projection()
-		d.chapter("7. What someone on call would see.")
+		d.chapter("9. What someone on call would see.")
 		d.show(0, "status")
-		daemon.Terminate()
+		d.daemon.Terminate()
 		fmt.Println("\nThe operator drained and exited with 0. Cleaning up. To try things yourself: make stack")
 	})
+}
+
+// hurried are settings under which minutes take seconds.
+func hurried(t rig.T) []string {
+	const shipped = "manifests/base/declarations/"
+	subscriptions := strings.Replace(rig.ProjectFile(t, shipped+"subscriptions.yaml"), "15m", "5s", 1)
+	folder := rig.Folder(t, "subscriptions.yaml", subscriptions, "bp.yaml", rig.ProjectFile(t, shipped+"bp.yaml"))
+	return []string{"MANIFESTS=" + folder, "INTERVAL=1s", "HEARTBEAT_EVERY=6s", "HEARTBEAT_GIVE_UP=12s", "ACTOR=demo"}
 }
 
 func (demo) chapter(title string) { fmt.Printf("\n%s\n", title) }
@@ -59,18 +69,7 @@ func (d demo) managed(i int) gjson.Result {
 }
 
 func (d demo) subscriptions() {
-	d.chapter("1. operator run has started against an empty server, with a pass every second.")
-	rig.Eventually(d.t, "the Subscriptions are active", d.server.AsDeclared)
-	for i, declared := range rig.Defaults() {
-		d.say("Subscription/%s is %s: %s", d.managed(i).Get("id"), d.managed(i).Get("status"), declared[0])
-	}
-
-	d.chapter("2. An application asks for a WhatsApp message.")
-	d.server.Put(rig.WhatsApp("reminder", "active"))
-	rig.Eventually(d.t, "the message arrives", func() bool { return len(rig.Peek(d.Azurite, "cr-events")) > 0 })
-	d.show(0, "queues", "peek", "cr-events")
-
-	d.chapter("3. While repair is paused, someone deletes one Subscription, edits another and duplicates a third.")
+	d.chapter("5. While repair is paused, someone deletes one Subscription, edits another and duplicates a third.")
 	d.operator.Run(0, "pause", "reconcile", "--reason", "demo")
 	time.Sleep(2 * time.Second) // A replica reads the pauses every second.
 	d.server.OK("DELETE", "Subscription/"+d.managed(0).Get("id").Str, "")
@@ -79,14 +78,14 @@ func (d demo) subscriptions() {
 	d.server.AwaitActive(d.server.Create(rig.Subscription(third[0], third[1], third[2])))
 	d.show(1, "diff")
 
-	d.chapter("4. The next pass repairs all three.")
+	d.chapter("6. The next pass repairs all three.")
 	d.show(0, "resume", "reconcile")
 	rig.Eventually(d.t, "they are repaired", d.server.AsDeclared)
 	d.show(0, "diff")
 }
 
 func (d demo) dueEvents() {
-	d.chapter("5. A CarePlan is subscribed to its due events for 10 days, and then renewed for the usual 30.")
+	d.chapter("7. A CarePlan is subscribed to its due events for 10 days, and then renewed for the usual 30.")
 	d.server.Put(rig.CarePlan("hypertension", "active"))
 	short := d
 	short.operator = d.operator.With("RENEW_WINDOW=10d")
@@ -95,7 +94,7 @@ func (d demo) dueEvents() {
 }
 
 func (d demo) projection() {
-	d.chapter("6. A blood pressure changes four times. No notification is sent at all, and bp_projection follows.")
+	d.chapter("8. A blood pressure changes four times. No notification is sent at all, and bp_projection follows.")
 	d.say("%-10s version|deleted|retracted|systolic|diastolic", "")
 	for i, step := range [][2]string{
 		{"created", rig.BP("reading", "p1", "final", 142, 88)},
