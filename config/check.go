@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
@@ -33,6 +34,8 @@ func (c *Config) check() error {
 		"queues.intake must be a queue of the operator's own, not "+c.Renew.Queue+", which carries the due events")
 	m.refuse(c.Heartbeat.Queue == c.Renew.Queue || c.Heartbeat.Queue == c.Queues.Intake,
 		"heartbeat.queue must be a queue of its own, not "+c.Heartbeat.Queue)
+	m.refuse(c.Heartbeat.Every > 0 && c.Heartbeat.Every < 10*time.Second,
+		"heartbeat.every must be 0s or at least 10s, since HAPI carries out only one trigger in 5 s")
 	m.refuse(c.Renew.HandledWithin > subscriptions.LongestWithin,
 		"renew.handled_within must be at most 3d, since only seven days are looked at")
 	m.refuse((entra.Issuer == "") != (entra.Audience == ""),

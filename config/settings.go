@@ -141,7 +141,7 @@ func (c *Config) settings() []Setting {
 			"The age at which a main queue's oldest message is a problem."),
 		shared(key("heartbeat.every", "30s", duration(&c.Heartbeat.Every, 0),
 			"Time between beats, which prove the path from the server to the queues. 0s leaves it unchecked.")),
-		key("heartbeat.give_up", "1m", duration(&c.Heartbeat.GiveUp, time.Second),
+		key("heartbeat.give_up", "1m", duration(&c.Heartbeat.GiveUp, 20*time.Second),
 			"How long the server tries a delivery. A beat is lost after that, and late after three quarters of it."),
 		key("heartbeat.queue", "operator-heartbeat", queue(&c.Heartbeat.Queue),
 			"The queue that beats go to, which no one else may use."),

@@ -25,7 +25,7 @@ const (
 func (r *Renewer) KeepUp(ctx context.Context, req Request) report.Run {
 	last, now := r.memory.last, r.Now()
 	if last == nil || now.Sub(last.began) >= passEvery || !r.LastTick(now).Equal(r.memory.tick) {
-		return r.RunOnce(ctx, req)
+		return r.startAfresh(ctx, req)
 	}
 	wasUnsupported := last.run.Coverage.Unsupported
 	wasBlocked := last.run.Found(report.Untraceable)
@@ -35,17 +35,26 @@ func (r *Renewer) KeepUp(ctx context.Context, req Request) report.Run {
 		return last.run.Finish(nil)
 	}
 	if err := last.look(ctx); err != nil {
-		r.memory.last = nil // The survey is only partly up to date.
+		r.memory.last, r.memory.surveyed = nil, nil // The survey is only partly up to date.
 		return last.run.Finish(err)
 	}
 	if req.Subscribe && last.hasNewCandidates() {
-		return r.RunOnce(ctx, req)
+		return r.startAfresh(ctx, req)
 	}
 	last.reportCoverage()
 	if wasBlocked {
 		last.reportUntraceable()
 	}
 	return last.run.Finish(nil)
+}
+
+func (r *Renewer) startAfresh(ctx context.Context, req Request) report.Run {
+	p, err := r.wholePass(ctx, req)
+	if err == nil {
+		p.leftBare = p.candidates()
+		r.memory.last = p
+	}
+	return p.run.Finish(err)
 }
 
 // candidates returns the ids of the plans that may be subscribed.

@@ -35,7 +35,7 @@ type memory struct {
 	// unfound is the plan whose subscribe left no Subscription that can be found. While it has none, no other is
 	// subscribed.
 	unfound string
-	// last is the latest pass over all plans, if it has succeeded.
+	// last is the latest whole pass, if KeepUp has made it and it has succeeded.
 	last *pass
 	// copies holds each plan's Subscriptions as they were last listed.
 	copies map[string][]Copy
@@ -74,35 +74,39 @@ type pass struct {
 
 // RunOnce renews what is due, and reports the coverage that it then reads.
 func (r *Renewer) RunOnce(ctx context.Context, req Request) report.Run {
-	run := report.Start(report.JobRenew, req.DryRun)
-	if tick := r.LastTick(r.Now()); !tick.Equal(r.memory.tick) {
+	p, err := r.wholePass(ctx, req)
+	return p.run.Finish(err)
+}
+
+func (r *Renewer) wholePass(ctx context.Context, req Request) (p *pass, err error) {
+	p = &pass{
+		renewer: r, began: r.Now(), request: req, run: report.Start(report.JobRenew, req.DryRun),
+		notes: map[string]report.Problem{},
+	}
+	if tick := r.LastTick(p.began); !tick.Equal(r.memory.tick) {
 		r.memory.tick = tick
 		r.memory.calls = map[string]call{}
 	}
-	began := r.Now()
-	r.memory.last = nil
-	survey, err := r.takeSurvey(ctx, req.Plans)
+	r.memory.last, r.memory.surveyed = nil, nil
+	p.survey, err = r.takeSurvey(ctx, req.Plans)
 	if err != nil {
-		return run.Finish(err)
+		return p, err
 	}
-	p := &pass{renewer: r, began: began, request: req, survey: survey, run: run, notes: map[string]report.Problem{}}
 	supported, err := p.isSupported(ctx)
 	if err == nil && supported {
 		p.noteDisturbed()
 		err = p.takeSteps(ctx)
 	}
 	if err == nil && !supported || r.lacksOperation(ctx, err) {
+		r.memory.surveyed = nil
 		p.reportUnsupported()
-		r.memory.last, r.memory.surveyed = p, nil
-		return p.run.Finish(nil)
+		return p, nil
 	}
-	p.noteDisturbed()
+	if supported {
+		p.noteDisturbed()
+	}
 	p.reportCoverage()
-	if err == nil && len(req.Plans) == 0 {
-		p.leftBare = p.candidates()
-		r.memory.last = p
-	}
-	return p.run.Finish(err)
+	return p, err
 }
 
 // isSupported takes any sign of due events over the CapabilityStatement, which may leave custom operations out.

@@ -80,11 +80,9 @@ func (c Criteria) And(other Criteria) Criteria {
 
 // AllowsStatus is false if the criteria's own status parameter rules a status out.
 func (c Criteria) AllowsStatus(status string) bool {
+	isIt := func(token string) bool { return ParseTag(token).Code == status }
 	lists := func(value string) bool {
-		return slices.ContainsFunc(
-			alternatives(value),
-			func(token string) bool { return ParseTag(token).Code == status },
-		)
+		return slices.ContainsFunc(alternatives(value), isIt)
 	}
 	lacks := func(value string) bool { return !lists(value) }
 	return !slices.ContainsFunc(c.Params["status"], lacks) && !slices.ContainsFunc(c.Params["status:not"], lists)

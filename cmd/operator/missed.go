@@ -132,7 +132,9 @@ func (a *app) resend(
 			return deliveries.Answer{}, fmt.Errorf("%s is %s: first run %s", d.Name, problem.Detail, problem.Next)
 		}
 	}
+	progress := a.progress()
 	return runner.Tracker.Resend(ctx, q, deliveries.Resending{
+		Pace: deliveries.TriggerPace, Progress: func(done, total int) { progress("resending", done, total) },
 		Again: f.again, Preview: !f.yes, Obstacle: runner.Obstacle, Reason: cmp.Or(f.reason, a.command+" --resend"),
 	})
 }

@@ -300,11 +300,11 @@ func (c contract) beat() {
 	c.passedOn()
 	parameters := `{"resourceType":"Parameters","parameter":[` +
 		`{"name":"resourceId","valueUri":"Subscription/` + id + `"}]}`
-	for range 3 { // Its activation may account for two messages.
+	for range 2 { // Its activation may account for one message.
 		c.server.OK("POST", "Subscription/"+id+"/$trigger-subscription", parameters)
 	}
-	rig.Eventually(c, "the beats arrive", func() bool { return len(c.delivered()) >= 3 })
-	c.equal(gjson.Get(c.delivered()[2], "payload.payloadId").Str, "Subscription/"+id)
+	rig.Eventually(c, "a beat arrives", func() bool { return len(c.delivered()) >= 2 })
+	c.equal(gjson.Get(c.delivered()[1], "payload.payloadId").Str, "Subscription/"+id)
 	c.equal(c.server.AwaitActive(id).Get("meta.versionId").Str, "2")
 }
 

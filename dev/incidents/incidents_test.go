@@ -116,9 +116,9 @@ func TestAPlansExpiredSubscription(t *testing.T) {
 	}
 }
 
-// The time between beats is cut short, so that a beat which a restart had lost would show within the test.
+// Beats are judged in order, so one that a restart had lost would show before any later one is proven.
 func TestACalmRolloutRaisesNothing(t *testing.T) {
-	settings := []string{"HEARTBEAT_EVERY=6s", "HEARTBEAT_GIVE_UP=20s"}
+	settings := []string{"HEARTBEAT_EVERY=10s"}
 	if *calm > 0 {
 		settings = []string{"INTERVAL=5m"}
 	}
@@ -136,7 +136,7 @@ func TestACalmRolloutRaisesNothing(t *testing.T) {
 	rolledOut := time.Now()
 	s.last(rolledOut, *calm)
 	s.await("later beats have arrived", func(status gjson.Result) bool {
-		return status.Get("heartbeat.proven").Time().After(rolledOut.Add(20 * time.Second))
+		return status.Get("heartbeat.proven").Time().After(rolledOut.Add(*calm + 5*time.Second))
 	})
 	s.inOrder(s.history("cr-events"), "write create", "write update")
 	for _, step := range s.history() {

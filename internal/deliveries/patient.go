@@ -45,11 +45,8 @@ func (t *Tracker) Chart(ctx context.Context, scope Scope, id string) (Chart, err
 	a, err := t.Ask(ctx, Question{Scope: scope})
 	c.Items = slices.DeleteFunc(a.Items, func(item Item) bool {
 		isRequest := slices.ContainsFunc(c.Requests, func(r Request) bool { return r.Resource == item.Resource })
-		isOfPlan := slices.ContainsFunc(
-			c.Plans,
-			func(e duevents.Explanation) bool { return e.Plan == item.Receiver.Name },
-		)
-		return item.Patient != c.Patient && !isRequest && !isOfPlan
+		isItsPlan := func(e duevents.Explanation) bool { return e.Plan == item.Receiver.Name }
+		return item.Patient != c.Patient && !isRequest && !slices.ContainsFunc(c.Plans, isItsPlan)
 	})
 	if errors.Is(err, ErrNoLedger) {
 		c.Unchecked = "without a database no gap is known"

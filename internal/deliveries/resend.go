@@ -15,8 +15,13 @@ import (
 	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
 
-// resendBatch is small, so that little time passes between reading a resource's version and sending it.
-const resendBatch = 50
+const (
+	// resendBatch is how many go in one trigger. Each is looked at again just before that.
+	resendBatch = 500
+	// TriggerPace is the time between two triggers that leaves room for a beat. HAPI carries out one every 5 s, and
+	// keeps the others in line, where they would hold up the beats, and be lost in a restart.
+	TriggerPace = 6500 * time.Millisecond
+)
 
 // Resending says how far a resend goes.
 type Resending struct {
@@ -25,6 +30,10 @@ type Resending struct {
 	Preview bool
 	// Obstacle says why a first message may still come that way, or a second be lost, or is nil.
 	Obstacle func(context.Context, Way) error
+	// Pace is the least time between two triggers.
+	Pace time.Duration
+	// Progress, if set, is told how many items have had their turn.
+	Progress func(done, total int)
 	// Reason goes into the audit trail.
 	Reason string
 }
@@ -46,6 +55,9 @@ type resend struct {
 	answer *Answer
 	// covers holds those of the plans that get Tasks, by id.
 	covers map[string]duevents.Cover
+	// triggered is when the last trigger was sent.
+	triggered   time.Time
+	done, total int
 }
 
 // Resend has the server deliver, to their receiver only, the items that are lost, and those that may be and are named.
@@ -61,7 +73,9 @@ func (t *Tracker) Resend(ctx context.Context, q Question, how Resending) (Answer
 		}
 	}
 	r := resend{tracker: t, Resending: how, answer: &a}
-	groups := byReceiver(r.choose(len(q.Only) > 0))
+	chosen := r.choose(len(q.Only) > 0)
+	r.total = len(chosen)
+	groups := byReceiver(chosen)
 	if err := r.readCovers(ctx, groups); err != nil {
 		return a, err
 	}
@@ -70,7 +84,7 @@ func (t *Tracker) Resend(ctx context.Context, q Question, how Resending) (Answer
 			_, err = r.clearWay(ctx, f, ofDeclared(f.declared), t.now())
 		}
 		for _, group := range groups {
-			if f.concerns(group[0].Receiver) {
+			if f.concerns(group[0].Receiver) && ctx.Err() == nil {
 				err = errors.Join(err, r.send(ctx, f, group))
 			}
 		}
@@ -102,9 +116,12 @@ func mended(gaps []Gap) (last time.Time) {
 
 // awaitRetries gives those messages time to arrive and be handled, after which they are passed over.
 func (t *Tracker) awaitRetries(ctx context.Context, gaps []Gap) error {
-	wait := mended(gaps).Add(retriesWithin).Sub(t.now())
+	return pause(ctx, min(mended(gaps).Add(retriesWithin).Sub(t.now()), retriesWithin))
+}
+
+func pause(ctx context.Context, length time.Duration) error {
 	select {
-	case <-time.After(min(wait, retriesWithin)):
+	case <-time.After(length):
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
@@ -158,6 +175,9 @@ func (r *resend) readCovers(ctx context.Context, groups [][]Item) error {
 func (r *resend) send(ctx context.Context, f *file, items []Item) error {
 	to := items[0].Receiver
 	for batch := range slices.Chunk(versionsOf(items), resendBatch) {
+		if err := pause(ctx, r.Pace-time.Since(r.triggered)); err != nil {
+			return err
+		}
 		subscription, err := r.clearWay(ctx, f, to, items[0].Written)
 		if err != nil {
 			return err
@@ -172,6 +192,10 @@ func (r *resend) send(ctx context.Context, f *file, items []Item) error {
 		}
 		if err := r.trigger(ctx, to, subscription, versions); err != nil {
 			return err
+		}
+		r.done += len(batch)
+		if r.Progress != nil {
+			r.Progress(r.done, r.total)
 		}
 	}
 	return nil
@@ -198,10 +222,8 @@ func (r *resend) clearWay(ctx context.Context, f *file, to Receiver, since time.
 func (r *resend) soleSubscription(ctx context.Context, f *file, to Receiver) (string, error) {
 	if plan, ok := to.plan(); ok {
 		if r.covers[plan].Sole == "" || !r.covers[plan].Active {
-			return "", fmt.Errorf(
-				"it is not an active plan with one active Subscription: see operator status %s",
-				to.Name,
-			)
+			const message = "it is not an active plan with one active Subscription: see operator status %s"
+			return "", fmt.Errorf(message, to.Name)
 		}
 		return r.covers[plan].Sole, nil
 	}
@@ -211,10 +233,8 @@ func (r *resend) soleSubscription(ctx context.Context, f *file, to Receiver) (st
 	}
 	copies := observed[0].Copies
 	if observed[0].Doubt != nil || len(copies) != 1 || !f.declared.IsDeliveredBy(copies[0]) {
-		return "", fmt.Errorf(
-			"the Subscription is not one active copy as declared: first run operator reconcile %s",
-			to.Name,
-		)
+		const message = "the Subscription is not one active copy as declared: first run operator reconcile %s"
+		return "", fmt.Errorf(message, to.Name)
 	}
 	return copies[0].ID, nil
 }
@@ -258,10 +278,8 @@ func (r *resend) withoutSubscribedPlans(ctx context.Context, versions []Version)
 	for _, c := range covers {
 		if len(c.Copies) > 0 || slices.Contains(claimed, c.Plan) {
 			ref := planPrefix + c.Plan
-			r.note(
-				"Passed over: %s has a due-event Subscription or a claim, and would be subscribed again. Dismiss it.",
-				ref,
-			)
+			const why = "has a due-event Subscription or a claim, and would be subscribed again"
+			r.note("Passed over: %s %s. Dismiss it.", ref, why)
 			versions = slices.DeleteFunc(versions, func(v Version) bool { return v.Resource == ref })
 		}
 	}
@@ -279,6 +297,7 @@ func (r *resend) trigger(ctx context.Context, to Receiver, subscription string, 
 	}
 	// An interrupt must not come between a record and its outcome.
 	ctx = context.WithoutCancel(ctx)
+	r.triggered = time.Now()
 	intent := fhir.Intent{Reason: r.Reason, Change: change(report.Resend, to, recorded)}
 	intent.Change.Resource = "Subscription/" + subscription
 	switch err := r.tracker.FHIR.Trigger(ctx, subscription, resourcesOf(recorded), intent); {

@@ -34,12 +34,6 @@ func (c Claims) Unclaim(ctx context.Context, plan string) error {
 
 // Claimed implements deliveries.Ledger.
 func (d Deliveries) Claimed(ctx context.Context, plans []string) ([]string, error) {
-	return query(
-		ctx,
-		d.DB,
-		"read claims",
-		pgx.RowTo[string],
-		`SELECT plan FROM operator.claims WHERE plan = ANY ($1)`,
-		plans,
-	)
+	return query(ctx, d.DB, "read claims", pgx.RowTo[string],
+		`SELECT plan FROM operator.claims WHERE plan = ANY ($1)`, plans)
 }

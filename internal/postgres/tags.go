@@ -10,7 +10,7 @@ const (
 	// hasTag finds the rows of the tag @system|@code. A tag without a system is the same as its code under any.
 	hasTag = `(code = @code AND (system = @system OR system = '' OR @system = ''))`
 	// isAbout also finds those that have only @name: a job's, a plan's, and a Subscription's from before rows had tags.
-	isAbout = `(@code <> '' AND ` + hasTag + ` OR code = '' AND name = @name)`
+	isAbout = `(@code <> '' AND ` + hasTag + ` OR code = '' AND system = '' AND name = @name)`
 )
 
 // tagNames pairs the names of Subscriptions with their tags.

@@ -78,17 +78,15 @@ func queueTracing(batch *pgx.Batch, tracing deliveries.Tracing) {
 	args["from"] = tracing.From
 	switch tracing.Step {
 	case deliveries.Ended:
-		batch.Queue(
-			`UPDATE operator.gaps SET until = greatest(since, @looked) WHERE `+isAbout+` AND until IS NULL`,
-			args,
-		)
+		batch.Queue(`
+			UPDATE operator.gaps SET until = greatest(since, @looked)
+			WHERE `+isAbout+` AND until IS NULL`, args)
 		batch.Queue(`DELETE FROM operator.tracks WHERE `+isAbout, args)
 		return
 	case deliveries.Retraced:
-		batch.Queue(
-			`DELETE FROM operator.gaps WHERE `+isAbout+` AND NOT is_outage AND since >= @from AND `+isLatestLook,
-			args,
-		)
+		batch.Queue(`
+			DELETE FROM operator.gaps
+			WHERE `+isAbout+` AND NOT is_outage AND since >= @from AND `+isLatestLook, args)
 		for _, gap := range tracing.Gaps {
 			gapArgs := gapArgs(gap)
 			gapArgs["looked"] = tracing.Track.Looked

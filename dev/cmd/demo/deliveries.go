@@ -24,10 +24,8 @@ func (d demo) ask(id, patient string) {
 
 func (d demo) deliveries() {
 	d.chapter("1. operator run has started against an empty server, with all its times cut to seconds.")
-	d.await(
-		"a beat has arrived",
-		func(status gjson.Result) bool { return isDelivering(status) && d.server.AsDeclared() },
-	)
+	rig.Eventually(d.t, "the Subscriptions are active", d.server.AsDeclared)
+	d.await("a beat has arrived", isDelivering)
 	for i, declared := range rig.Defaults() {
 		d.say("Subscription/%s is %s: %s", d.managed(i).Get("id"), d.managed(i).Get("status"), declared[0])
 	}

@@ -50,7 +50,7 @@ func hurried(t rig.T) []string {
 	const shipped = "manifests/base/declarations/"
 	subscriptions := strings.Replace(rig.ProjectFile(t, shipped+"subscriptions.yaml"), "15m", "5s", 1)
 	folder := rig.Folder(t, "subscriptions.yaml", subscriptions, "bp.yaml", rig.ProjectFile(t, shipped+"bp.yaml"))
-	return []string{"MANIFESTS=" + folder, "INTERVAL=1s", "HEARTBEAT_EVERY=6s", "HEARTBEAT_GIVE_UP=12s", "ACTOR=demo"}
+	return []string{"MANIFESTS=" + folder, "INTERVAL=1s", "HEARTBEAT_EVERY=10s", "HEARTBEAT_GIVE_UP=20s", "ACTOR=demo"}
 }
 
 func (demo) chapter(title string) { fmt.Printf("\n%s\n", title) }

@@ -18,8 +18,7 @@ ALTER TABLE operator.gaps DROP CONSTRAINT gaps_pkey,
     ADD is_outage boolean NOT NULL DEFAULT false, ADD certain boolean NOT NULL DEFAULT false,
     ADD criteria text NOT NULL DEFAULT '', ADD delivered text[] NOT NULL DEFAULT '{}', ADD closed timestamptz;
 UPDATE operator.gaps SET closed = until WHERE until < now() - interval '7 days';
-CREATE INDEX ON operator.gaps (code, since);
-CREATE INDEX ON operator.gaps (name, since);
+CREATE INDEX ON operator.gaps (code, system, name);
 CREATE INDEX ON operator.gaps (cause) WHERE closed IS NULL;
 
 -- What people have done about one version of a resource, for one receiver.
