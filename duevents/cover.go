@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unique"
+
+	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
 
 // Cover is what carries one plan's due events.
@@ -31,21 +34,31 @@ type Disturbance struct {
 }
 
 // Copy is one version of a plan's Subscription.
-type Copy struct{ ID, Version string }
+type Copy struct {
+	ID, Version string
+	form        unique.Handle[string]
+}
+
+func (c Copy) String() string { return c.ID + "/" + c.Version }
+
+// Form is what stays the same in the criteria of a plan's Subscription, however the server renews it.
+func Form(criteria subscriptions.Criteria) string {
+	return criteria.Shape() + " " + strconv.FormatBool(criteria.AllowsStatus("ready"))
+}
 
 func copiesOf(plan *plan) []Copy {
 	copies := make([]Copy, len(plan.subs))
 	for i, sub := range plan.subs {
-		copies[i] = Copy{sub.id, sub.version}
+		copies[i] = Copy{sub.id, sub.version, sub.form}
 	}
 	slices.SortFunc(copies, func(a, b Copy) int { return strings.Compare(a.ID, b.ID) })
 	return copies
 }
 
-// follows is true of the same version, or the next, which leaves no room for one that was not seen.
+// follows is true of the same version, or the next with criteria of the same form, as a renewal makes it.
 func (c Copy) follows(earlier Copy) bool {
 	number, _ := strconv.Atoi(earlier.Version)
-	return c == earlier || c == Copy{earlier.ID, strconv.Itoa(number + 1)}
+	return c == earlier || c == Copy{earlier.ID, strconv.Itoa(number + 1), earlier.form}
 }
 
 func (s *survey) cover(planner planner, id string) Cover {

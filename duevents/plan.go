@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unique"
 
 	"github.com/tidwall/gjson"
 
@@ -53,6 +54,7 @@ type subscription struct {
 	end time.Time
 	// elsewhere says that it does not send Tasks to the due events' queue.
 	elsewhere bool
+	form      unique.Handle[string]
 }
 
 func (s subscription) ref() string { return "Subscription/" + s.id }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unique"
 
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
 	"github.com/fhiroperator/fhir-operator/subscriptions"
@@ -219,7 +220,7 @@ func (s *survey) trace(e fhir.Entry) (traced, error) {
 	criteria, _ := subscriptions.ParseCriteria(live.Criteria)
 	t := traced{sub: subscription{
 		id: e.ID, version: strings.Clone(live.Version), status: strings.Clone(live.Status),
-		updated: live.Updated, end: live.End,
+		updated: live.Updated, end: live.End, form: unique.Make(Form(criteria)),
 		elsewhere: !criteria.Selects("Task") || live.Channel.Queue() != s.renewer.Queue,
 	}}
 	plans := criteria.Plans(func(id string) bool { return s.byID[id] != nil })

@@ -24,7 +24,7 @@ Exit 0: nothing differs. 1: there are changes or problems. 2: it failed, or new 
 }
 
 func (a *app) diff(ctx context.Context, _ []string) error {
-	runner, set, err := a.connect(ctx, readOnly, a.ownSecrets)
+	runner, set, err := a.connect(ctx, report.ReadOnly, a.ownSecrets)
 	if err != nil {
 		return err
 	}

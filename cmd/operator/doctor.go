@@ -25,7 +25,7 @@ func (a *app) doctorCommand() *cobra.Command {
 }
 
 func (a *app) doctor(ctx context.Context, _ []string) error {
-	runner, set, err := a.connect(ctx, readOnly, manifests.NoSecrets)
+	runner, set, err := a.connect(ctx, report.ReadOnly, manifests.NoSecrets)
 	if err != nil {
 		return err
 	}

@@ -23,7 +23,7 @@ func (a *app) explain(ctx context.Context, text string) error {
 	if ref.Type == "CarePlan" {
 		return a.explainPlan(ctx, ref.ID)
 	}
-	runner, set, err := a.connectLastGood(ctx, readOnly)
+	runner, set, err := a.connectLastGood(ctx, report.ReadOnly)
 	if err != nil {
 		return err
 	}
@@ -40,7 +40,7 @@ func (a *app) explain(ctx context.Context, text string) error {
 }
 
 func (a *app) explainPlan(ctx context.Context, id string) error {
-	runner, _, err := a.connectPlans(ctx, readOnly)
+	runner, _, err := a.connectPlans(ctx, report.ReadOnly)
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fhiroperator/fhir-operator/internal/postgres"
+	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/manifests"
 	"github.com/fhiroperator/fhir-operator/reconcile"
 )
@@ -31,7 +32,7 @@ func (a *app) exportCommand() *cobra.Command {
 }
 
 func (a *app) export(ctx context.Context, dir string) error {
-	runner, set, err := a.connect(ctx, readOnly, manifests.NoSecrets)
+	runner, set, err := a.connect(ctx, report.ReadOnly, manifests.NoSecrets)
 	if err != nil {
 		return err
 	}

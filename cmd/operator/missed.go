@@ -65,7 +65,7 @@ Nothing is ever resent by itself. Exit 1: some are neither resent nor dismissed.
 	flags.BoolVar(&f.resend, "resend", false,
 		"Have the server deliver the lost ones, and any maybe that is named, to this Subscription only.")
 	flags.BoolVar(&f.yes, "yes", false, "Carry out --resend, which otherwise only previews.")
-	flags.BoolVar(&f.again, "again", false, "Let --resend send a version that it has sent before.")
+	flags.BoolVar(&f.again, "again", false, "Let --resend repeat what it has sent in the last hour, or what is named.")
 	flags.BoolVar(&f.dismiss, "dismiss", false, "Say that those listed need nothing more.")
 	flags.StringVar(&f.reason, "reason", "", "Why, for the audit trail. --dismiss needs it.")
 	cmd.MarkFlagsMutuallyExclusive("resend", "dismiss")
@@ -73,7 +73,7 @@ Nothing is ever resent by itself. Exit 1: some are neither resent nor dismissed.
 }
 
 func (a *app) missed(ctx context.Context, args []string, f missedFlags) error {
-	runner, set, err := a.connectLastGood(ctx, accessFor(!f.writes()))
+	runner, set, err := a.connectLastGood(ctx, report.AccessFor(!f.writes()))
 	if err != nil {
 		return err
 	}
@@ -135,7 +135,8 @@ func (a *app) resend(
 	progress := a.progress()
 	return runner.Tracker.Resend(ctx, q, deliveries.Resending{
 		Pace: deliveries.TriggerPace, Progress: func(done, total int) { progress("resending", done, total) },
-		Again: f.again, Preview: !f.yes, Obstacle: runner.Obstacle, Reason: cmp.Or(f.reason, a.command+" --resend"),
+		Again: f.again, Preview: !f.yes, Obstacle: runner.Obstacle, Waiting: runner.Waiting,
+		Reason: cmp.Or(f.reason, a.command+" --resend"),
 	})
 }
 
@@ -143,7 +144,8 @@ func (a *app) resend(
 func (p *page) missed(a deliveries.Answer, f missedFlags, errAnswer error) {
 	p.gaps(a.Gaps)
 	p.table("", itemRows(a.Items))
-	lost, maybe := a.Count(deliveries.Lost), a.Count(deliveries.Maybe)
+	lost := a.Count(deliveries.Lost)
+	maybe := a.Count(deliveries.Maybe)
 	switch {
 	case f.dismiss && errAnswer == nil:
 		p.line("Dismissed %d.", len(a.Dismissed))

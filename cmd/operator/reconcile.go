@@ -31,7 +31,7 @@ func (a *app) reconcileCommand() *cobra.Command {
 }
 
 func (a *app) reconcile(ctx context.Context, command jobs.Command) error {
-	runner, set, err := a.connect(ctx, writable, a.ownSecrets)
+	runner, set, err := a.connect(ctx, report.Writable, a.ownSecrets)
 	if err != nil {
 		return err
 	}

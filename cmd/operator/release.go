@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/fhiroperator/fhir-operator/internal/report"
 )
 
 func (a *app) releaseCommand() *cobra.Command {
@@ -33,7 +35,7 @@ func (a *app) releaseCommand() *cobra.Command {
 }
 
 func (a *app) release(ctx context.Context, id, reason string) error {
-	runner, err := a.openRunner(writable)
+	runner, err := a.openRunner(report.Writable)
 	if err != nil {
 		return err
 	}

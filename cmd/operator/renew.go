@@ -58,7 +58,7 @@ func (a *app) renew(ctx context.Context, order jobs.Order) error {
 			return fmt.Errorf("--subscribe must make sure that no plan is subscribed twice, so %w", err)
 		}
 	}
-	runner, set, err := a.connectPlans(ctx, accessFor(order.DryRun))
+	runner, set, err := a.connectPlans(ctx, report.AccessFor(order.DryRun))
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/daemon"
 	"github.com/fhiroperator/fhir-operator/internal/intake"
 	"github.com/fhiroperator/fhir-operator/internal/postgres"
+	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/manifests"
 )
 
@@ -49,7 +50,7 @@ func (a *app) newDaemon(ctx context.Context, dryRun bool) (*daemon.Daemon, error
 	if dryRun { // An observer that took a lease, or rebuilt a view, would change the live system.
 		a.db, a.pauses = nil, nil
 	}
-	runner, err := a.runner(accessFor(dryRun))
+	runner, err := a.runner(report.AccessFor(dryRun))
 	if err != nil {
 		return nil, err
 	}

@@ -34,7 +34,7 @@ func (a *app) statusCommand() *cobra.Command {
 
 func (a *app) status(ctx context.Context) error {
 	set, errSet := a.lastGood(ctx, a.ownSecrets)
-	client, errClient := a.client(readOnly)
+	client, errClient := a.client(report.ReadOnly)
 	if err := cmp.Or(errSet, errClient); err != nil {
 		return err
 	}

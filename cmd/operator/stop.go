@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fhiroperator/fhir-operator/internal/jobs"
+	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/manifests"
 	"github.com/fhiroperator/fhir-operator/reconcile"
 	"github.com/fhiroperator/fhir-operator/subscriptions"
@@ -32,7 +33,7 @@ No pause holds it back, and no pass undoes it.`,
 }
 
 func (a *app) stop(ctx context.Context, subject, reason string) error {
-	runner, err := a.openRunner(writable)
+	runner, err := a.openRunner(report.Writable)
 	if err != nil {
 		return err
 	}

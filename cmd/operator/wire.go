@@ -15,30 +15,15 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/mirror"
 	"github.com/fhiroperator/fhir-operator/internal/postgres"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
+	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/manifests"
 	"github.com/fhiroperator/fhir-operator/reconcile"
 )
 
-// access is what a command may do to the FHIR server.
-type access int
-
-const (
-	readOnly access = iota
-	writable
-)
-
-// accessFor is writable, unless the command only previews.
-func accessFor(dryRun bool) access {
-	if dryRun {
-		return readOnly
-	}
-	return writable
-}
-
 // connect is how a command that needs the manifests and the FHIR server starts.
 func (a *app) connect(
 	ctx context.Context,
-	access access,
+	access report.Access,
 	secrets manifests.Secrets,
 ) (*jobs.Runner, manifests.Set, error) {
 	set, err := a.declared(ctx, secrets)
@@ -50,7 +35,7 @@ func (a *app) connect(
 }
 
 // connectLastGood is how a command starts that on call needs while a folder is bad.
-func (a *app) connectLastGood(ctx context.Context, access access) (*jobs.Runner, manifests.Set, error) {
+func (a *app) connectLastGood(ctx context.Context, access report.Access) (*jobs.Runner, manifests.Set, error) {
 	set, err := a.lastGood(ctx, a.ownSecrets)
 	if err != nil {
 		return nil, set, err
@@ -64,12 +49,12 @@ func (a *app) connectViews(ctx context.Context) (*jobs.Runner, manifests.Set, er
 	if err := a.needDatabase(); err != nil {
 		return nil, manifests.Set{}, err
 	}
-	return a.connect(ctx, readOnly, manifests.NoSecrets)
+	return a.connect(ctx, report.ReadOnly, manifests.NoSecrets)
 }
 
 // connectPlans is how a command about due events starts. It needs no manifests, so a bad folder is no obstacle, but
 // without one it takes its settings from the Deployment.
-func (a *app) connectPlans(ctx context.Context, access access) (*jobs.Runner, manifests.Set, error) {
+func (a *app) connectPlans(ctx context.Context, access report.Access) (*jobs.Runner, manifests.Set, error) {
 	if a.cfg.Manifests == "" && a.cfg.Database.URL != nil {
 		return a.connect(ctx, access, manifests.NoSecrets)
 	}
@@ -78,7 +63,7 @@ func (a *app) connectPlans(ctx context.Context, access access) (*jobs.Runner, ma
 }
 
 // openRunner is for a command that needs no manifests.
-func (a *app) openRunner(access access) (*jobs.Runner, error) {
+func (a *app) openRunner(access report.Access) (*jobs.Runner, error) {
 	if err := a.openDatabase(); err != nil {
 		return nil, err
 	}
@@ -87,7 +72,7 @@ func (a *app) openRunner(access access) (*jobs.Runner, error) {
 
 // runner has the FHIR server, and the database if that has been opened. A command that needs the queues adds them, so
 // that a mistake in their settings stops no other.
-func (a *app) runner(access access) (*jobs.Runner, error) {
+func (a *app) runner(access report.Access) (*jobs.Runner, error) {
 	client, err := a.client(access)
 	if err != nil {
 		return nil, err
@@ -101,7 +86,8 @@ func (a *app) runnerWith(client *fhir.Client) *jobs.Runner {
 	runner.Reconciler = &reconcile.Reconciler{FHIR: client.Urgent(), Deadline: a.cfg.ActivationDeadline}
 	runner.Criteria = &reconcile.Watch{FHIR: client}
 	runner.Renewer = a.renewer(client)
-	runner.Tracker.FHIR, runner.Tracker.Renewer = client.Urgent(), runner.Renewer
+	runner.Tracker.FHIR = client.Urgent()
+	runner.Tracker.Renewer = runner.Renewer
 	runner.Reconciler.Witness = runner.Tracker
 	runner.Heartbeat = &heartbeat.Monitor{
 		FHIR: client.Urgent(), Witness: runner.Tracker, Every: a.cfg.Heartbeat.Every, GiveUp: a.cfg.Heartbeat.GiveUp,
@@ -150,17 +136,17 @@ func (a *app) addQueues(runner *jobs.Runner) error {
 }
 
 // client keeps an audit trail if it may write. For that to reach the database, the database must be opened first.
-func (a *app) client(access access) (*fhir.Client, error) {
+func (a *app) client(access report.Access) (*fhir.Client, error) {
 	c := a.cfg.FHIR
 	if c.URL == "" {
 		return nil, errors.New("fhir.url is not set: give --fhir-url, or set OPERATOR_FHIR_URL")
 	}
 	options := fhir.Options{
-		URL: c.URL, HTTP: fhir.NewHTTP(c.Roots), ReadOnly: access == readOnly,
+		URL: c.URL, HTTP: fhir.NewHTTP(c.Roots), ReadOnly: access == report.ReadOnly,
 		Concurrency: c.Concurrency, Timeout: c.Timeout, Backoff: 200 * time.Millisecond,
 	}
 	options.Credential = a.credential(options.HTTP)
-	if access == writable {
+	if access == report.Writable {
 		options.Audit = a.openAuditTrail().Record
 	}
 	return fhir.New(options), nil

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/fhiroperator/fhir-operator/internal/parallel"
+	"github.com/fhiroperator/fhir-operator/internal/report"
 )
 
 // Question asks who has missed a message.
@@ -53,10 +55,10 @@ func (a Answer) Count(verdict Verdict) (count int) {
 
 // Ask only reads. An answer that comes with an error is not whole.
 func (t *Tracker) Ask(ctx context.Context, q Question) (Answer, error) {
-	return t.answer(ctx, q, readOnly)
+	return t.answer(ctx, q, report.ReadOnly)
 }
 
-func (t *Tracker) answer(ctx context.Context, q Question, access access) (Answer, error) {
+func (t *Tracker) answer(ctx context.Context, q Question, access report.Access) (Answer, error) {
 	a := Answer{Gaps: []Gap{}, Items: []Item{}, Resources: []string{}}
 	if !q.Span.Until.IsZero() && q.Span.Until.Before(q.Span.Since) {
 		return a, errors.New("--until is before the start of the gap")
@@ -65,7 +67,7 @@ func (t *Tracker) answer(ctx context.Context, q Question, access access) (Answer
 	switch {
 	case errKnown == nil:
 		errKnown = errors.Join(k.untraced, t.addStops(ctx, k.gaps))
-	case access == writable:
+	case access == report.Writable:
 	case q.hasSpan():
 		a.Notes = append(a.Notes, "Gaps and resends are not taken into account: "+errKnown.Error())
 		errKnown = nil
@@ -95,10 +97,13 @@ func (t *Tracker) addStops(ctx context.Context, oldestFirst []Gap) error {
 	}
 	stops, err := t.Ledger.Stops(ctx, oldestFirst[0].Since.Add(-slack))
 	for i, gap := range oldestFirst {
-		nearest := slack
+		span := Span{gap.Since, gap.Until}
+		nearest := time.Duration(math.MaxInt64)
 		for _, stop := range stops {
+			isItsOwn := stop.Change.Resource == gap.About || stop.Change.Subject.Name == gap.Receiver.Name
 			apart := stop.Time.Sub(gap.Since).Abs()
-			if gap.Cause == Off && stop.Change.Resource == gap.About && apart < nearest {
+			isThen := span.holds(stop.Time) || gap.Cause == Off && apart < slack
+			if !gap.Cause.IsOutage() && isItsOwn && isThen && apart < nearest {
 				oldestFirst[i].Stop = &Stop{stop.Actor, stop.Reason}
 				nearest = apart
 			}
@@ -123,7 +128,7 @@ func (t *Tracker) gather(ctx context.Context, f *file, q Question) error {
 	if err := t.gatherUnhandled(ctx, f, span); err != nil {
 		return err
 	}
-	return t.gatherResent(ctx, f)
+	return t.gatherResent(ctx, f, func(Mark) bool { return true })
 }
 
 func (a *Answer) add(f *file, q Question, errGather error) {

@@ -27,9 +27,7 @@ func (t *Tracker) FollowCriteria(ctx context.Context, run report.Run) error {
 	}
 	var err error
 	for _, ref := range found {
-		if _, isKnown := suspects[ref]; !isKnown {
-			err = errors.Join(err, t.beginBadCriteria(ctx, ref))
-		}
+		err = errors.Join(err, t.beginBadCriteria(ctx, ref))
 	}
 	for ref, since := range suspects {
 		if !slices.Contains(found, ref) && !run.Found(report.Incomplete) {

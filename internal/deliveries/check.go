@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fhiroperator/fhir-operator/internal/fhir"
 	"github.com/fhiroperator/fhir-operator/internal/parallel"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 )
@@ -27,7 +28,7 @@ type finding struct {
 // writes nothing to the ledger.
 func (t *Tracker) RunOnce(ctx context.Context, scope Scope, dryRun bool) report.Run {
 	run := report.Start(report.JobDeliveries, dryRun)
-	k, err := t.recall(ctx, scope, accessFor(dryRun), Span{})
+	k, err := t.recall(ctx, scope, report.AccessFor(dryRun), Span{})
 	if err != nil && !errors.Is(err, ErrNoLedger) { // Without the dismissals, nothing can be said to be unhandled.
 		return run.Finish(err)
 	}
@@ -42,6 +43,11 @@ func (t *Tracker) RunOnce(ctx context.Context, scope Scope, dryRun bool) report.
 		run.Outcomes = append(run.Outcomes, found.outcome)
 		run.Flag(found.problems...)
 		settled = append(settled, found.settled...)
+	}
+	for _, gap := range k.gaps { // For a week, declaring it again brings back what it has missed.
+		if scope.hasLetGo(gap.Receiver) && !gap.lasts() && !lookedAt(t.now()).holds(gap.Until) {
+			settled = append(settled, gap.ID)
+		}
 	}
 	var errClose error
 	if len(settled) > 0 && !dryRun && !scope.Trial {
@@ -65,8 +71,9 @@ func (t *Tracker) check(ctx context.Context, f *file) (found finding, err error)
 	switch errGaps := t.gatherGaps(ctx, f); {
 	case errGaps == nil:
 		f.applyMarks()
-		found.problems, found.settled = f.missed(), f.settled()
-	case cannotBeListed(errGaps):
+		found.problems = f.missed()
+		found.settled = f.settled()
+	case errors.Is(errGaps, errAnyType) || fhir.Rejected(errGaps):
 		found.problems = []report.Problem{f.unlisted(errGaps)}
 	default:
 		err = errors.Join(err, errGaps)
@@ -103,7 +110,7 @@ func (f *file) unlisted(err error) report.Problem {
 func (f *file) openInGaps() []*evidence {
 	return slices.DeleteFunc(f.sheet.inOrder(), func(e *evidence) bool {
 		verdict, _, isItem := e.verdict()
-		return !isItem || verdict == Resent || len(e.gaps) == 0
+		return !isItem || verdict == Resent || len(e.openGaps()) == 0
 	})
 }
 
@@ -128,7 +135,7 @@ func describeLoss(open []*evidence) string {
 	for _, e := range slices.Backward(open) {
 		verdict, _, _ := e.verdict()
 		verdicts[verdict]++
-		for _, gap := range e.gaps {
+		for _, gap := range e.openGaps() {
 			if len(causes) < shown && !slices.Contains(causes, gap.String()) {
 				causes = append(causes, gap.String())
 			}
@@ -141,7 +148,7 @@ func describeLoss(open []*evidence) string {
 func (f *file) settled() (ids []int64) {
 	isOpen := map[int64]bool{}
 	for _, e := range f.openInGaps() {
-		for _, gap := range e.gaps {
+		for _, gap := range e.openGaps() {
 			isOpen[gap.ID] = true
 		}
 	}

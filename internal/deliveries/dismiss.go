@@ -7,11 +7,11 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/report"
 )
 
-// Dismiss takes a person's word that the answer's items need nothing more. With no item named, it also closes the gaps
-// that cannot be listed.
+// Dismiss takes a person's word that the answer's items need nothing more. With no item or span named, it also
+// closes the gaps that cannot be listed.
 func (t *Tracker) Dismiss(ctx context.Context, q Question, reason string) (Answer, error) {
-	a, err := t.answer(ctx, q, writable)
-	if len(a.unlistable) > 0 && len(q.Only) == 0 {
+	a, err := t.answer(ctx, q, report.Writable)
+	if len(a.unlistable) > 0 && len(q.Only) == 0 && q.Span == (Span{}) && !q.Trial {
 		err = t.Ledger.CloseGaps(ctx, a.unlistable)
 		t.FHIR.Audit(reason, change(report.Dismiss, a.Gaps[0].Receiver, nil), err)
 		a.Notes = append(a.Notes, "Closed "+report.Count(len(a.unlistable), "gap")+" that cannot be listed.")

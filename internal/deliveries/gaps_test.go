@@ -6,6 +6,7 @@ import (
 
 	"github.com/fhiroperator/fhir-operator/dev/firearrow"
 	"github.com/fhiroperator/fhir-operator/dev/rig"
+	"github.com/fhiroperator/fhir-operator/internal/deliveries"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/reconcile"
 	"github.com/fhiroperator/fhir-operator/subscriptions"
@@ -40,6 +41,22 @@ func TestTheServersRecordGivesEachGapItsEdges(t *testing.T) {
 			first := w.live().Get("id").Str
 			byHand(w.at(80))
 			w.at(100).FHIR.OK("DELETE", "Subscription/"+first, "")
+		}, ""},
+		"a twin delivers meanwhile": {func(w *world) {
+			twin := w.at(80).FHIR.Create(rig.Subscription("", criteria, "cr-events"))
+			w.FHIR.AwaitActive(twin)
+			w.at(100).delete()
+			w.at(150).FHIR.OK("DELETE", "Subscription/"+twin, "")
+		}, "cr deleted 100-?"},
+		"a twin has been there all along": {func(w *world) {
+			w.FHIR.AwaitActive(w.FHIR.Create(rig.Subscription("", criteria, "cr-events")))
+			w.at(100).edit("status", "off")
+		}, "cr off 100-?"},
+		"it leaves the manifests for a time": {func(w *world) {
+			without := deliveries.Scope{All: []subscriptions.Declared{}}
+			w.Equal(w.at(70).tracker.RunOnce(w.Context(), without, false).Error, "")
+			w.at(100).delete()
+			w.at(200).repair()
 		}, ""},
 		"expunged": {func(w *world) {
 			w.at(70).repair()

@@ -3,7 +3,6 @@ package deliveries
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
@@ -16,42 +15,6 @@ const (
 	// mostPlanSearches is how many it may take, before one search of all due Tasks is the cheaper.
 	mostPlanSearches = 10
 )
-
-// file is the case of one declared Subscription, or of the due events: what is known, and what has been gathered.
-type file struct {
-	declared subscriptions.Declared
-	// forPlans says that it is about due events, and plan, if set, whose.
-	forPlans bool
-	plan     string
-	gaps     []Gap
-	marks    []Mark
-	sheet    sheet
-}
-
-// concerns reports whether a gap or a mark belongs in the file.
-func (f *file) concerns(r Receiver) bool {
-	plan, isOfPlan := r.plan()
-	if !f.forPlans {
-		return !isOfPlan && r.is(ofDeclared(f.declared))
-	}
-	return isOfPlan && (f.plan == "" || plan == f.plan || r == everyPlan())
-}
-
-// receiverOf is not ok for a Task of no plan, or of another.
-func (f *file) receiverOf(m match) (_ Receiver, ok bool) {
-	if !f.forPlans {
-		return ofDeclared(f.declared), true
-	}
-	return ofPlan(m.plan), m.plan != "" && (f.plan == "" || m.plan == f.plan)
-}
-
-// narrow leaves out the Tasks of other plans.
-func (f *file) narrow(s selection) selection {
-	if f.plan == "" {
-		return s
-	}
-	return s.with("based-on", []string{planPrefix + f.plan})
-}
 
 // each lists a selection, and calls note for each match that is some receiver's.
 func (t *Tracker) each(ctx context.Context, f *file, s selection, note func(Receiver, match)) error {
@@ -66,6 +29,9 @@ func (t *Tracker) each(ctx context.Context, f *file, s selection, note func(Rece
 
 // gatherGaps adds what last changed in each gap, and whether that is unhandled.
 func (t *Tracker) gatherGaps(ctx context.Context, f *file) error {
+	if err := t.gatherResent(ctx, f, func(mark Mark) bool { return f.gapOfResend(mark) != nil }); err != nil {
+		return err
+	}
 	if f.forPlans {
 		return t.gatherPlanGaps(ctx, f)
 	}
@@ -167,11 +133,11 @@ func (t *Tracker) gatherUnhandled(ctx context.Context, f *file, span Span) error
 	})
 }
 
-// gatherResent adds what has been resent, and has not changed since, although its gap has closed.
-func (t *Tracker) gatherResent(ctx context.Context, f *file) error {
+// gatherResent adds some of what has been resent and has not changed since, whether or not its gap has closed.
+func (t *Tracker) gatherResent(ctx context.Context, f *file, isWanted func(Mark) bool) error {
 	var versions []Version
 	for _, mark := range f.marks {
-		if mark.Resent {
+		if mark.Resent && isWanted(mark) {
 			versions = append(versions, mark.Version)
 		}
 	}
@@ -182,22 +148,4 @@ func (t *Tracker) gatherResent(ctx context.Context, f *file) error {
 		}
 	}
 	return err
-}
-
-// applyMarks comes after all gathering.
-func (f *file) applyMarks() {
-	for _, mark := range f.marks {
-		if f.forPlans {
-			f.sheet.addMark(mark.Receiver, mark)
-		} else {
-			f.sheet.addMark(ofDeclared(f.declared), mark)
-		}
-	}
-}
-
-func (f *file) fail(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s: %w", f.declared.Name, err)
 }

@@ -32,8 +32,9 @@ type Item struct {
 	Verdict Verdict `json:"verdict"`
 	Why     string  `json:"why"`
 
-	// hasResend says that one is recorded.
-	hasResend bool
+	mark Mark
+	// isSure says that a gap is known to have kept it from the queue.
+	isSure bool
 }
 
 // IsOpen is true of an item that is still to be dealt with.
@@ -85,6 +86,16 @@ type evidence struct {
 	// inSpan says that it lies in a span that a person has given.
 	inSpan bool
 	mark   Mark
+	// resentIn is a gap that may have lost its resend.
+	resentIn *Gap
+}
+
+// openGaps returns those that it keeps open until it is dealt with.
+func (e evidence) openGaps() []Gap {
+	if e.resentIn != nil {
+		return []Gap{*e.resentIn}
+	}
+	return e.gaps
 }
 
 // verdict is not ok for a version that is dismissed, or against which nothing speaks.
@@ -92,7 +103,11 @@ func (e evidence) verdict() (verdict Verdict, why string, ok bool) {
 	switch {
 	case e.mark.Dismissed:
 		return "", "", false
-	case e.mark.Confirmed:
+	case e.resentIn != nil:
+		return Maybe, "it was resent, but then " + e.resentIn.Why(), true
+	case !e.mark.Confirmed.IsZero() && e.unhandled:
+		return Resent, "it is still unhandled", true
+	case !e.mark.Confirmed.IsZero():
 		return Resent, "it has not changed since", true
 	case e.mark.Resent:
 		return Maybe, "its resend was recorded, and not confirmed", true
@@ -145,11 +160,13 @@ func (s sheet) addInGap(receiver Receiver, m match, gap Gap) {
 	}
 }
 
-// addMark does nothing for a version that is not on the sheet.
-func (s sheet) addMark(receiver Receiver, mark Mark) {
-	if e := s.byVersion[sheetKey{receiver.Name, mark.Version}]; e != nil {
-		e.mark = mark
+// addMark returns nil, and does nothing, for a version that is not on the sheet.
+func (s sheet) addMark(receiver Receiver, mark Mark) *evidence {
+	e := s.byVersion[sheetKey{receiver.Name, mark.Version}]
+	if e != nil {
+		e.mark, e.resentIn = mark, nil
 	}
+	return e
 }
 
 // inOrder is by time.
@@ -162,7 +179,7 @@ func (s sheet) inOrder() []*evidence {
 func (s sheet) items() (items []Item) {
 	for _, e := range s.inOrder() {
 		if verdict, why, ok := e.verdict(); ok {
-			items = append(items, Item{e.receiver, e.Version, e.patient, verdict, why, e.mark.Resent})
+			items = append(items, Item{e.receiver, e.Version, e.patient, verdict, why, e.mark, e.isSure})
 		}
 	}
 	return items

@@ -146,6 +146,15 @@ func TestAGapThatCannotBeListedIsAProblemUntilItIsDismissed(t *testing.T) {
 	w.Equal([]any{err, w.problems()}, []any{nil, ""})
 }
 
+func TestARoleThatMayNotListDismissesNothing(t *testing.T) {
+	w := newWorld(t)
+	w.loseThree()
+	w.StandIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: http.StatusForbidden, Contains: "medium=whatsapp"})
+	_, err := w.tracker.Dismiss(w.Context(), w.question(), "why")
+	w.StandIn.Inject()
+	w.Equal([]any{err != nil, w.items()}, []any{true, "edge:maybe a:lost b:lost"})
+}
+
 func TestAPersonsSpanIsAllThatIsLookedAtAndNeedsNoLedger(t *testing.T) {
 	w := newWorld(t)
 	w.loseThree()

@@ -87,12 +87,12 @@ type GapStore interface {
 
 // MarkStore keeps what people have done about items.
 type MarkStore interface {
-	// Marks returns those of the versions that were written since a time.
+	// Marks returns those of the versions that were written or resent since a time.
 	Marks(ctx context.Context, since time.Time) ([]Mark, error)
 	// RecordResends commits a record for each version that has none, or with again for each, and returns those.
 	RecordResends(ctx context.Context, to Receiver, versions []Version, again bool) ([]Version, error)
 	// ConfirmResends says that the server has accepted them, and RetractResends that it is known not to have.
-	ConfirmResends(ctx context.Context, to Receiver, versions []Version) error
+	ConfirmResends(ctx context.Context, to Receiver, versions []Version, at time.Time) error
 	RetractResends(ctx context.Context, to Receiver, versions []Version) error
 	Dismiss(ctx context.Context, to Receiver, versions []Version) error
 }
@@ -109,7 +109,8 @@ type Version struct {
 type Mark struct {
 	Receiver Receiver
 	Version
-	// Resent says that a resend is recorded, and Confirmed that the server has accepted the last.
-	Resent, Confirmed bool
-	Dismissed         bool
+	// Resent says that a resend is recorded. Confirmed is when the server accepted the last, or zero.
+	Resent    bool
+	Confirmed time.Time
+	Dismissed bool
 }

@@ -74,6 +74,10 @@ func TestEachWayInWhichAPlanLosesItsSubscription(t *testing.T) {
 			w.at(100).editDue("status", "off")
 			w.at(150).editDue("status", "active")
 		}, "CarePlan/p off 100-150"},
+		"its criteria are narrowed": {
+			func(w *world) { w.at(100).editDue("criteria", "Task?status=ready&based-on=CarePlan/p&priority=stat") },
+			"CarePlan/p narrowed 100-?",
+		},
 		"expired": {func(w *world) {
 			w.at(70).editDue("end", w.began.Add(100*time.Second))
 			w.at(130).StandIn.Expire()

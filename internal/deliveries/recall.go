@@ -7,28 +7,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
-
-// access is what a run or a command may do to the ledger.
-type access int
-
-const (
-	readOnly access = iota
-	writable
-)
-
-func accessFor(dryRun bool) access {
-	if dryRun {
-		return readOnly
-	}
-	return writable
-}
 
 // trace follows the scope's Subscriptions up to now. With an error it still returns the tracings that it has.
 func (t *Tracker) trace(ctx context.Context, scope Scope) (tracings []Tracing, err error) {
 	if !scope.Trial {
-		tracings, err = t.traceDeclared(ctx, scope.Declared)
+		tracings, err = t.traceDeclared(ctx, scope)
 	}
 	if scope.Plan == "" {
 		return tracings, err
@@ -46,7 +32,7 @@ var ErrNoLedger = errors.New("without a database no gap is recorded")
 
 // recall returns the open gaps as they stand now, and the marks on what was written in them, in a span, or in the last
 // seven days.
-func (t *Tracker) recall(ctx context.Context, scope Scope, access access, span Span) (known, error) {
+func (t *Tracker) recall(ctx context.Context, scope Scope, access report.Access, span Span) (known, error) {
 	if t.Ledger == nil {
 		return known{}, ErrNoLedger
 	}
@@ -54,7 +40,7 @@ func (t *Tracker) recall(ctx context.Context, scope Scope, access access, span S
 		return known{}, err
 	}
 	tracings, untraced := t.trace(ctx, scope)
-	if access == writable {
+	if access == report.Writable {
 		if err := t.Ledger.SaveTracings(ctx, tracings); err != nil {
 			return known{}, err
 		}
@@ -82,8 +68,17 @@ type Scope struct {
 	// Plans takes in the due events of every plan, or of Plan alone if that is set.
 	Plans bool
 	Plan  string
+	// All, if set, is every declaration of every owner.
+	All []subscriptions.Declared
 	// Trial says that these may not be the declarations in force, so that no gap is measured against them.
 	Trial bool
+}
+
+// hasLetGo reports whether a receiver is known to be one that nothing declares any more.
+func (s Scope) hasLetGo(r Receiver) bool {
+	_, isOfPlan := r.plan()
+	isIt := func(d subscriptions.Declared) bool { return !d.Absent && r.is(ofDeclared(d)) }
+	return s.All != nil && !isOfPlan && !slices.ContainsFunc(s.All, isIt)
 }
 
 // known is what the ledger has, with what the server's record adds to that.

@@ -11,13 +11,13 @@ import (
 	"github.com/fhiroperator/fhir-operator/duevents"
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
 	"github.com/fhiroperator/fhir-operator/internal/report"
-	"github.com/fhiroperator/fhir-operator/reconcile"
-	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
 
 const (
 	// resendBatch is how many go in one trigger. Each is looked at again just before that.
 	resendBatch = 500
+	// againWithin keeps a second try at one incident from repeating the resends of earlier ones.
+	againWithin = time.Hour
 	// TriggerPace is the time between two triggers that leaves room for a beat. HAPI carries out one every 5 s, and
 	// keeps the others in line, where they would hold up the beats, and be lost in a restart.
 	TriggerPace = 6500 * time.Millisecond
@@ -30,6 +30,7 @@ type Resending struct {
 	Preview bool
 	// Obstacle says why a first message may still come that way, or a second be lost, or is nil.
 	Obstacle func(context.Context, Way) error
+	Waiting  func(ctx context.Context, queue string) (Waiting, error)
 	// Pace is the least time between two triggers.
 	Pace time.Duration
 	// Progress, if set, is told how many items have had their turn.
@@ -48,6 +49,13 @@ type Way struct {
 	Mended time.Time
 }
 
+// Waiting is what can be seen on a queue.
+type Waiting struct {
+	// Versions has, by Type/id, the version of the last message about it, or "0" if that names none.
+	Versions map[string]string
+	HasMore  bool
+}
+
 // resend is one command's.
 type resend struct {
 	tracker *Tracker
@@ -55,6 +63,9 @@ type resend struct {
 	answer *Answer
 	// covers holds those of the plans that get Tasks, by id.
 	covers map[string]duevents.Cover
+	// lasting holds a gap that lasts for each receiver that has one, and mended is that of all the gaps.
+	lasting map[Receiver]*Gap
+	mended  time.Time
 	// triggered is when the last trigger was sent.
 	triggered   time.Time
 	done, total int
@@ -63,7 +74,7 @@ type resend struct {
 // Resend has the server deliver, to their receiver only, the items that are lost, and those that may be and are named.
 // One receiver that is refused stops no other.
 func (t *Tracker) Resend(ctx context.Context, q Question, how Resending) (Answer, error) {
-	a, err := t.answer(ctx, q, accessFor(how.Preview))
+	a, err := t.answer(ctx, q, report.AccessFor(how.Preview))
 	if err != nil {
 		return a, err
 	}
@@ -72,7 +83,12 @@ func (t *Tracker) Resend(ctx context.Context, q Question, how Resending) (Answer
 			return a, err
 		}
 	}
-	r := resend{tracker: t, Resending: how, answer: &a}
+	r := resend{tracker: t, Resending: how, answer: &a, lasting: map[Receiver]*Gap{}, mended: mended(a.Gaps)}
+	for _, gap := range a.Gaps {
+		if gap.lasts() {
+			r.lasting[gap.Receiver] = &gap
+		}
+	}
 	chosen := r.choose(len(q.Only) > 0)
 	r.total = len(chosen)
 	groups := byReceiver(chosen)
@@ -133,11 +149,13 @@ func (r *resend) note(format string, args ...any) {
 }
 
 func (r *resend) choose(areNamed bool) (chosen []Item) {
-	repeats, doubts := 0, 0
+	var repeats, old, doubts int
 	for _, item := range r.answer.Items {
 		switch {
-		case item.hasResend && !r.Again:
+		case item.mark.Resent && !r.Again:
 			repeats++
+		case item.Verdict == Resent && !areNamed && r.tracker.now().Sub(item.mark.Confirmed) > againWithin:
+			old++
 		case item.Verdict == Maybe && !areNamed:
 			doubts++
 		default:
@@ -146,6 +164,9 @@ func (r *resend) choose(areNamed bool) (chosen []Item) {
 	}
 	if repeats > 0 {
 		r.note("Passed over: %d with a resend on record. Only --again sends such a one.", repeats)
+	}
+	if old > 0 {
+		r.note("Passed over: %d that went over an hour ago. Such a one is sent again only when it is named.", old)
 	}
 	if doubts > 0 {
 		r.note("Passed over: %d that may have arrived. Such a one is sent only when it is named.", doubts)
@@ -174,7 +195,7 @@ func (r *resend) readCovers(ctx context.Context, groups [][]Item) error {
 // send takes one receiver's items, oldest first.
 func (r *resend) send(ctx context.Context, f *file, items []Item) error {
 	to := items[0].Receiver
-	for batch := range slices.Chunk(versionsOf(items), resendBatch) {
+	for batch := range slices.Chunk(items, resendBatch) {
 		if err := pause(ctx, r.Pace-time.Since(r.triggered)); err != nil {
 			return err
 		}
@@ -201,91 +222,6 @@ func (r *resend) send(ctx context.Context, f *file, items []Item) error {
 	return nil
 }
 
-// clearWay returns the id of the receiver's Subscription, unless a resend could be lost too, or be a double.
-func (r *resend) clearWay(ctx context.Context, f *file, to Receiver, since time.Time) (string, error) {
-	subscription, err := r.soleSubscription(ctx, f, to)
-	for _, gap := range f.gaps {
-		if err == nil && gap.lasts() && (gap.Receiver == to || gap.Receiver == everyPlan()) {
-			err = fmt.Errorf("%s: mend that first, as operator status says", gap)
-		}
-	}
-	if err == nil {
-		err = r.Obstacle(ctx, Way{f.declared.Channel.Queue(), since, mended(f.gaps)})
-	}
-	if err != nil {
-		return "", fmt.Errorf("nothing more is sent to %s: %w", to.Name, err)
-	}
-	return subscription, nil
-}
-
-// soleSubscription must be asked, since HAPI accepts a trigger for one that is off, and sends nothing.
-func (r *resend) soleSubscription(ctx context.Context, f *file, to Receiver) (string, error) {
-	if plan, ok := to.plan(); ok {
-		if r.covers[plan].Sole == "" || !r.covers[plan].Active {
-			const message = "it is not an active plan with one active Subscription: see operator status %s"
-			return "", fmt.Errorf(message, to.Name)
-		}
-		return r.covers[plan].Sole, nil
-	}
-	observed, err := reconcile.Observe(ctx, r.tracker.FHIR, []subscriptions.Declared{f.declared}, nil)
-	if err != nil {
-		return "", err
-	}
-	copies := observed[0].Copies
-	if observed[0].Doubt != nil || len(copies) != 1 || !f.declared.IsDeliveredBy(copies[0]) {
-		const message = "the Subscription is not one active copy as declared: first run operator reconcile %s"
-		return "", fmt.Errorf(message, to.Name)
-	}
-	return copies[0].ID, nil
-}
-
-// stillWanted passes over what has changed since it was listed, and so has been delivered.
-func (r *resend) stillWanted(ctx context.Context, f *file, batch []Version) ([]Version, error) {
-	matches, err := r.tracker.unchanged(ctx, f.declared.Criteria, batch)
-	if err != nil {
-		return nil, err
-	}
-	hasChanged := func(v Version) bool {
-		return !slices.ContainsFunc(matches, func(m match) bool { return m.Version == v })
-	}
-	versions := slices.DeleteFunc(slices.Clone(batch), hasChanged)
-	if f.declared.Channel.Queue() != r.tracker.DueQueue {
-		return versions, nil
-	}
-	return r.withoutSubscribedPlans(ctx, versions)
-}
-
-// withoutSubscribedPlans is for the queue whose reader subscribes each CarePlan that it is sent.
-func (r *resend) withoutSubscribedPlans(ctx context.Context, versions []Version) ([]Version, error) {
-	var plans []string
-	for _, v := range versions {
-		if plan, ok := strings.CutPrefix(v.Resource, planPrefix); ok {
-			plans = append(plans, plan)
-		}
-	}
-	if len(plans) == 0 {
-		return versions, nil
-	}
-	// A claim comes before its Subscription, and outlasts the read-back.
-	covers, err := r.tracker.Renewer.Covers(ctx, plans)
-	if err != nil {
-		return nil, err
-	}
-	claimed, err := r.tracker.Ledger.Claimed(ctx, plans)
-	if err != nil {
-		return nil, err
-	}
-	for _, c := range covers {
-		if len(c.Copies) > 0 || slices.Contains(claimed, c.Plan) {
-			ref := planPrefix + c.Plan
-			const why = "has a due-event Subscription or a claim, and would be subscribed again"
-			r.note("Passed over: %s %s. Dismiss it.", ref, why)
-			versions = slices.DeleteFunc(versions, func(v Version) bool { return v.Resource == ref })
-		}
-	}
-	return versions, nil
-}
-
 func (r *resend) trigger(ctx context.Context, to Receiver, subscription string, versions []Version) error {
 	ledger := r.tracker.Ledger
 	recorded, err := ledger.RecordResends(ctx, to, versions, r.Again)
@@ -308,9 +244,9 @@ func (r *resend) trigger(ctx context.Context, to Receiver, subscription string, 
 		return fmt.Errorf("%s may or may not have been sent: %w", strings.Join(intent.Change.Notes, " "), err)
 	}
 	r.answer.Resent = append(r.answer.Resent, resourcesOf(recorded)...)
-	if err := ledger.ConfirmResends(ctx, to, recorded); err != nil {
+	if err := ledger.ConfirmResends(ctx, to, recorded, r.tracker.now()); err != nil {
 		return err
 	}
-	r.answer.mark(to, recorded, Mark{Resent: true, Confirmed: true})
+	r.answer.mark(to, recorded, Mark{Resent: true, Confirmed: r.tracker.now()})
 	return nil
 }

@@ -81,7 +81,7 @@ func TestNothingIsSentThatCannotBeRecordedOrHasMovedOn(t *testing.T) {
 	_, err := w.resend(false)
 	w.Equal([]any{err != nil, w.triggered()}, []any{true, ""})
 	w.SQL(`ALTER TABLE operator.marks DROP CONSTRAINT full_disk`)
-	_, err = w.tracker.Resend(w.Context(), w.question(), deliveries.Resending{Obstacle: movesOn})
+	_, err = w.tracker.Resend(w.Context(), w.question(), through(movesOn))
 	w.Equal([]any{err, w.triggered()}, []any{nil, "b"})
 }
 
@@ -90,14 +90,14 @@ func TestAResendIsRefusedWhileItCouldBeLostOrBeADouble(t *testing.T) {
 	for want, story := range map[string]func(w *world) deliveries.Resending{
 		"first run operator reconcile cr": func(w *world) deliveries.Resending {
 			w.edit("status", "off")
-			return deliveries.Resending{Obstacle: noObstacle}
+			return through(noObstacle)
 		},
 		"was silent from": func(w *world) deliveries.Resending {
 			w.tracker.Silent(w.now())
 			w.problems()
-			return deliveries.Resending{Obstacle: noObstacle}
+			return through(noObstacle)
 		},
-		"stalled": func(*world) deliveries.Resending { return deliveries.Resending{Obstacle: stalled} },
+		"stalled": func(*world) deliveries.Resending { return through(stalled) },
 	} {
 		t.Run(want, func(t *testing.T) {
 			w := newWorld(t)
@@ -111,6 +111,7 @@ func TestAResendIsRefusedWhileItCouldBeLostOrBeADouble(t *testing.T) {
 
 func TestAGapThatWasAStopSaysWhoAndWhy(t *testing.T) {
 	w := newWorld(t)
+	w.at(80).edit("status", "error")
 	w.at(100).edit("status", "off")
 	stop := func(at time.Duration, reason string) report.Audit {
 		change := report.Change{Action: report.Stop, Resource: "Subscription/" + w.live().Get("id").Str}
@@ -153,4 +154,38 @@ func TestTheAuditTrailNamesNoPatient(t *testing.T) {
 	w.at(200).repair()
 	w.Equal(w.mustResend(false), "secret")
 	w.Equal(w.audited[len(w.audited)-1].Notes, []string{"1 Patient"})
+}
+
+func TestWhatWaitsOnTheQueueIsNotSentBesideIt(t *testing.T) {
+	w := newWorld(t)
+	w.loseThree()
+	waiting := deliveries.Waiting{Versions: map[string]string{"CommunicationRequest/edge": "1"}, HasMore: true}
+	how := through(noObstacle)
+	how.Waiting = func(context.Context, string) (deliveries.Waiting, error) { return waiting, nil }
+	_, err := w.tracker.Resend(w.Context(), w.question("edge", "a"), how)
+	w.Contains(fmt.Sprint(err), "more than can be seen")
+	waiting.HasMore = false
+	_, err = w.tracker.Resend(w.Context(), w.question("edge", "a"), how)
+	w.Equal([]any{err, w.triggered()}, []any{nil, "a"})
+}
+
+func TestAgainRepeatsAnEarlierIncidentOnlyByName(t *testing.T) {
+	w := newWorld(t)
+	w.loseThree()
+	w.Equal([]string{w.mustResend(false), w.at(400).mustResend(true)}, []string{"a b", "a b"})
+	w.Equal([]string{w.at(9000).mustResend(true), w.mustResend(true, "a")}, []string{"", "a"})
+	w.StandIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: http.StatusForbidden, Contains: "$trigger"})
+	_, err := w.resend(true, "b")
+	w.Equal([]any{err != nil, w.items()}, []any{true, "edge:maybe a:resent b:resent"})
+}
+
+func TestAResendThatFallsInAGapMayBeLostToo(t *testing.T) {
+	w := newWorld(t)
+	w.loseThree()
+	w.Equal([]string{w.mustResend(false, "edge", "a", "b"), w.problems()}, []string{"a b edge", ""})
+	w.tracker.Silent(w.began.Add(280 * time.Second))
+	w.tracker.Heard(w.began.Add(420 * time.Second))
+	w.request(450, "edge", "completed")
+	w.Equal([]string{w.at(500).problems(), w.items()}, []string{"missed cr", "a:maybe b:maybe"})
+	w.Equal([]string{w.mustResend(true, "a", "b"), w.problems(), w.gaps()}, []string{"a b", "", ""})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -15,8 +16,10 @@ import (
 // errAnyType is the error for criteria that no search can stand for.
 var errAnyType = errors.New("the criteria [*] name no type to search")
 
-// cannotBeListed reports whether an error will come again, however often the search is tried.
-func cannotBeListed(err error) bool { return errors.Is(err, errAnyType) || fhir.Rejected(err) }
+// cannotBeListed reports whether an error will come again, whoever tries the search.
+func cannotBeListed(err error) bool {
+	return errors.Is(err, errAnyType) || fhir.Status(err) == http.StatusBadRequest
+}
 
 // selection is what some criteria select, of what last changed in a span.
 type selection struct {

@@ -56,7 +56,9 @@ type timeline struct {
 	records []record
 	// mayLackCopies says that there may have been others, which have been deleted since.
 	mayLackCopies bool
-	now           time.Time
+	// hasTwin says that a Subscription which is not the receiver's may have delivered in its place.
+	hasTwin bool
+	now     time.Time
 }
 
 // firstVersion is written as requested, so a record that lacks only that one lacks nothing that has delivered.
@@ -182,7 +184,7 @@ func (t timeline) gapAt(m moment) Gap {
 		return gap
 	}
 	gap.About = "Subscription/" + best.id
-	gap.Certain = !t.mayLackCopies
+	gap.Certain = !t.mayLackCopies && !t.hasTwin
 	for _, p := range m.copies {
 		gap.Certain = gap.Certain && p.delivers != perhaps
 		if p.delivers == part {

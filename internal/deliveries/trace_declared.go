@@ -18,12 +18,13 @@ func (t *Tracker) Saw(ctx context.Context, sightings []reconcile.Sighting) {
 	if t.Ledger == nil {
 		return
 	}
-	tracings, _ := t.traceSightings(ctx, sightings)
+	tracings, _ := t.traceSightings(ctx, sightings, func(Receiver) bool { return false })
 	_ = t.Ledger.SaveTracings(ctx, tracings)
 }
 
 // traceDeclared looks at the Subscriptions. With an error it still returns the tracings of those that it could follow.
-func (t *Tracker) traceDeclared(ctx context.Context, declared []subscriptions.Declared) ([]Tracing, error) {
+func (t *Tracker) traceDeclared(ctx context.Context, scope Scope) ([]Tracing, error) {
+	declared := scope.Declared
 	observed, err := reconcile.Observe(ctx, t.FHIR, declared, nil)
 	if err != nil {
 		return nil, err
@@ -32,15 +33,25 @@ func (t *Tracker) traceDeclared(ctx context.Context, declared []subscriptions.De
 	for i, d := range declared {
 		sightings[i] = reconcile.Sighting{Declared: d, Observed: observed[i]}
 	}
-	return t.traceSightings(ctx, sightings)
+	return t.traceSightings(ctx, sightings, scope.hasLetGo)
 }
 
-func (t *Tracker) traceSightings(ctx context.Context, sightings []reconcile.Sighting) ([]Tracing, error) {
+func (t *Tracker) traceSightings(
+	ctx context.Context,
+	sightings []reconcile.Sighting,
+	isLetGo func(Receiver) bool,
+) ([]Tracing, error) {
 	tracks, err := t.Ledger.Tracks(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var tracings []Tracing
+	for _, track := range tracks {
+		if isLetGo(track.Receiver) {
+			track.Looked = t.now()
+			tracings = append(tracings, Tracing{Track: track, Step: Ended})
+		}
+	}
 	var inquiries []*inquiry
 	declarations := map[*inquiry]subscriptions.Declared{}
 	for _, s := range sightings {
@@ -109,7 +120,9 @@ func moveOn(track Track, s reconcile.Sighting) (_ Track, isChanged bool) {
 	// One that has lost its tag still delivers, and no sighting shows what becomes of it.
 	isUnlisted := track.Delivering && !slices.Contains(idsOf(s.Observed.Copies), track.Working.ID)
 	isChanged = track.Sight != sightOf(s) || isUnlisted
-	track.Receiver, track.Looked, track.Sight = ofDeclared(d), now, sightOf(s)
+	track.Receiver = ofDeclared(d)
+	track.Looked = now
+	track.Sight = sightOf(s)
 	track.Criteria = cmp.Or(track.Criteria, d.Criteria)
 	if track.Delivering && !isChanged {
 		track.Through = now
@@ -135,11 +148,20 @@ func (t *Tracker) retraceDeclared(
 			q.unseenSince = q.track.Through
 		}
 	}
-	t.readUnseen(ctx, inquiries, func(live subscriptions.Live) []*inquiry {
-		isAnothers := func(q *inquiry) bool { return !live.Carries(q.track.Receiver.Tag) }
-		return slices.DeleteFunc(slices.Clone(inquiries), isAnothers)
+	t.readUnseen(ctx, inquiries, func(live subscriptions.Live) (owners []*inquiry) {
+		for _, q := range inquiries {
+			if live.Carries(q.track.Receiver.Tag) {
+				owners = append(owners, q)
+			} else if !q.has(live.ID) && isTwin(declarations[q], live) {
+				q.hasTwin = true
+			}
+		}
+		return owners
 	})
 	for _, q := range inquiries {
+		if q.err == nil && !q.hasTwin {
+			q.hasTwin, q.err = t.hasTwin(ctx, declarations[q], q.listed)
+		}
 		if q.err != nil {
 			err = errors.Join(err, q.err)
 			continue
@@ -185,7 +207,8 @@ func redeclare(gaps []Gap, at time.Time, criteria string) (measured []Gap) {
 	for _, gap := range gaps {
 		before, after := gap, gap
 		before.Until = at
-		after.Since, after.Criteria = latest(gap.Since, at), criteria
+		after.Since = latest(gap.Since, at)
+		after.Criteria = criteria
 		switch {
 		case !gap.lasts() && !gap.Until.After(at):
 			measured = append(measured, gap)
@@ -196,34 +219,4 @@ func redeclare(gaps []Gap, at time.Time, criteria string) (measured []Gap) {
 		}
 	}
 	return measured
-}
-
-// expectation is what a declared Subscription's versions are held against. One that meets either the declaration that
-// was in force or the present one has lost nothing, so a changed manifest opens no gap.
-type expectation struct {
-	declared subscriptions.Declared
-	track    Track
-	// channels holds the working version's, if the server still has that.
-	channels []subscriptions.Declared
-}
-
-func (e expectation) judge(live subscriptions.Live) standing {
-	isWorking := live.ID == e.track.Working.ID && live.Version == e.track.Working.Version
-	shares := func(d subscriptions.Declared) bool { return d.SharesChannel(live) }
-	isOwn := func(criteria string) bool { return subscriptions.SameCriteria(criteria, live.Criteria) }
-	includes := func(criteria string) bool { return subscriptions.Includes(live.Criteria, criteria) }
-	criteria, queue := []string{e.track.Criteria, e.declared.Criteria}, live.Channel.Queue()
-	switch hasChannel := isWorking || shares(e.declared) || slices.ContainsFunc(e.channels, shares); {
-	case !hasChannel && queue != "" && queue != e.track.Queue && queue != e.declared.Channel.Queue():
-		return standing{delivers: nothing, cause: Misrouted}
-	case !hasChannel:
-		return standing{delivers: perhaps, cause: Altered}
-	case slices.ContainsFunc(criteria, isOwn):
-		return standing{delivers: all, criteria: live.Criteria}
-	case len(subscriptions.Flaws(live.Criteria)) > 0: // No search says what the matcher made of them.
-		return standing{delivers: perhaps, cause: Narrowed}
-	case slices.ContainsFunc(criteria, includes):
-		return standing{delivers: more}
-	}
-	return standing{delivers: part, cause: Narrowed, criteria: live.Criteria}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/fhiroperator/fhir-operator/duevents"
+	"github.com/fhiroperator/fhir-operator/internal/fhir"
 	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
 
@@ -24,8 +25,8 @@ func (t *Tracker) FollowPlans(ctx context.Context) error {
 	if t.Ledger == nil {
 		return nil
 	}
-	if err := t.reachLedger(ctx); err != nil {
-		return err
+	if t.reachLedger(ctx) != nil { // That is a problem of its own, and the renewer keeps what is to be followed.
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, followPlansFor)
 	defer cancel()
@@ -68,14 +69,17 @@ func (t *Tracker) tracePlans(ctx context.Context, covers []duevents.Cover) ([]Tr
 			start := now.Add(-LookBack)
 			track = Track{Receiver: ofPlan(c.Plan), Working: Working{At: start}, Through: start}
 		}
-		track.Looked, track.Criteria, track.Queue = now, dueTasks, t.DueQueue
+		track.Looked = now
+		track.Criteria = dueTasks
+		track.Queue = t.DueQueue
 		switch {
 		case !c.Active && isTracked:
 			tracings = append(tracings, Tracing{Track: track, Step: Ended})
 		case c.Active && track.Sight != sight:
 			track.Sight = sight
 			track.Copies = append(track.Copies, c.Former...)
-			q := &inquiry{timeline: timeline{track: track, judge: t.judgeForPlan, now: now}}
+			q := &inquiry{timeline: timeline{track: track, now: now}}
+			q.judge = t.judgeForPlan(q)
 			for _, listed := range c.Copies {
 				q.listed = append(q.listed, listed.ID)
 			}
@@ -136,11 +140,31 @@ func (t *Tracker) readPlanRecords(ctx context.Context, inquiries []*inquiry, byP
 	return nil
 }
 
-func (t *Tracker) judgeForPlan(live subscriptions.Live) standing {
-	if live.Channel.Queue() != t.DueQueue {
-		return standing{delivers: nothing, cause: Misrouted}
+// judgeForPlan goes by what Fire Arrow is not likely to change in criteria, since how it writes them is not known.
+func (t *Tracker) judgeForPlan(q *inquiry) func(subscriptions.Live) standing {
+	plan, _ := q.track.Receiver.plan()
+	return func(live subscriptions.Live) standing {
+		criteria, _ := subscriptions.ParseCriteria(live.Criteria)
+		namesIt := slices.Contains(criteria.Plans(func(id string) bool { return id == plan }), plan)
+		switch {
+		case live.Channel.Queue() != t.DueQueue:
+			return standing{delivers: nothing, cause: Misrouted}
+		case !namesIt || duevents.Form(criteria) != duevents.Form(q.firstCriteria(live.ID)):
+			return standing{delivers: perhaps, cause: Narrowed}
+		}
+		return standing{delivers: all, criteria: dueTasks}
 	}
-	return standing{delivers: all, criteria: dueTasks}
+}
+
+// firstCriteria are the earliest that a copy's record has.
+func (q *inquiry) firstCriteria(id string) (criteria subscriptions.Criteria) {
+	for _, r := range q.records {
+		if i := slices.IndexFunc(r.versions, func(v fhir.Entry) bool { return !v.Gone() }); r.id == id && i >= 0 {
+			first, _ := subscriptions.ParseLive(r.versions[i].JSON)
+			criteria, _ = subscriptions.ParseCriteria(first.Criteria)
+		}
+	}
+	return criteria
 }
 
 // isNew is true of a plan that has no track yet. One gets it only when it is first disturbed.

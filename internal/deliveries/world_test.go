@@ -177,8 +177,15 @@ func (w *world) problems() string {
 
 func noObstacle(context.Context, deliveries.Way) error { return nil }
 
+// through is a resend to an empty queue.
+func through(obstacle func(context.Context, deliveries.Way) error) deliveries.Resending {
+	empty := func(context.Context, string) (deliveries.Waiting, error) { return deliveries.Waiting{}, nil }
+	return deliveries.Resending{Obstacle: obstacle, Waiting: empty}
+}
+
 func (w *world) resend(again bool, only ...string) (deliveries.Answer, error) {
-	how := deliveries.Resending{Again: again, Obstacle: noObstacle}
+	how := through(noObstacle)
+	how.Again = again
 	return w.tracker.Resend(w.Context(), w.question(only...), how)
 }
 

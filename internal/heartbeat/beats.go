@@ -59,6 +59,16 @@ func (b beats) awaited() (count int) {
 	return count
 }
 
+// overdue returns when the first few that a run has left on their way were sent.
+func (b beats) overdue() (sent []time.Time) {
+	for _, one := range b {
+		if one.arrived.IsZero() && !one.mayBeEarly && len(sent) < 2*silentAfter {
+			sent = append(sent, one.sent)
+		}
+	}
+	return sent
+}
+
 // arrive gives a message to the latest beat that it can be. All beats look alike, and given to the earliest, each
 // message would stand in for the one before it, so that a lost beat would never show.
 func (b beats) arrive(at time.Time) {
@@ -76,7 +86,7 @@ func (b beats) arrive(at time.Time) {
 type Witness interface {
 	// Silent says that messages may have been lost since a time.
 	Silent(since time.Time)
-	// Heard says that they arrived again at a time.
+	// Heard says that they arrived again at a time, or that nothing is known from then on.
 	Heard(at time.Time)
 }
 

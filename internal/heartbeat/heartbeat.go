@@ -5,7 +5,8 @@
 // Guarantees:
 //   - A beat is judged only if the server has accepted it, and the queue has been read since it was due.
 //   - A role or a server that cannot do this leaves the path unchecked, and never silent.
-//   - A restart or a change of replica loses no beat. Replicas that beat side by side take no more than they sent.
+//   - A restart or a change of replica raises no alarm, and forgets only a beat whose run it cuts short.
+//   - Replicas that beat side by side take no more than they sent.
 package heartbeat
 
 import (
@@ -79,14 +80,18 @@ func (c cannot) Error() string { return string(c) }
 func (m *Monitor) RunOnce(ctx context.Context, req Request) report.Run {
 	run := report.Start(report.JobHeartbeat, false)
 	if time.Since(m.lastRun) > 2*m.Every+time.Second { // Another replica may have had the job, and taken the messages.
-		m.beats = nil
 		m.known = req.Recorded()
+		m.beats = nil
+		for _, sent := range m.known.Awaited {
+			m.beats = append(m.beats, beat{sent: sent})
+		}
 		m.forgetState("no beat has arrived yet")
 	}
 	err := m.send(ctx, req, &run)
 	if why, ok := errors.AsType[cannot](err); ok {
 		m.beats = nil
 		m.known = report.Heartbeat{State: report.PathUnchecked, Why: string(why), Proven: m.known.Proven}
+		m.Witness.Heard(m.FHIR.ServerNow()) // No beat will end a silence.
 		err = nil
 	}
 	err = errors.Join(err, m.await(ctx, req.Queue))
@@ -95,6 +100,7 @@ func (m *Monitor) RunOnce(ctx context.Context, req Request) report.Run {
 	}
 	m.lastRun = time.Now()
 	run.Heartbeat = new(m.known)
+	run.Heartbeat.Awaited = m.beats.overdue()
 	if m.known.State == report.PathSilent {
 		run.Flag(silence(m.known))
 	}

@@ -251,3 +251,19 @@ func TestReplicasThatBeatSideBySideLoseNone(t *testing.T) {
 		})
 	}
 }
+
+func TestABeatThatIsLostJustBeforeARestartStillOpensAGap(t *testing.T) {
+	inWorld(t, func(w *world) {
+		m := w.monitor()
+		w.expect(w.run(m, 2)+w.whileDropping(m, 1)+w.run(w.monitor(), 2), ".....", "30-93")
+	})
+}
+
+func TestASilenceEndsWhenItCanNoLongerBeChecked(t *testing.T) {
+	inWorld(t, func(w *world) {
+		m := w.monitor()
+		states := w.run(m, 2) + w.whileDropping(m, 3)
+		w.StandIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: http.StatusForbidden})
+		w.expect(states+w.run(m, 1), "...?Su", "30-150")
+	})
+}

@@ -6,14 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/fhiroperator/fhir-operator/internal/deliveries"
 	"github.com/fhiroperator/fhir-operator/internal/heartbeat"
 	"github.com/fhiroperator/fhir-operator/internal/input"
+	"github.com/fhiroperator/fhir-operator/internal/intake"
 	"github.com/fhiroperator/fhir-operator/internal/queues"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/manifests"
+	"github.com/fhiroperator/fhir-operator/reconcile"
 	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
 
@@ -22,10 +25,8 @@ func (r *Runner) heartbeat(ctx context.Context, order Order) report.Run {
 	switch {
 	case order.DryRun:
 		return heartbeat.Unchecked(cmp.Or(why, "a dry run sends no beat"), true)
-	case r.Settings.HeartbeatEvery == 0: // Nothing else would end a silence.
-		r.Tracker.Heard(r.FHIR.ServerNow())
-		fallthrough
 	case why != "":
+		r.Tracker.Heard(r.FHIR.ServerNow()) // No beat will ever end a silence.
 		return heartbeat.Unchecked(why, false)
 	}
 	req.Reason = order.Reason
@@ -82,7 +83,11 @@ func (r *Runner) deliveries(ctx context.Context, order Order) report.Run {
 // Scope is the named Subscriptions, or else this owner's and the due events.
 func (r *Runner) Scope(set manifests.Set, names ...string) (deliveries.Scope, error) {
 	declared, err := set.Select(r.Settings.Owner, names...)
-	return deliveries.Scope{Declared: declared, Plans: len(names) == 0, Trial: set.Trial || set.IsGuess()}, err
+	scope := deliveries.Scope{Declared: declared, Plans: len(names) == 0, Trial: set.Trial || set.IsGuess()}
+	if watched := r.WatchRequest(set); watched.Reach == reconcile.Everything {
+		scope.All = watched.Declared
+	}
+	return scope, err
 }
 
 // Obstacle says why a first message may still come, or why a second may be lost.
@@ -135,4 +140,19 @@ func (r *Runner) queueObstacle(ctx context.Context, queue string, since time.Tim
 		}
 	}
 	return nil
+}
+
+// Waiting peeks at a queue. Without a storage account it sees nothing.
+func (r *Runner) Waiting(ctx context.Context, queue string) (deliveries.Waiting, error) {
+	waiting := deliveries.Waiting{Versions: map[string]string{}}
+	if r.Account == nil {
+		return waiting, nil
+	}
+	messages, err := r.Account.Peek(ctx, queue)
+	waiting.HasMore = len(messages) == queues.MostShown
+	for _, m := range messages {
+		hint, _ := intake.DecodeMessage(m.Text) // One that cannot be read is about nothing.
+		waiting.Versions[hint.Type+"/"+hint.ID] = strconv.FormatInt(hint.Version, 10)
+	}
+	return waiting, err
 }

@@ -2,11 +2,9 @@ package jobs
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"strings"
 	"time"
-
-	"go.uber.org/zap"
 
 	"github.com/fhiroperator/fhir-operator/duevents"
 	"github.com/fhiroperator/fhir-operator/internal/mirror"
@@ -86,7 +84,9 @@ func (r *Runner) renew(ctx context.Context, order Order) report.Run {
 		runOnce = r.Renewer.KeepUp
 	}
 	run := runOnce(ctx, req)
-	r.follow(order, func() error { return r.Tracker.FollowPlans(ctx) })
+	if !order.DryRun {
+		flagUnfollowed(&run, r.Tracker.FollowPlans(ctx))
+	}
 	return run
 }
 
@@ -120,27 +120,26 @@ func (r *Runner) verify(ctx context.Context, order Order) report.Run {
 
 func (r *Runner) queues(ctx context.Context, order Order) report.Run {
 	run := r.Account.RunOnce(ctx, r.Topology(order.Manifests), order.DryRun)
-	r.follow(order, func() error { return r.Tracker.FollowQueues(ctx, run) })
+	if !order.DryRun {
+		_ = r.Tracker.FollowQueues(ctx, run) // Only the database can fail it, and the next run makes it up.
+	}
 	return run
 }
 
 func (r *Runner) criteria(ctx context.Context, order Order) report.Run {
 	run := r.Criteria.RunOnce(ctx, r.WatchRequest(order.Manifests))
-	r.follow(order, func() error {
-		err := r.Tracker.FollowCriteria(ctx, run)
-		return errors.Join(err, r.Tracker.Flush(ctx))
-	})
+	if !order.DryRun {
+		flagUnfollowed(&run, r.Tracker.FollowCriteria(ctx, run))
+		_ = r.Tracker.Flush(ctx) // The service goes on trying.
+	}
 	return run
 }
 
-// follow records the gaps that a run has shown. The run has done its own work, also if the database is down, and the
-// next one shows them again.
-func (r *Runner) follow(order Order, record func() error) {
-	if order.DryRun {
-		return
-	}
-	if err := record(); err != nil {
-		r.Log.Debug("gaps were not recorded", zap.Error(err))
+// flagUnfollowed is for a run that has done its own work, but could not record the gaps that it has shown.
+func flagUnfollowed(run *report.Run, err error) {
+	if err != nil {
+		first, _, _ := strings.Cut(err.Error(), "\n")
+		run.Flag(report.Incomplete.About(report.OfArea("gaps"), "some are not recorded yet: %s", first))
 	}
 }
 

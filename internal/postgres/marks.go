@@ -13,11 +13,12 @@ import (
 func (d Deliveries) Marks(ctx context.Context, since time.Time) ([]deliveries.Mark, error) {
 	return query(ctx, d.DB, "read resends and dismissals", func(row pgx.CollectableRow) (m deliveries.Mark, err error) {
 		err = row.Scan(&m.Receiver.Tag.Code, &m.Receiver.Tag.System, &m.Receiver.Name,
-			&m.Resource, &m.Number, moment{&m.Written}, &m.Resent, &m.Confirmed, &m.Dismissed)
+			&m.Resource, &m.Number, moment{&m.Written}, &m.Resent, moment{&m.Confirmed}, &m.Dismissed)
 		return m, err
 	}, `
-		SELECT code, system, name, resource, version, written, resends > 0, confirmed, dismissed
-		FROM operator.marks WHERE written >= $1`, since)
+		SELECT code, system, name, resource, version, written, resends > 0,
+			CASE WHEN confirmed = resends THEN resent_at END, dismissed
+		FROM operator.marks WHERE written >= $1 OR resent_at >= $1`, since)
 }
 
 const givenVersions = `
@@ -25,13 +26,19 @@ const givenVersions = `
 
 const isGiven = `(m.resource, m.version, m.written) = (v.resource, v.version, v.written) AND ` + isAbout
 
-// mark makes an assignment to the marks of some versions, where a condition holds, and returns those. Marks that are
-// missing are added first. Its lock is what lets only one of two terminals record a resend.
+// marking is an assignment to marks, where a condition holds. Either may use the time @at.
+type marking struct {
+	assignment, condition string
+	at                    time.Time
+}
+
+// mark applies a marking to some versions, and returns those for which it held. Marks that are missing are added
+// first. Its lock is what lets only one of two terminals record a resend.
 func (d Deliveries) mark(
 	ctx context.Context,
 	to deliveries.Receiver,
 	versions []deliveries.Version,
-	assignment, condition string,
+	m marking,
 ) (marked []deliveries.Version, err error) {
 	var resources, numbers []string
 	var times []time.Time
@@ -42,6 +49,7 @@ func (d Deliveries) mark(
 	}
 	args := receiverArgs(to)
 	args["resources"], args["versions"], args["times"] = resources, numbers, times
+	args["at"] = m.at
 	scan := func(row pgx.CollectableRow) (v deliveries.Version, err error) {
 		err = row.Scan(&v.Resource, &v.Number, moment{&v.Written})
 		return v, err
@@ -53,7 +61,7 @@ func (d Deliveries) mark(
 		WHERE NOT EXISTS (SELECT FROM operator.marks m WHERE `+isGiven+`)`, args)
 	update := batch.Queue(`
 		WITH marked AS (
-			UPDATE operator.marks m SET `+assignment+` FROM `+givenVersions+` WHERE `+isGiven+` AND `+condition+`
+			UPDATE operator.marks m SET `+m.assignment+` FROM `+givenVersions+` WHERE `+isGiven+` AND `+m.condition+`
 			RETURNING v.*
 		)
 		SELECT DISTINCT * FROM marked ORDER BY written, resource`, args)
@@ -75,23 +83,25 @@ func (d Deliveries) RecordResends(
 	if again {
 		condition = `NOT dismissed`
 	}
-	return d.mark(ctx, to, versions, `resends = resends + 1, confirmed = false`, condition)
+	return d.mark(ctx, to, versions, marking{assignment: `resends = resends + 1`, condition: condition})
 }
 
 // ConfirmResends implements deliveries.MarkStore.
-func (d Deliveries) ConfirmResends(ctx context.Context, to deliveries.Receiver, versions []deliveries.Version) error {
-	_, err := d.mark(ctx, to, versions, `confirmed = true`, `resends > 0`)
+func (d Deliveries) ConfirmResends(
+	ctx context.Context, to deliveries.Receiver, versions []deliveries.Version, at time.Time,
+) error {
+	_, err := d.mark(ctx, to, versions, marking{`confirmed = resends, resent_at = @at`, `resends > 0`, at})
 	return err
 }
 
 // RetractResends implements deliveries.MarkStore.
 func (d Deliveries) RetractResends(ctx context.Context, to deliveries.Receiver, versions []deliveries.Version) error {
-	_, err := d.mark(ctx, to, versions, `resends = resends - 1`, `resends > 0`)
+	_, err := d.mark(ctx, to, versions, marking{assignment: `resends = resends - 1`, condition: `resends > 0`})
 	return err
 }
 
 // Dismiss implements deliveries.MarkStore.
 func (d Deliveries) Dismiss(ctx context.Context, to deliveries.Receiver, versions []deliveries.Version) error {
-	_, err := d.mark(ctx, to, versions, `dismissed = true`, `true`)
+	_, err := d.mark(ctx, to, versions, marking{assignment: `dismissed = true`, condition: `true`})
 	return err
 }

@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// batch is the most messages that Azure gives in one call.
-	batch = 32
+	// MostShown is the most messages that Azure gives in one call.
+	MostShown = 32
 	// neverExpires is the time to live of a message that is kept for good. Azure then gives yearOfNever as its end.
 	neverExpires = -1
 	yearOfNever  = 9999
@@ -47,7 +47,7 @@ func message(id, text *string, inserted, expires *time.Time, tries *int64) Messa
 // Peek returns the first visible messages, at most 32, and leaves them untouched.
 func (a *Account) Peek(ctx context.Context, name string) (messages []Message, err error) {
 	err = a.call(name, "peek", func(q *azqueue.QueueClient) error {
-		reply, err := q.PeekMessages(ctx, &azqueue.PeekMessagesOptions{NumberOfMessages: new(int32(batch))})
+		reply, err := q.PeekMessages(ctx, &azqueue.PeekMessagesOptions{NumberOfMessages: new(int32(MostShown))})
 		for _, m := range reply.Messages {
 			peeked := message(m.MessageID, m.MessageText, m.InsertionTime, m.ExpirationTime, m.DequeueCount)
 			messages = append(messages, peeked)
@@ -60,7 +60,7 @@ func (a *Account) Peek(ctx context.Context, name string) (messages []Message, er
 func (a *Account) take(ctx context.Context, name string, most int, hide time.Duration) (messages []Message, err error) {
 	err = a.call(name, "get", func(q *azqueue.QueueClient) error {
 		reply, err := q.DequeueMessages(ctx, &azqueue.DequeueMessagesOptions{
-			NumberOfMessages:  new(int32(min(most, batch))),
+			NumberOfMessages:  new(int32(min(most, MostShown))),
 			VisibilityTimeout: new(int32(hide.Seconds())),
 		})
 		for _, m := range reply.Messages {

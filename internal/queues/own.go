@@ -32,7 +32,7 @@ func (a *Account) Own(setting, name string, applications []string) (Own, error) 
 
 // Take gets up to 32 messages and hides them for a time.
 func (o Own) Take(ctx context.Context, hide time.Duration) ([]Message, error) {
-	return o.account.take(ctx, o.name, batch, hide)
+	return o.account.take(ctx, o.name, MostShown, hide)
 }
 
 // TakeSome is Take for at most so many. It creates the queue if that is missing.

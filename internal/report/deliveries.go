@@ -12,6 +12,8 @@ type Heartbeat struct {
 	Seconds float64   `json:"seconds,omitempty"`
 	// Lost counts the latest beats that never arrived.
 	Lost int `json:"lost,omitempty"`
+	// Awaited has the server's time of some that are still on their way, for whichever replica has the job next.
+	Awaited []time.Time `json:"awaited,omitempty"`
 }
 
 // Arrived is when the last beat that came in time did.

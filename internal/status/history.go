@@ -108,7 +108,9 @@ func (e Event) step(step string, at time.Time, detail string) []Event {
 	if at.IsZero() {
 		return nil
 	}
-	e.Step, e.Time, e.Detail = step, at, detail
+	e.Step = step
+	e.Time = at
+	e.Detail = detail
 	return []Event{e}
 }
 

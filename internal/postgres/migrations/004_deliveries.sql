@@ -31,11 +31,13 @@ CREATE TABLE operator.marks (
     version   text NOT NULL,
     written   timestamptz NOT NULL,
     resends   integer NOT NULL DEFAULT 0,
-    -- The server has accepted the last resend.
-    confirmed boolean NOT NULL DEFAULT false,
+    -- Which of them the server was last seen to accept, and when.
+    confirmed integer NOT NULL DEFAULT 0,
+    resent_at timestamptz,
     dismissed boolean NOT NULL DEFAULT false
 );
 CREATE INDEX ON operator.marks (written, resource);
+CREATE INDEX ON operator.marks (resent_at);
 
 -- The last look at each main queue.
 CREATE TABLE operator.queues (
