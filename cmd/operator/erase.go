@@ -48,8 +48,8 @@ func (a *app) erase(ctx context.Context, args []string, yes bool) error {
 		"the queues, above all the poison queues, whose messages hold whole resources",
 		"the database's backups, write-ahead log, and dead rows until they are vacuumed",
 		"copies that others have made of the views",
-		"logs, operator.audit, operator.claims, operator.differences and operator.jobs, "+
-			"which hold ids and no content")
+		"logs, and the operator's records of its own work (operator.audit, claims, differences, gaps, jobs, marks, "+
+			"problems and tracks), which hold ids and no content")
 	return a.print(receipt, func(p *page) { p.receipt(receipt) })
 }
 

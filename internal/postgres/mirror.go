@@ -66,7 +66,7 @@ func (m Mirror) Begin(ctx context.Context, id int, clock mirror.Clock) (p mirror
 	return p, err
 }
 
-// update sets columns of some definitions, which is also a heartbeat. The first argument is $2.
+// update sets columns of some definitions, which is also a keepalive. The first argument is $2.
 func (m Mirror) update(ctx context.Context, ids []int, assignments string, args ...any) error {
 	return m.record(ctx, nil, "store the progress", func(batch *pgx.Batch) {
 		sql := `UPDATE operator.views SET claimed_at = now(), ` + assignments + ` WHERE ` + inOrder
