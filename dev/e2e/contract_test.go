@@ -277,7 +277,10 @@ func (c contract) record() {
 	id := c.server.Create(rig.Subscription("", "Observation?", "contract"))
 	active := c.server.AwaitActive(id)
 	c.passedOn()
+	unbounded := func() int64 { return c.server.OK("GET", "Subscription/"+id+"/_history", "").Get("entry.#").Int() }
+	c.equal(unbounded(), int64(2))
 	c.server.OK("DELETE", "Subscription/"+id, "")
+	c.equal(unbounded(), int64(2)) // The total is cached, so the oldest version is left out.
 	off := c.server.Put(rig.Edit(active.Text, "status", "off"))
 	c.server.OK("DELETE", "Subscription/"+id, "")
 	client := fhir.New(fhir.Options{

@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 		binary, err = rig.Install(dir)
 	}
 	if err == nil && !testing.Short() {
-		services, err = stack.Start()
+		services, err = stack.Start(stack.QuickToStart)
 		if err == nil {
 			defer services.Close()
 		}

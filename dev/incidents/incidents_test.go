@@ -101,11 +101,13 @@ func TestAPlansExpiredSubscription(t *testing.T) {
 	s.operator.Run(0, "renew", "--subscribe")
 	s.stream("CarePlan/plan", "fhir-events", func(id string) string { return rig.DueTask(id, "plan", "of-"+id) })
 	s.await("the plan is covered", func(status gjson.Result) bool { return status.Get("coverage.covered").Int() == 1 })
+	services.StandIn.Inject(firearrow.Fault{Kind: firearrow.Status, Contains: "renew-due-events", Status: 503})
 	subscription := s.server.Search("Subscription?criteria=Task")[0].Raw
 	s.server.Put(rig.Edit(subscription, "end", time.Now().UTC().Format(time.RFC3339)))
 	services.StandIn.Switch(firearrow.Switches{ExpiryDeletes: true})
 	services.StandIn.Expire()
 	s.awaitProblem("uncovered", "CarePlan/plan", "")
+	services.StandIn.Inject()
 	s.awaitProblem("missed", "CarePlan/plan", "had expired")
 	s.flow(11)
 	s.operator.Run(0, "renew", "--subscribe", "CarePlan/plan")

@@ -32,7 +32,7 @@ func TestMain(m *testing.M) {
 			binary, err = rig.Install(dir)
 		}
 		if err == nil {
-			services, err = stack.Start()
+			services, err = stack.Start(stack.QuickToStart)
 		}
 		if err != nil {
 			log.Panic(err)

@@ -223,6 +223,13 @@ func (s *Server) versions(r request, resourceType, id string) reply {
 		return s.readVersion(r, resourceType, id, newestFirst[0])
 	}
 	params := r.URL.Query()
+	if !params.Has("_since") { // HAPI keeps the total for a minute, even under no-cache, and lists no more than that.
+		totals := s.table(resourceType).totals
+		if s.clock().Sub(totals[id].at) >= time.Minute {
+			totals[id] = savedTotal{len(newestFirst), s.clock()}
+		}
+		newestFirst = newestFirst[:min(totals[id].versions, len(newestFirst))]
+	}
 	count := min(number(params, "_count", 20), maxPage)
 	rest := newestFirst[min(number(params, "_offset", 0), len(newestFirst)):]
 	return s.offsetPage(r, history, resourceType, rest[:min(count, len(rest))], count)

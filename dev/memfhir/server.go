@@ -59,6 +59,13 @@ type table struct {
 	current map[string]*version
 	// log is in order of time, then id.
 	log []*version
+	// totals has the length of each resource's history, as it was when it was last counted.
+	totals map[string]savedTotal
+}
+
+type savedTotal struct {
+	versions int
+	at       time.Time
 }
 
 // New returns an empty server on the real clock.
@@ -75,7 +82,7 @@ func New() *Server {
 
 func (s *Server) table(resourceType string) *table {
 	if s.types[resourceType] == nil {
-		s.types[resourceType] = &table{current: map[string]*version{}}
+		s.types[resourceType] = &table{current: map[string]*version{}, totals: map[string]savedTotal{}}
 	}
 	return s.types[resourceType]
 }

@@ -27,8 +27,19 @@ type Stack struct {
 	proxy *http.Server
 }
 
+// Tuning is the option that says how far Java compiles HAPI.
+type Tuning string
+
+// The tunings.
+const (
+	// QuickToStart spares the optimizing compiler, which takes more of a small machine than a short run gets back.
+	QuickToStart Tuning = "-XX:TieredStopAtLevel=1"
+	// FastWhenWarm is Java's default, and the one to measure.
+	FastWhenWarm Tuning = "-XX:TieredStopAtLevel=4"
+)
+
 // Start returns when everything answers.
-func Start() (*Stack, error) {
+func Start(tuning Tuning) (*Stack, error) {
 	s := new(Stack)
 	root, err := Root()
 	if err != nil {
@@ -39,7 +50,7 @@ func Start() (*Stack, error) {
 		return nil, err
 	}
 	var starts errgroup.Group
-	starts.Go(func() error { return s.startHAPI(root, "http://"+listener.Addr().String()+"/messages") })
+	starts.Go(func() error { return s.startHAPI(root, "http://"+listener.Addr().String()+"/messages", tuning) })
 	starts.Go(func() (err error) {
 		s.Postgres, err = StartPostgres(false)
 		if err != nil {
@@ -66,7 +77,7 @@ func Start() (*Stack, error) {
 	return s, nil
 }
 
-func (s *Stack) startHAPI(root, receiver string) (err error) {
+func (s *Stack) startHAPI(root, receiver string, tuning Tuning) (err error) {
 	s.HAPIPostgres, err = StartPostgres(false)
 	if err != nil {
 		return err
@@ -84,6 +95,7 @@ func (s *Stack) startHAPI(root, receiver string) (err error) {
 		"java",
 		"-Xmx2g",
 		"-XX:+UseParallelGC",
+		string(tuning),
 		"-cp", target + "/classes:" + target + "/lib/*",
 		"devstack.Hapi",
 		"--server.port=" + strconv.Itoa(s.HAPI.Port),

@@ -153,7 +153,7 @@ func TestTheAuditTrailNamesNoPatient(t *testing.T) {
 	w.at(120).FHIR.Put(`{"resourceType":"Patient","id":"secret"}`)
 	w.at(200).repair()
 	w.Equal(w.mustResend(false), "secret")
-	w.Equal(w.audited[len(w.audited)-1].Notes, []string{"1 Patient"})
+	w.Equal(w.lastAudit.Load().Notes, []string{"1 Patient"})
 }
 
 func TestWhatWaitsOnTheQueueIsNotSentBesideIt(t *testing.T) {

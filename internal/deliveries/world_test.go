@@ -31,7 +31,7 @@ type world struct {
 	declared   subscriptions.Declared
 	tracker    *deliveries.Tracker
 	reconciler *reconcile.Reconciler
-	audited    []report.Change
+	lastAudit  atomic.Pointer[report.Change]
 }
 
 const criteria = "CommunicationRequest?status=active,revoked&medium=whatsapp"
@@ -59,7 +59,7 @@ func newWorld(t *testing.T) *world {
 // restart leaves the operator with no memory.
 func (w *world) restart() {
 	client := w.Client()
-	client.Audit = func(_ string, change report.Change, _ error) { w.audited = append(w.audited, change) }
+	client.Audit = func(_ string, change report.Change, _ error) { w.lastAudit.Store(&change) }
 	w.tracker = &deliveries.Tracker{
 		FHIR: client, Ledger: postgres.Deliveries{DB: w.DB}, DueQueue: "fhir-events",
 		Renewer: &duevents.Renewer{

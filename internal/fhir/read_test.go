@@ -186,3 +186,13 @@ func TestAnOperationsInputsComeFromItsDefinition(t *testing.T) {
 	me, _ := c.Me(t.Context())
 	equal(t, []string{capabilities.Software, me}, []string{"HAPI 8", "Device/operator"})
 }
+
+func TestAResourcesVersionsAreWholeSoonAfterAnEarlierLook(t *testing.T) {
+	m := rig.NewInMemory(t)
+	for i, status := range []string{"draft", "active", "completed"} {
+		m.FHIR.Put(rig.CarePlan("c", status))
+		versions, err := m.Client().Versions(t.Context(), "CarePlan", "c", time.Time{})
+		rig.Must(t, err)
+		equal(t, len(versions), i+1)
+	}
+}

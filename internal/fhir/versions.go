@@ -47,7 +47,9 @@ func (c *Client) Versions(ctx context.Context, resourceType, id string, since ti
 
 func (c *Client) newestVersions(ctx context.Context, resourceType, id string, since time.Time) ([]Entry, error) {
 	var versions []Entry
-	q := Query{Type: resourceType, ID: id, History: true, Params: url.Values{"_count": {"50"}}}
+	// Without a bound, HAPI lists no more versions than it counted up to a minute ago, and leaves out the oldest.
+	params := url.Values{"_count": {"50"}, "_since": {Instant(time.Unix(0, 0))}}
+	q := Query{Type: resourceType, ID: id, History: true, Params: params}
 	for page, err := range c.Pages(ctx, q) {
 		if err != nil {
 			return nil, err

@@ -79,7 +79,7 @@ func (b *bench) startHAPI(copies int) {
 
 func (b *bench) startWithOneCopy() {
 	var err error
-	b.Stack, err = stack.Start()
+	b.Stack, err = stack.Start(stack.FastWhenWarm)
 	rig.Must(b.t, err)
 	b.t.Cleanup(b.Close)
 	b.hapi = rig.FHIR{T: b.t, URL: b.HAPIURL}

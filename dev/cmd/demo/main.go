@@ -24,7 +24,7 @@ type demo struct {
 func main() {
 	rig.Main(func(t rig.T) {
 		fmt.Println("Starting PostgreSQL, HAPI FHIR, Azurite and the Fire Arrow stand-in, which takes about 30 s.")
-		s, err := stack.Start()
+		s, err := stack.Start(stack.QuickToStart)
 		rig.Must(t, err)
 		t.Cleanup(s.Close)
 		d := demo{

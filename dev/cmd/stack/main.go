@@ -82,7 +82,7 @@ func down() error {
 func serve() error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
-	s, err := stack.Start()
+	s, err := stack.Start(stack.FastWhenWarm)
 	var listener net.Listener
 	if err == nil {
 		defer s.Close()
