@@ -132,7 +132,7 @@ func (s Set) declaresSame(deployed Set, owner string) bool {
 			entries[e.Name] = e
 		}
 		for _, v := range s.Views {
-			views[v.Name] = v.Hash()
+			views[v.Name] = fmt.Sprint(v.Hash(), v.Indexed())
 		}
 		return entries, views
 	}

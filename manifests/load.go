@@ -138,6 +138,13 @@ const maxIdentifier = 63
 // reservedColumns are the operator's own, and PostgreSQL's.
 var reservedColumns = append(view.Bookkeeping(), "tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 
+func whyReserved(column string) string {
+	if column == view.ResourceID {
+		return "the name is reserved for the resource's own key: getResourceKey(), as text and outside any forEach"
+	}
+	return "the name is reserved for a bookkeeping column"
+}
+
 // view adds a view, if its names can be those of a table and its columns.
 func (l *loader) view(document *yaml.Node, text string) {
 	v := view.CompileDocument(l.File, document)
@@ -162,10 +169,11 @@ func (l *loader) view(document *yaml.Node, text string) {
 			const message = "view %s: column %s: the name is longer than PostgreSQL's limit of %d bytes"
 			l.Errorf(at, message, v.Name, column.Name, maxIdentifier)
 		}
-		if slices.Contains(reservedColumns, column.Name) {
-			l.Errorf(at, "view %s: column %s: the name is reserved for a bookkeeping column", v.Name, column.Name)
+		if slices.Contains(reservedColumns, column.Name) && !column.IsResourceID {
+			l.Errorf(at, "view %s: column %s: %s", v.Name, column.Name, whyReserved(column.Name))
 		}
 	}
+	l.set.Flaws = append(l.set.Flaws, v.Flaws...)
 	l.set.Views = append(l.set.Views, v)
 	l.set.ViewFiles[v.Name] = []byte(text)
 }

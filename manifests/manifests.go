@@ -26,7 +26,7 @@ type Set struct {
 	Intake string
 	// Default says that nobody chose its views and queues.
 	Default bool
-	// Flaws are the criteria that load, and that HAPI does not deliver as they say.
+	// Flaws load, and do not do what they say: criteria that HAPI matches wrongly, and misspelt elements in views.
 	Flaws input.Errors
 	Provenance
 

@@ -15,11 +15,12 @@ func (a *app) diffCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "diff",
 		Short: "Print what a pass would change",
-		Long: `Prints what a pass would change. It only reads, and needs no database.
+		Long: `Prints what a pass would change. It only reads. With a database, it compares the views too.
 Exit 0: nothing differs. 1: there are changes or problems. 2: it failed, or new criteria are refused.`,
-		Example: "  operator diff\n  operator diff --manifests deploy/declarations --output markdown",
-		Args:    cobra.NoArgs,
-		RunE:    a.configured(a.diff),
+		Example:     "  operator diff\n  operator diff --manifests deploy/declarations --output markdown",
+		Annotations: map[string]string{moreOutputs: "markdown"},
+		Args:        cobra.NoArgs,
+		RunE:        a.configured(a.diff),
 	}
 }
 
@@ -40,7 +41,7 @@ func (a *app) diff(ctx context.Context, _ []string) error {
 		p.changes(run.Changes)
 		p.problems(run.Problems)
 		p.others(run.Others)
-		for _, line := range overdueLines(run) {
+		for _, line := range remarks(run) {
 			p.line("? %s", line)
 		}
 		p.line("%s.", summarizeDiff(run))
@@ -48,8 +49,12 @@ func (a *app) diff(ctx context.Context, _ []string) error {
 	return cmp.Or(errPrint, verdict(run))
 }
 
-// overdueLines say what would be reported as unhandled. That is about the live data, so it is no change or problem.
-func overdueLines(run report.Run) (lines []string) {
+// remarks say what was not checked, and what would be reported as unhandled. That is about the live data, so it is no
+// change or problem.
+func remarks(run report.Run) (lines []string) {
+	for _, what := range run.Unchecked {
+		lines = append(lines, "not checked: "+what)
+	}
 	for _, outcome := range run.Outcomes {
 		if outcome.Overdue > 0 || outcome.Unchecked != "" {
 			lines = append(lines, "overdue now for "+outcome.Name+": "+outcome.String())
@@ -75,7 +80,7 @@ func summarizeDiff(run report.Run) string {
 // markdown puts all outside text in a fenced block. Each line there starts with a mark, so none can close the fence.
 func (p *page) markdown(run report.Run, summary string) {
 	p.line("### fhir-operator: %s", strings.ToLower(summary[:1])+summary[1:])
-	if len(run.Changes)+len(run.Problems)+len(run.Others.Lines())+len(overdueLines(run)) == 0 && run.Error == "" {
+	if len(run.Changes)+len(run.Problems)+len(run.Others.Lines())+len(remarks(run)) == 0 && run.Error == "" {
 		return
 	}
 	p.line("")
@@ -94,7 +99,7 @@ func (p *page) markdown(run report.Run, summary string) {
 	for _, line := range run.Others.Lines() {
 		p.line("# not declared: %s", line)
 	}
-	for _, line := range overdueLines(run) {
+	for _, line := range remarks(run) {
 		p.line("# %s", line)
 	}
 	if run.Error != "" {

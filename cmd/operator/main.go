@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -52,21 +53,17 @@ a PostgreSQL projection right when notifications are repeated, reordered or lost
 
 Exit 0: done, or nothing differs. 1: it found something. 2: it could not do its job.
 A flag beats the environment (OPERATOR_FHIR_URL), which beats the file given by --config.`,
-		Example:       "  operator status\n  operator diff --fhir-url https://fhir.example.org/fhir",
-		SilenceErrors: true,
-		SilenceUsage:  true,
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
-			if a.output != "text" && a.output != "json" && (a.output != "markdown" || cmd.Name() != "diff") {
-				return fmt.Errorf("--output %q: use text or json, or for diff, markdown", a.output)
-			}
-			return nil
-		},
+		Example:           "  operator status\n  operator diff --fhir-url https://fhir.example.org/fhir",
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return a.checkOutput(cmd) },
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w: see %s --help", err, cmd.CommandPath())
 	})
 	config.AddFlags(root.PersistentFlags())
-	root.PersistentFlags().StringVarP(&a.output, "output", "o", "text", "text or json, or for diff, markdown.")
+	const formats = "text or json. diff also has markdown, and view csv and ndjson."
+	root.PersistentFlags().StringVarP(&a.output, "output", "o", "text", formats)
 	root.AddCommand(
 		a.runCommand(), a.diffCommand(), a.reconcileCommand(), a.stopCommand(), a.releaseCommand(),
 		a.renewCommand(), a.sweepCommand(), a.verifyCommand(), a.statusCommand(), a.doctorCommand(),
@@ -74,4 +71,15 @@ A flag beats the environment (OPERATOR_FHIR_URL), which beats the file given by 
 		a.eraseCommand(), a.queuesCommand(), a.pauseCommand(), a.resumeCommand(), a.versionCommand(),
 	)
 	return root
+}
+
+// moreOutputs is the annotation in which a command lists its formats besides text and json.
+const moreOutputs = "outputs"
+
+func (a *app) checkOutput(cmd *cobra.Command) error {
+	formats := append([]string{"text", "json"}, strings.Fields(cmd.Annotations[moreOutputs])...)
+	if !slices.Contains(formats, a.output) {
+		return fmt.Errorf("--output %q: use one of %s", a.output, strings.Join(formats, ", "))
+	}
+	return nil
 }

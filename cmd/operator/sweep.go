@@ -23,7 +23,7 @@ func (a *app) sweepCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			run := runner.RunNow(ctx, report.JobSweep, a.order(set, command))
+			run := runner.SweepNow(ctx, a.order(set, command))
 			return a.finish(run, func(p *page) { p.tallies(run) })
 		}),
 	}

@@ -42,15 +42,9 @@ func (a *app) validate(ctx context.Context, _ []string) error {
 			p.line("%v", mistake)
 		}
 		if !found {
-			p.line(
-				"Valid: %s, %s, %s.",
-				report.Count(
-					len(set.Subscriptions),
-					"Subscription",
-				),
-				report.Count(len(set.Queues), "queue"),
-				report.Count(len(set.Views), "view"),
-			)
+			subscriptions := report.Count(len(set.Subscriptions), "Subscription")
+			queues := report.Count(len(set.Queues), "queue")
+			p.line("Valid: %s, %s, %s.", subscriptions, queues, report.Count(len(set.Views), "view"))
 		}
 	})
 	if found {

@@ -7,7 +7,6 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
-	"github.com/tidwall/gjson"
 
 	"github.com/fhiroperator/fhir-operator/internal/input"
 	"github.com/fhiroperator/fhir-operator/internal/report"
@@ -16,16 +15,17 @@ import (
 
 func (a *app) viewCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "view FILE [NDJSON...]",
-		Short: "Run a ViewDefinition over NDJSON, offline",
-		Long: "Reads one resource a line, from the files or from stdin, " +
-			"and prints tab-separated rows, or one JSON array.\n" +
-			"An absolute reference has a key only if it is under --fhir-url, which is not asked anything.\n" +
-			"Exit 1: some resources could not be evaluated. Exit 2: the view or the input is not valid.",
-		Example: "  operator view tasks.yaml tasks.ndjson\n" +
-			"  jq -c '.entry[].resource' bundle.json | operator view tasks.yaml --output json",
-		Args: cobra.MinimumNArgs(1),
-		RunE: a.configured(func(_ context.Context, args []string) error { return a.view(args[0], args[1:]) }),
+		Use:   "view FILE [DATA...]",
+		Short: "Run a ViewDefinition over resources in files, offline",
+		Long: `Reads resources from the files or from stdin: NDJSON, one resource or a Bundle, gzipped or not.
+Prints tab-separated rows, or with --output: csv for a spreadsheet, ndjson, or json for one array.
+An absolute reference has a key only if it is under --fhir-url, which is not asked anything.
+Exit 1: some resources would have no rows in the table. Exit 2: the view or the input is not valid.`,
+		Example: "  operator view tasks.yaml tasks.ndjson.gz\n" +
+			"  operator view tasks.yaml bundle.json --output csv >tasks.csv",
+		Annotations: map[string]string{moreOutputs: "csv ndjson"},
+		Args:        cobra.MinimumNArgs(1),
+		RunE:        a.configured(func(_ context.Context, args []string) error { return a.view(args[0], args[1:]) }),
 	}
 }
 
@@ -38,16 +38,16 @@ func (a *app) view(path string, sources []string) error {
 	if err != nil {
 		return err
 	}
+	for _, flaw := range compiled.Flaws {
+		a.note("%v", flaw)
+	}
 	if len(sources) == 0 {
 		sources = []string{"-"}
 	}
 
 	stream := view.NewStream(compiled, a.cfg.FHIR.URL)
 	out := bufio.NewWriterSize(a.stdout, 64<<10)
-	var printer rowPrinter = &tabbedRows{out: out, columns: compiled.Columns}
-	if a.output == "json" {
-		printer = &jsonRows{out: out}
-	}
+	printer := a.rowPrinter(out, compiled.Columns)
 	printer.begin()
 	for _, source := range sources {
 		if err := a.printRows(source, stream, printer); err != nil {
@@ -70,91 +70,31 @@ func (a *app) view(path string, sources []string) error {
 
 // printRows prints the rows of one file, or of stdin for "-".
 func (a *app) printRows(path string, stream *view.Stream, printer rowPrinter) error {
-	lines := input.NDJSON("stdin", a.stdin)
+	values := input.JSONValues("stdin", a.stdin)
 	if path != "-" {
 		f, err := os.Open(path)
 		if err != nil {
 			return err
 		}
 		defer f.Close()
-		lines = input.NDJSON(path, f)
+		values = input.JSONValues(path, f)
 	}
 	var object []byte
-	for line, err := range lines {
+	for value, err := range values {
 		if err != nil {
 			return err
 		}
-		rows, err := stream.Rows(line.Text)
-		if _, onlyThisResource := errors.AsType[*view.ResourceError](err); onlyThisResource {
-			a.note("%v", line.Wrap(err))
-		} else if err != nil {
-			return line.Wrap(err)
-		}
-		for _, row := range rows {
-			object = row.AppendJSON(object[:0])
-			printer.row(object)
+		for rows, err := range stream.Rows(value.Text) {
+			if _, onlyThisResource := errors.AsType[*view.ResourceError](err); onlyThisResource {
+				a.note("%v", value.Wrap(err))
+			} else if err != nil {
+				return value.Wrap(err)
+			}
+			for _, row := range rows {
+				object = row.AppendJSON(object[:0])
+				printer.row(object)
+			}
 		}
 	}
 	return nil
-}
-
-// rowPrinter prints rows as they come. Each is a JSON object, which is valid only during the call.
-type rowPrinter interface {
-	begin()
-	row(object []byte)
-	end()
-}
-
-// jsonRows prints one array, with a row on each line.
-type jsonRows struct {
-	out     *bufio.Writer
-	printed int
-}
-
-func (p *jsonRows) begin() { p.out.WriteByte('[') }
-
-func (p *jsonRows) row(object []byte) {
-	if p.printed > 0 {
-		p.out.WriteByte(',')
-	}
-	p.out.WriteByte('\n')
-	p.out.Write(object)
-	p.printed++
-}
-
-func (p *jsonRows) end() { p.out.WriteString("\n]\n") }
-
-// tabbedRows prints a heading, and then tab-separated rows in which a null is empty.
-type tabbedRows struct {
-	out     *bufio.Writer
-	columns []view.Column
-}
-
-func (p *tabbedRows) begin() {
-	for i, column := range p.columns {
-		p.cell(i, column.Name)
-	}
-}
-
-func (p *tabbedRows) row(object []byte) {
-	i := 0
-	for _, value := range gjson.ParseBytes(object).ForEach {
-		text := value.Raw
-		if value.Type == gjson.String || value.Type == gjson.Null {
-			text = value.Str
-		}
-		p.cell(i, report.Line(text))
-		i++
-	}
-}
-
-func (*tabbedRows) end() {}
-
-func (p *tabbedRows) cell(i int, text string) {
-	p.out.WriteString(text)
-	if i < len(p.columns)-1 {
-		p.out.WriteByte('\t')
-	} else {
-		p.out.WriteByte('\n')
-	}
 }

@@ -112,12 +112,14 @@ func TestABadResourceBlocksNothing(t *testing.T) {
 	patient("nul", `"name":[{"family":"A\u0000"}]`)
 	b.contains(
 		o.Run(1, "sweep").Stdout(),
-		"no rows for 4 resources",
+		"no rows for 3 resources",
 		"Patient/impossible: column born: the value is not a valid date",
 	)
-	b.equal(b.sql(`SELECT * FROM "Order"`), `good|O'Neil"); --|1970-01-02|70.50|{"a,b","{}"}`)
+	b.equal(rig.SQL(b, b.database, `TABLE "Order" ORDER BY 1`), []string{
+		`good|O'Neil"); --|1970-01-02|70.50|{"a,b","{}"}`, "partial||1970-01-01||{}",
+	})
 	b.equal(o.JSON(1, "verify").Get("views.0.repaired").Int(), int64(0))
-	for _, id := range []string{"twice", "impossible", "partial", "nul"} {
+	for _, id := range []string{"twice", "impossible", "nul"} {
 		patient(id, `"active":true`)
 	}
 	o.Run(0, "sweep")
@@ -177,8 +179,12 @@ func TestAChangedViewIsSwappedInWhole(t *testing.T) {
 	old := deployed.Serve()
 	b.awaitViewEqualsServer()
 	b.sql(`CREATE ROLE analyst; GRANT SELECT ON bp TO analyst; GRANT SELECT (systolic) ON bp_projection TO analyst;
-		CREATE VIEW theirs AS SELECT systolic FROM bp_projection; CREATE INDEX their_index ON bp (patient_id)`)
-	changed := b.operator.With("MANIFESTS=" + rig.Folder(t, "bp.yaml", b.bp()+"      - {name: status, path: status}\n"))
+		CREATE VIEW theirs AS SELECT systolic, diastolic FROM bp_projection;
+		CREATE INDEX their_index ON bp (diastolic)`)
+	renamed := strings.Replace(b.bp(), "name: diastolic", "name: lower", 1) + "      - {name: status, path: status}\n"
+	changed := b.operator.With("MANIFESTS=" + rig.Folder(t, "bp.yaml", renamed))
+	b.contains(changed.Run(1, "diff").Stdout(),
+		"~ swap bp", "diastolic: numeric -> (none)", "3000 Observation resources will be loaded again", "view theirs")
 
 	var reading sync.WaitGroup
 	var stop atomic.Bool

@@ -68,6 +68,11 @@ type Bed struct {
 func New(t *testing.T) *Bed {
 	postgres := Cluster(t)
 	t.Parallel()
+	return On(t, postgres)
+}
+
+// On makes a bed on a cluster of the test's own.
+func On(t *testing.T, postgres *stack.Postgres) *Bed {
 	b := &Bed{T: t, InMemory: rig.NewInMemory(t), Database: rig.NewDatabase(t, postgres)}
 	b.Declare(b.BP())
 	return b.Replica(b.Database)
@@ -173,6 +178,15 @@ func (b *Bed) expect(run report.Run, kinds []report.Kind) report.Run {
 		b.Fatalf("want the problems %v, and got %+v", kinds, run)
 	}
 	return run
+}
+
+// Index is a run of the job indexes that must succeed. It returns the notes of its changes.
+func (b *Bed) Index() (notes []string) {
+	b.Helper()
+	for _, change := range b.expect(b.Mirror.Index(b.Context(), mirror.Declared{Views: b.Views}), nil).Changes {
+		notes = append(notes, change.Notes...)
+	}
+	return notes
 }
 
 // Hint hands the operator a notification about an Observation.

@@ -17,7 +17,16 @@ var errTooMuchWork = fmt.Errorf("evaluation takes more than the limit of %d step
 type Expression struct {
 	// Type is the type of the result, where the expression alone decides it.
 	Type *Type
-	eval evaluator
+	// IsKey says that the result is what getResourceKey() or getReferenceKey() gives, or part of that.
+	IsKey bool
+	// Misspelt names each element that no R4 type in its place has, and that so gives nothing. Compile sets it.
+	Misspelt []error
+
+	// alternatives says more than Type does, as of a choice.
+	alternatives Possible
+	// literal is the result, if it is a literal or a constant.
+	literal *Value
+	eval    evaluator
 	// withExtras, if set, makes the same step with a primitive's id and extensions in reach.
 	withExtras evaluator
 }
@@ -134,5 +143,5 @@ func (env *Env) filter(items []Value, keep func(item []Value) bool) []Value {
 
 func constant(v Value) Expression {
 	result := []Value{v}
-	return Expression{Type: v.typ, eval: func(*Env, []Value) []Value { return result }}
+	return Expression{Type: v.typ, literal: &v, eval: func(*Env, []Value) []Value { return result }}
 }

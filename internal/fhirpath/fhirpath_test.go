@@ -25,7 +25,7 @@ const observation = `{"resourceType":"Observation","id":"o1","status":"final","i
 
 func evaluate(source string) (string, error) {
 	typ := TypeNamed("Observation")
-	e, err := Compile(source, Scope{Resource: typ, Focus: typ})
+	e, err := Compile(source, Scope{Resource: typ, Focus: FocusOn(typ)})
 	if err != nil {
 		return "", err
 	}

@@ -4,8 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"slices"
-	"strings"
-	"unicode/utf8"
+	"strconv"
 )
 
 // builder makes the expression for a call from its input and its arguments.
@@ -16,7 +15,18 @@ type function struct {
 	minArgs, maxArgs int
 	// perItem says that the arguments are evaluated on each input item, not on the caller's focus.
 	perItem bool
-	build   builder
+	// check, if set, refuses a call that could never be evaluated.
+	check func(input Expression, args []Expression) error
+	build builder
+}
+
+func functionNamed(name string) (function, bool) {
+	for _, family := range []map[string]function{functions, subsetting, textFunctions, conversions, mathFunctions} {
+		if f, ok := family[name]; ok {
+			return f, true
+		}
+	}
+	return function{}, false
 }
 
 var functions = map[string]function{
@@ -30,22 +40,15 @@ var functions = map[string]function{
 	"count":          {build: count},
 	"hasValue":       {build: hasValue},
 	"not":            {build: not},
-	"first":          {build: first},
-	"last":           {build: last},
-	"distinct":       {build: distinct},
+	"allTrue":        onBooleans(func(_, falses int) bool { return falses == 0 }),
+	"anyTrue":        onBooleans(func(trues, _ int) bool { return trues > 0 }),
+	"allFalse":       onBooleans(func(trues, _ int) bool { return trues == 0 }),
+	"anyFalse":       onBooleans(func(_, falses int) bool { return falses > 0 }),
 	"extension":      {minArgs: 1, maxArgs: 1, build: extension},
 	"join":           {maxArgs: 1, build: join},
 	"lowBoundary":    {maxArgs: 1, build: boundary(low)},
 	"highBoundary":   {maxArgs: 1, build: boundary(high)},
 	"getResourceKey": {build: resourceKey},
-
-	"toString":   onText(0, stringType, func(s, _ string) Value { return str(s) }),
-	"lower":      onText(0, stringType, func(s, _ string) Value { return str(strings.ToLower(s)) }),
-	"upper":      onText(0, stringType, func(s, _ string) Value { return str(strings.ToUpper(s)) }),
-	"length":     onText(0, integerType, func(s, _ string) Value { return integer(utf8.RuneCountInString(s)) }),
-	"startsWith": onText(1, booleanType, func(s, arg string) Value { return boolean(strings.HasPrefix(s, arg)) }),
-	"endsWith":   onText(1, booleanType, func(s, arg string) Value { return boolean(strings.HasSuffix(s, arg)) }),
-	"contains":   onText(1, booleanType, func(s, arg string) Value { return boolean(strings.Contains(s, arg)) }),
 }
 
 func (env *Env) matching(items []Value, test Expression) []Value {
@@ -91,26 +94,37 @@ func not(in Expression, _ []Expression) Expression {
 	}}
 }
 
-func first(in Expression, _ []Expression) Expression {
-	return subset(in, in.Type, func(_ *Env, _, items []Value) []Value { return items[:min(1, len(items))] })
+func onBooleans(holds func(trues, falses int) bool) function {
+	return function{build: func(in Expression, _ []Expression) Expression {
+		return Expression{Type: booleanType, eval: func(env *Env, focus []Value) []Value {
+			var trues, falses int
+			for _, item := range in.eval(env, focus) {
+				switch value, isBoolean := item.Bool(); {
+				case !isBoolean:
+					return env.fail(errors.New("allTrue() and its like need booleans"))
+				case value:
+					trues++
+				default:
+					falses++
+				}
+			}
+			return env.one(boolean(holds(trues, falses)))
+		}}
+	}}
 }
 
-func last(in Expression, _ []Expression) Expression {
-	return subset(in, in.Type, func(_ *Env, _, items []Value) []Value { return items[max(0, len(items)-1):] })
+func resourceKey(in Expression, _ []Expression) Expression {
+	key := child(in, "id")
+	key.IsKey = true
+	return key
 }
-
-func distinct(in Expression, _ []Expression) Expression {
-	return subset(in, in.Type, func(env *Env, _, items []Value) []Value { return env.distinct(items) })
-}
-
-func resourceKey(in Expression, _ []Expression) Expression { return child(in, "id") }
 
 func summary(in Expression, t *Type, of func(items []Value) Value) Expression {
 	return Expression{Type: t, eval: func(env *Env, focus []Value) []Value { return env.one(of(in.eval(env, focus))) }}
 }
 
 func project(in Expression, args []Expression) Expression {
-	return Expression{Type: args[0].Type, eval: func(env *Env, focus []Value) []Value {
+	return oneOf(args, func(env *Env, focus []Value) []Value {
 		var result []Value
 		for item := range slices.Chunk(in.eval(env, focus), 1) {
 			values := args[0].eval(env, item)
@@ -119,11 +133,11 @@ func project(in Expression, args []Expression) Expression {
 			}
 		}
 		return result
-	}}
+	})
 }
 
 func iif(in Expression, args []Expression) Expression {
-	return Expression{Type: common(args[1].Type, args[len(args)-1].Type), eval: func(env *Env, focus []Value) []Value {
+	return oneOf(args[1:], func(env *Env, focus []Value) []Value {
 		items := in.eval(env, focus)
 		if env.truth(args[0].eval(env, items), "iif()") == yes {
 			return args[1].eval(env, items)
@@ -132,7 +146,21 @@ func iif(in Expression, args []Expression) Expression {
 			return args[2].eval(env, items)
 		}
 		return nil
-	}}
+	})
+}
+
+// oneOf makes an expression each of whose results is a result of one of the sources.
+func oneOf(sources []Expression, eval evaluator) Expression {
+	first := sources[0]
+	e := Expression{Type: first.Type, IsKey: first.IsKey, alternatives: first.Possible(), eval: eval}
+	for _, other := range sources[1:] {
+		if other.Type != e.Type {
+			e.Type = nil
+		}
+		e.IsKey = e.IsKey && other.IsKey
+		e.alternatives = e.alternatives.Or(other.Possible())
+	}
+	return e
 }
 
 // argument evaluates an optional argument. It is not ok when the argument is given and empty.
@@ -172,16 +200,44 @@ func join(in Expression, args []Expression) Expression {
 	}}
 }
 
-func onText(arity int, t *Type, apply func(s, arg string) Value) function {
+// call is the operands of a function of one primitive value.
+type call struct {
+	*Env
+	input Value
+	args  []Value
+}
+
+// onValue builds a function of one primitive value. It gives nothing if its input or a required argument is empty.
+func onValue(minArgs, maxArgs int, t *Type, apply func(c call) []Value) function {
 	build := func(in Expression, args []Expression) Expression {
 		return Expression{Type: t, eval: func(env *Env, focus []Value) []Value {
-			v, ok := env.single(in.eval(env, focus), "a string function")
-			arg, hasArg := env.argument(args, focus)
-			if !ok || !hasArg || !v.hasText() {
+			input, ok := env.single(in.eval(env, focus), "a function of text or numbers")
+			if !ok || !input.hasText() {
 				return nil
 			}
-			return env.one(apply(string(v.Text()), string(arg)))
+			c := call{Env: env, input: input}
+			for _, arg := range args {
+				v, ok := env.single(arg.eval(env, focus), "an argument")
+				if !ok {
+					break
+				}
+				c.args = append(c.args, v)
+			}
+			if len(c.args) < minArgs {
+				return nil
+			}
+			return apply(c)
 		}}
 	}
-	return function{minArgs: arity, maxArgs: arity, build: build}
+	return function{minArgs: minArgs, maxArgs: maxArgs, build: build}
+}
+
+// whole returns a value that must be an integer, which what names.
+func (env *Env) whole(v Value, what string) (int, bool) {
+	n, err := strconv.Atoi(string(v.Text()))
+	if err != nil || !v.class().numeric() {
+		env.fail(errors.New(what + " must be an integer"))
+		return 0, false
+	}
+	return n, true
 }

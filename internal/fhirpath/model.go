@@ -128,6 +128,16 @@ func IsResource(name string) bool {
 	return t != nil && name != "DomainResource" && t.base.Is("Resource")
 }
 
+// ResourceSpelt returns the resource type that differs from name only in case, if there is one.
+func ResourceSpelt(name string) (string, bool) {
+	for known := range model() {
+		if strings.EqualFold(known, name) && IsResource(known) {
+			return known, true
+		}
+	}
+	return "", false
+}
+
 // Is reports whether t is the named type or is derived from it.
 func (t *Type) Is(name string) bool {
 	for ; t != nil; t = t.base {

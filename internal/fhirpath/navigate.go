@@ -1,11 +1,6 @@
 package fhirpath
 
-import (
-	"errors"
-	"strconv"
-
-	"github.com/valyala/fastjson"
-)
+import "github.com/valyala/fastjson"
 
 // reach is how much of a primitive element a step loads.
 type reach uint8
@@ -41,7 +36,12 @@ func child(input Expression, name string) Expression {
 			return env.since(start)
 		}
 	}
-	return Expression{Type: expected.typ, eval: step(valueOnly), withExtras: step(valueAndExtras)}
+	return Expression{
+		Type:         expected.typ,
+		alternatives: input.Possible().children(name),
+		eval:         step(valueOnly),
+		withExtras:   step(valueAndExtras),
+	}
 }
 
 func (env *Env) pushChildren(parent Value, name string, e element, r reach) {
@@ -104,7 +104,11 @@ func subset(input Expression, t *Type, choose func(env *Env, focus, items []Valu
 		}
 		return func(env *Env, focus []Value) []Value { return choose(env, focus, from(env, focus)) }
 	}
-	return Expression{Type: t, eval: over(input.eval), withExtras: over(input.withExtras)}
+	e := Expression{Type: t, IsKey: input.IsKey, eval: over(input.eval), withExtras: over(input.withExtras)}
+	if t == input.Type {
+		e.alternatives = input.alternatives
+	}
+	return e
 }
 
 // ForIteration returns the expression for use where each item becomes the focus of others, which may ask for a
@@ -119,23 +123,6 @@ func (e Expression) ForIteration() Expression {
 		}
 	}
 	return e
-}
-
-func index(input, position Expression) Expression {
-	return subset(input, input.Type, func(env *Env, focus, items []Value) []Value {
-		v, ok := env.single(position.eval(env, focus), "an index")
-		if !ok {
-			return nil
-		}
-		i, err := strconv.Atoi(string(v.Text()))
-		if err != nil || !v.class().numeric() {
-			return env.fail(errors.New("an index must be an integer"))
-		}
-		if i < 0 || i >= len(items) {
-			return nil
-		}
-		return items[i : i+1]
-	})
 }
 
 // ofType takes each primitive type as independent, as FHIR asks: a code is not selected as a string.

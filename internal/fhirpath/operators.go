@@ -1,9 +1,5 @@
 package fhirpath
 
-import (
-	"slices"
-)
-
 // precedence ranks the binary operators from the loosest. Zero is not an operator.
 func precedence(op string) int {
 	switch op {
@@ -51,8 +47,7 @@ func binary(op string, left, right Expression) Expression {
 			return nil
 		}
 	case "|":
-		typ = common(left.Type, right.Type)
-		apply = func(env *Env, a, b []Value) []Value { return env.distinct(slices.Concat(a, b)) }
+		return union(left, []Expression{right})
 	case "&":
 		typ = stringType
 		apply = func(env *Env, a, b []Value) []Value {
@@ -69,13 +64,6 @@ func binary(op string, left, right Expression) Expression {
 	return Expression{Type: typ, eval: func(env *Env, focus []Value) []Value {
 		return apply(env, left.eval(env, focus), right.eval(env, focus))
 	}}
-}
-
-func common(a, b *Type) *Type {
-	if a == b {
-		return a
-	}
-	return nil
 }
 
 func onSingles(op string, apply func(env *Env, x, y Value) []Value) func(*Env, []Value, []Value) []Value {

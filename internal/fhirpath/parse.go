@@ -15,10 +15,25 @@ const (
 
 // Scope is what an expression may refer to.
 type Scope struct {
-	// Resource is the type of %resource, and Focus the type of $this.
-	Resource, Focus *Type
-	Constants       map[string]Value
+	// Resource is the type of %resource, and Focus describes $this.
+	Resource  *Type
+	Focus     Focus
+	Constants map[string]Value
 }
+
+// Focus is what is known of the items that an expression starts from.
+type Focus struct {
+	// Type is the one from which the types of results are worked out.
+	Type *Type
+	// Possible are those whose elements may be named.
+	Possible Possible
+}
+
+// FocusOn returns the focus whose items are all of one type.
+func FocusOn(t *Type) Focus { return Expression{Type: t}.Focus() }
+
+// Focus returns the focus that the expression's results make.
+func (e Expression) Focus() Focus { return Focus{Type: e.Type, Possible: e.Possible()} }
 
 // Compile parses an expression. Its error names the position of the first thing that is wrong or unsupported.
 func Compile(source string, scope Scope) (Expression, error) {
@@ -30,6 +45,7 @@ func Compile(source string, scope Scope) (Expression, error) {
 	if p.next.kind != tokenEnd {
 		p.unexpected(p.next)
 	}
+	e.Misspelt = p.misspelt
 	return e, p.err
 }
 
@@ -40,12 +56,17 @@ type parser struct {
 	next   token
 	depth  int
 	err    error
+	// misspelt do not stop the parser.
+	misspelt []error
+}
+
+func (p *parser) errorAt(at token, message string) error {
+	return fmt.Errorf("position %d: %s", utf8.RuneCountInString(p.source[:at.offset])+1, message)
 }
 
 func (p *parser) fail(at token, format string, args ...any) Expression {
 	if p.err == nil {
-		position := utf8.RuneCountInString(p.source[:at.offset]) + 1
-		p.err = fmt.Errorf("position %d: %s", position, fmt.Sprintf(format, args...))
+		p.err = p.errorAt(at, fmt.Sprintf(format, args...))
 	}
 	p.next = token{kind: tokenEnd, offset: len(p.source)}
 	return nothing()
@@ -81,7 +102,11 @@ func (p *parser) expect(symbol string) {
 func nothing() Expression { return Expression{eval: func(*Env, []Value) []Value { return nil }} }
 
 func (p *parser) this() Expression {
-	return Expression{Type: p.scope.Focus, eval: func(_ *Env, focus []Value) []Value { return focus }}
+	return Expression{
+		Type:         p.scope.Focus.Type,
+		alternatives: p.scope.Focus.Possible,
+		eval:         func(_ *Env, focus []Value) []Value { return focus },
+	}
 }
 
 // expression reads operators that bind at least as tightly as loosest.
@@ -150,8 +175,8 @@ func (p *parser) term() Expression {
 		return nothing()
 	case t.kind == tokenName && model()[t.text].Is("Resource"):
 		selected := ofType(p.this(), TypeNamed(t.text))
-		if p.scope.Focus.Is(t.text) {
-			selected.Type = p.scope.Focus
+		if p.scope.Focus.Type.Is(t.text) {
+			selected.Type = p.scope.Focus.Type
 		}
 		return selected
 	}
@@ -202,7 +227,7 @@ func (p *parser) name(t token) string {
 	case tokenQuotedName, tokenString:
 		text, ok := unquote(t.text)
 		if !ok {
-			p.fail(t, "the string has an invalid escape")
+			p.fail(t, `the string has an invalid escape: write a backslash as \\`)
 		}
 		return text
 	default:
@@ -253,6 +278,9 @@ func (p *parser) invocation(input Expression, t token) Expression {
 	}
 	name := p.name(t)
 	if !p.accept("(") {
+		if misspelling, found := input.Possible().misspelling(name); found {
+			p.misspelt = append(p.misspelt, p.errorAt(t, misspelling))
+		}
 		return child(input, name)
 	}
 	defer p.expect(")")
@@ -267,13 +295,13 @@ func (p *parser) invocation(input Expression, t token) Expression {
 		}
 		return referenceKey(input, p.typeName())
 	}
-	f, ok := functions[name]
+	f, ok := functionNamed(name)
 	if !ok {
 		return p.fail(t, "the function %s() is not supported", name)
 	}
 	if f.perItem {
-		defer func(outer *Type) { p.scope.Focus = outer }(p.scope.Focus)
-		p.scope.Focus = input.Type
+		defer func(outer Focus) { p.scope.Focus = outer }(p.scope.Focus)
+		p.scope.Focus = input.Focus()
 		input = input.ForIteration()
 	}
 	var args []Expression
@@ -282,6 +310,11 @@ func (p *parser) invocation(input Expression, t token) Expression {
 	}
 	if len(args) < f.minArgs || len(args) > f.maxArgs {
 		return p.fail(t, "%s() takes from %d to %d arguments, not %d", name, f.minArgs, f.maxArgs, len(args))
+	}
+	if f.check != nil {
+		if err := f.check(input, args); err != nil {
+			return p.fail(t, "%s(): %v", name, err)
+		}
 	}
 	return f.build(input, args)
 }

@@ -34,7 +34,7 @@ func (r Reference) IsLocal(bases []string) bool {
 
 // referenceKey returns the id in each local reference to a t, or to any resource when t is nil.
 func referenceKey(in Expression, t *Type) Expression {
-	return Expression{Type: stringType, eval: func(env *Env, focus []Value) []Value {
+	return Expression{Type: stringType, IsKey: true, eval: func(env *Env, focus []Value) []Value {
 		items := in.eval(env, focus)
 		start := len(env.stack)
 		for _, item := range items {

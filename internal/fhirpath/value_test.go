@@ -58,7 +58,7 @@ func TestTheTypeOfAResultIsKnownBeforeAnyResource(t *testing.T) {
 		"1 | 'a'":              nil,
 		"value + 1":            nil,
 	} {
-		e, err := Compile(source, Scope{Focus: TypeNamed("Observation")})
+		e, err := Compile(source, Scope{Focus: FocusOn(TypeNamed("Observation"))})
 		if err != nil || e.Type != want {
 			t.Errorf("%s: got %v, %v; want %v", source, e.Type, err, want)
 		}

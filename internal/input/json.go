@@ -25,6 +25,31 @@ func yamlFromJSON(text []byte) []byte {
 	})
 }
 
+var jsonStringOrComment = regexp.MustCompile(jsonString.String() + `|(//.*|(?s:/\*.*?(?:\*/|$)))`)
+
+// jsonComment returns the line of the first comment in text that would be JSON without its comments. YAML would take
+// that for part of a key.
+func jsonComment(text []byte) (line int, found bool) {
+	var without []byte
+	copied := 0
+	for _, match := range jsonStringOrComment.FindAllSubmatchIndex(text, -1) {
+		start, end := match[2], match[3]
+		if start < 0 {
+			continue
+		}
+		if copied == 0 {
+			line = 1 + bytes.Count(text[:start], []byte("\n"))
+		}
+		without = append(without, text[copied:start]...)
+		copied = end
+	}
+	without = trailingComma.ReplaceAll(append(without, text[copied:]...), []byte("$1"))
+	return line, copied > 0 && json.Valid(without)
+}
+
+// trailingComma is often left where a line has been made a comment. YAML allows it.
+var trailingComma = regexp.MustCompile(`,(\s*[\]}])`)
+
 // ValidJSON checks JSON quickly. The quick check recurses, so text with enough brackets to exhaust a stack gets the
 // slower one, which refuses more than 10,000 levels.
 func ValidJSON(text string) bool {

@@ -36,3 +36,18 @@ func TestJSONThatIsNotYAMLKeepsItsValuesAndLines(t *testing.T) {
 		t.Errorf("got %q at line %d", face.Value, face.Line)
 	}
 }
+
+func TestACommentInJSONIsNamedAsTheCause(t *testing.T) {
+	const cause = ": JSON has no comments: remove this one, or put its text in a description"
+	for text, want := range map[string]string{
+		"// first\n{}": "f:1" + cause,
+		"{\n\"url\": \"http://a\", // it's \"b\n}": "f:2" + cause,
+		"{\n\n/* a\nb */ \"a\": 1}":                "f:3" + cause,
+		`{"url": "http://a/*b*/"}`:                 "",
+		"{url: http://a}":                          "",
+	} {
+		if got := message(Parse("f", []byte(text)).Err()); got != want {
+			t.Errorf("%s: got %q", text, got)
+		}
+	}
+}

@@ -30,6 +30,10 @@ func Parse(name string, text []byte) *File {
 		f.Errorf(nil, "the text holds NUL bytes, as UTF-16 without a byte order mark does: save it as UTF-8")
 		return f
 	}
+	if line, found := jsonComment(text); found {
+		f.Errorf(&yaml.Node{Line: line}, "JSON has no comments: remove this one, or put its text in a description")
+		return f
+	}
 	decoder := yaml.NewDecoder(bytes.NewReader(yamlFromJSON(text)))
 	budget := maxNodes
 	for {

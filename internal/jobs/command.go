@@ -58,7 +58,18 @@ func (r *Runner) ReadPauses(ctx context.Context) report.Pauses {
 	return r.Pauses.InForce()
 }
 
-// Diff returns what passes over the Subscriptions and the queues would change, and what a set would leave undeclared.
+// SweepNow is RunNow for a sweep, and then for the indexes of what it has loaded.
+func (r *Runner) SweepNow(ctx context.Context, order Order) report.Run {
+	run := r.RunNow(ctx, report.JobSweep, order)
+	if run.Error != "" || run.Found(report.Paused) {
+		return run
+	}
+	run.Add(r.RunNow(ctx, report.JobIndexes, order))
+	return run.Finish(nil)
+}
+
+// Diff returns what passes over the Subscriptions, the queues and the views would change, and what a set would leave
+// undeclared.
 func (r *Runner) Diff(ctx context.Context, set manifests.Set) report.Run {
 	order := Order{Manifests: set, DryRun: true, By: Person}
 	run := r.reconcile(ctx, order)
@@ -73,7 +84,25 @@ func (r *Runner) Diff(ctx context.Context, set manifests.Set) report.Run {
 		run.Changes = append(run.Changes, queues.Changes...)
 		run.Error = cmp.Or(run.Error, queues.Error)
 	}
+	if r.Mirror != nil {
+		views, err := r.diffViews(ctx, set)
+		run.Add(views)
+		if err != nil { // A diff needs no database, so one that it cannot read does not fail it.
+			run.Unchecked = append(run.Unchecked, "the views: "+err.Error())
+		}
+	}
 	return run
+}
+
+func (r *Runner) diffViews(ctx context.Context, set manifests.Set) (report.Run, error) {
+	declared, err := Views(set)
+	if err != nil {
+		return report.Run{}, err
+	}
+	if set.Unknown != nil { // A database that is down is not waited for twice.
+		return report.Run{}, set.Unknown
+	}
+	return r.Mirror.Diff(ctx, declared)
 }
 
 // Overdue says how many resources would be unhandled now, if a set were in force.

@@ -122,6 +122,10 @@ func (r *Runner) All() []Job {
 		Name: report.JobVerify, Run: r.verify, NeedsDatabase: true, isOff: r.Mirror == nil,
 		Schedule: &s.VerifySchedule, Timeout: 23 * time.Hour, Overdue: 2*period(s.VerifySchedule) + time.Hour,
 	}, {
+		// It is a job of its own because a build waits for every older transaction, however long an analyst's is.
+		Name: report.JobIndexes, Run: r.indexes, NeedsDatabase: true, FollowsManifests: true, isOff: r.Mirror == nil,
+		Every: min(s.Interval, time.Minute), Timeout: 6 * time.Hour, Overdue: 6*time.Hour + s.fewPasses(),
+	}, {
 		Name: report.JobQueues, Run: r.queues, FollowsManifests: true, isOff: r.Account == nil,
 		Every: min(s.Interval, time.Minute), Timeout: 2 * time.Minute, Overdue: s.fewPasses(),
 	}, {

@@ -37,7 +37,7 @@ func (d *database) Pauses(context.Context) (report.Pauses, error) { return d.pau
 func (d *database) Jobs(context.Context) (map[string]report.Job, error) {
 	return maps.Clone(d.jobs), nil
 }
-func (*database) Views(context.Context) ([]report.View, error)               { return nil, nil }
+func (*database) CountedViews(context.Context) ([]report.View, error)        { return nil, nil }
 func (*database) RecentChanges(context.Context, int) ([]report.Audit, error) { return nil, nil }
 func (*database) History(context.Context, int) ([]report.Point, error)       { return nil, nil }
 
@@ -134,8 +134,15 @@ func TestEachJobHasOneEntry(t *testing.T) {
 		names, times := describe()
 		w.equal(names, report.Jobs())
 		w.equal(times, []string{
-			"reconcile/projo 20s 17m0s", "renew 5m0s 3h0m0s", "sweep 5m0s 15m0s", "verify 0s 49h0m0s",
-			"queues 1m0s 15m0s", "criteria 20s 15m30s", "heartbeat 30s 18m0s", "deliveries/projo 30s 15m30s",
+			"reconcile/projo 20s 17m0s",
+			"renew 5m0s 3h0m0s",
+			"sweep 5m0s 15m0s",
+			"verify 0s 49h0m0s",
+			"indexes 1m0s 6h15m0s",
+			"queues 1m0s 15m0s",
+			"criteria 20s 15m30s",
+			"heartbeat 30s 18m0s",
+			"deliveries/projo 30s 15m30s",
 		})
 	})
 }

@@ -104,6 +104,14 @@ func (r *Runner) sweep(ctx context.Context, order Order) report.Run {
 	return r.Mirror.Sweep(ctx, req)
 }
 
+func (r *Runner) indexes(ctx context.Context, order Order) report.Run {
+	declared, err := Views(order.Manifests)
+	if err != nil {
+		return report.Start(report.JobIndexes, false).Finish(err)
+	}
+	return r.Mirror.Index(ctx, declared)
+}
+
 func (r *Runner) verify(ctx context.Context, order Order) report.Run {
 	declared, err := Views(order.Manifests)
 	if err != nil {

@@ -84,4 +84,11 @@ type Catalog interface {
 	Retire(ctx context.Context, d Definition) error
 	// Tidy drops the tables of retired definitions, as far as it can without waiting for a lock.
 	Tidy(ctx context.Context) error
+	// Index makes a live table's indexes those of the target's view, unless someone else is building one there.
+	Index(ctx context.Context, target projection.Target) (made []IndexChange, err error)
+
+	// Peek and Forecast change nothing, not even an empty or older database. Peek returns the server that it is tied
+	// to, if any, and the definitions that are not retired, without their View or Condition.
+	Peek(ctx context.Context) (bound string, definitions []Definition, err error)
+	Forecast(ctx context.Context, live int, v *view.View) (Forecast, error)
 }

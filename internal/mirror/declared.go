@@ -62,6 +62,11 @@ func (d Declared) mayReplaceAny() bool {
 	return d.Origin == Chosen || (d.Origin == Trial && !d.BesideService)
 }
 
+// mayIndex reports whether it is for them to say which indexes a definition's table has, and the time for it.
+func (d Declared) mayIndex(def Definition) bool {
+	return def.State == Live && def.Loaded && (d.mayReplaceAny() || def.Origin == d.Origin)
+}
+
 // takesOver reports whether a definition that they declare becomes theirs.
 func (d Declared) takesOver(def Definition) bool {
 	switch d.Origin {

@@ -31,7 +31,7 @@ type Store interface {
 	// Lacking compares a definition with the live one that it is built to replace.
 	Lacking(ctx context.Context, id int) (Lack, error)
 	// Swap makes a building definition live. If objects of the users' stand in the way, it names them instead.
-	Swap(ctx context.Context, target projection.Target) (dependents []string, err error)
+	Swap(ctx context.Context, target projection.Target) (obstacles []string, err error)
 	Views(ctx context.Context) ([]report.View, error)
 	// LiveIDs yields, in batches, the ids of the resources that are stored and not deleted.
 	LiveIDs(ctx context.Context, id int) iter.Seq2[[]string, error]

@@ -59,18 +59,21 @@ func (m *Mirror) swapUnlessTooSmall(ctx context.Context, rec *record, t projecti
 
 func (m *Mirror) swap(ctx context.Context, rec *record, t projection.Target) error {
 	subject := report.OfView(t.View.Name)
-	dependents, err := m.Store.Swap(ctx, t)
+	obstacles, err := m.Store.Swap(ctx, t)
 	if err != nil {
 		return err
 	}
-	if len(dependents) > 0 {
-		const detail = "the rebuilt view is ready, and the old one is kept current, but the swap waits for: %s. " +
-			"Drop each, sweep, and create it again"
-		rec.flag(report.Blocked.About(subject, detail, strings.Join(dependents, "; ")))
+	if len(obstacles) > 0 {
+		const what = "the rebuilt view is ready, and the old one is kept current, but the swap waits"
+		rec.flag(blocked(subject, what, obstacles))
 		return nil
 	}
 	m.Registry.Forget()
 	rec.changed(report.Change{Action: report.Swap, Subject: subject})
 	rec.unflag(report.Damaged, subject)
 	return nil
+}
+
+func blocked(subject report.Subject, what string, obstacles []string) report.Problem {
+	return report.Blocked.About(subject, "%s for: %s", what, strings.Join(obstacles, "; "))
 }

@@ -61,7 +61,7 @@ const inOrder = `id IN (SELECT id FROM operator.views WHERE id = ANY ($1) ORDER 
 // changeView runs a transaction that changes the objects of one view. It holds up no other view.
 func (db *DB) changeView(ctx context.Context, step, name string, work func(pgx.Tx) error) error {
 	return db.transact(ctx, step, func(tx pgx.Tx) error {
-		if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock($1, hashtext($2))`, lockDefinitions, name); err != nil {
+		if err := lockDefinitionsOf(ctx, tx, name); err != nil {
 			return err
 		}
 		if err := waitForLocks(ctx, tx, briefWait); err != nil {
@@ -72,4 +72,9 @@ func (db *DB) changeView(ctx context.Context, step, name string, work func(pgx.T
 		}
 		return work(tx)
 	})
+}
+
+func lockDefinitionsOf(ctx context.Context, tx pgx.Tx, name string) error {
+	_, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock($1, hashtext($2))`, lockDefinitions, name)
+	return err
 }

@@ -94,11 +94,11 @@ func (c Catalog) checkColumns(ctx context.Context, definitions []mirror.Definiti
 		if d.State == mirror.Retired || d.Condition >= mirror.Broken {
 			continue
 		}
-		for _, column := range append([]view.Column{{Name: "resource_id", SQLType: "text"}}, d.View.Columns...) {
+		for _, column := range (objects{columns: d.View.OwnColumns()}).allColumns() {
 			places = append(places, i)
 			ids = append(ids, d.ID)
 			names = append(names, column.Name)
-			types = append(types, column.SQLType)
+			types = append(types, column.SQLType.String())
 		}
 	}
 	type missing struct {

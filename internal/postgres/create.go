@@ -24,7 +24,7 @@ func (c Catalog) Create(ctx context.Context, v *view.View, origin mirror.Origin,
 		if actualNewest != newest {
 			return nil
 		}
-		o := objects{schema: c.schema, table: v.Name, Resource: v.Resource, state: mirror.Live, columns: v.Columns}
+		o := objects{schema: c.schema, table: v.Name, Resource: v.Resource, state: mirror.Live, columns: v.OwnColumns()}
 		for _, other := range existing {
 			if other.state == mirror.Live {
 				o.state = mirror.Building
@@ -62,7 +62,7 @@ func create(ctx context.Context, tx pgx.Tx, o objects, v *view.View, origin mirr
 	if err := refuseTaken(ctx, tx, o.Table(), o.Projection()); err != nil {
 		return err
 	}
-	if err := o.run(ctx, tx, "tables"); err != nil {
+	if err := runParts(ctx, tx, o, "tables"); err != nil {
 		return err
 	}
 	if err := o.install(ctx, tx); err != nil {

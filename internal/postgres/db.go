@@ -37,6 +37,7 @@ const (
 	undefinedTable      = "42P01"
 	tooManyConnections  = "53300"
 	lockNotAvailable    = "55P03"
+	deadlockDetected    = "40P01"
 	// These two are raised by the operator's own functions.
 	rowSecurityApplies = "OP001"
 	otherServer        = "OP002"

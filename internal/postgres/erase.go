@@ -82,7 +82,8 @@ func (p Projection) withTables(ctx context.Context, step string, work func(pgx.T
 	return err
 }
 
-// noteCopies names the materialized views that users have made from the operator's tables, at any remove.
+// noteCopies names the materialized views that users have made from the operator's tables, at any remove, and the
+// publications that have any of those tables.
 func noteCopies(ctx context.Context, tx pgx.Tx, receipt *projection.Receipt) (err error) {
 	receipt.NotCleared, err = collect(ctx, tx, pgx.RowTo[string], `
 		WITH RECURSIVE readers (oid) AS (
@@ -93,6 +94,10 @@ func noteCopies(ctx context.Context, tx pgx.Tx, receipt *projection.Receipt) (er
 			JOIN pg_rewrite w ON w.oid = d.objid
 		)
 		SELECT 'the materialized view ' || oid::regclass || ', until it is refreshed'
-		FROM readers JOIN pg_class USING (oid) WHERE relkind = 'm' ORDER BY 1`)
+		FROM readers JOIN pg_class USING (oid) WHERE relkind = 'm'
+		UNION
+		SELECT format('the subscribers of the publication %I, which were not checked', pubname)
+		FROM (`+publishedSQL+`) published WHERE relid IN (SELECT rows_table FROM operator.views)
+		ORDER BY 1`)
 	return err
 }

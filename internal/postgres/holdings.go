@@ -19,7 +19,7 @@ type holding struct {
 
 func (h holding) versions() string { return versionsTable(h.ID) }
 
-func (h holding) table() string { return pgx.Identifier{h.Schema, h.Name}.Sanitize() }
+func (h holding) table() string { return quote(h.Schema, h.Name) }
 
 func (h holding) hasTable() bool { return h.Name != "" }
 

@@ -17,7 +17,7 @@ import (
 var definitionSQL string
 
 // objectsVersion must rise with each change to definition.sql, so that the change reaches existing views.
-const objectsVersion = 2
+const objectsVersion = 3
 
 // objects names what belongs to one definition. Its methods return SQL with every name quoted.
 type objects struct {
@@ -26,10 +26,12 @@ type objects struct {
 	schema, table string
 	Resource      string
 	state         mirror.State
-	columns       []view.Column
+	// columns are those besides resource_id.
+	columns []view.Column
 }
 
-func versionsTable(id int) string   { return fmt.Sprintf("operator.versions_%d", id) }
+func versionsName(id int) string    { return fmt.Sprintf("versions_%d", id) }
+func versionsTable(id int) string   { return "operator." + versionsName(id) }
 func writeFunction(id int) string   { return fmt.Sprintf("operator.write_%d", id) }
 func compareFunction(id int) string { return fmt.Sprintf("operator.compare_%d", id) }
 func buildingName(id int) string    { return fmt.Sprintf("rows_%d", id) }
@@ -40,55 +42,83 @@ func (o objects) Compare() string   { return compareFunction(o.id) }
 func (o objects) Visible() string   { return fmt.Sprintf("operator.visible_%d", o.id) }
 func (o objects) Index() string     { return fmt.Sprintf("operator_rows_%d", o.id) }
 func (o objects) TimeIndex() string { return fmt.Sprintf("versions_%d_times", o.id) }
-func (o objects) Table() string     { return pgx.Identifier{o.schema, o.table}.Sanitize() }
+func (o objects) Table() string     { return quote(o.schema, o.table) }
 
 func (o objects) TableOID() string {
 	return "'" + strings.ReplaceAll(o.Table(), "'", "''") + "'::regclass"
 }
 
-func (o objects) Projection() string {
-	return pgx.Identifier{o.schema, o.table + view.ProjectionSuffix}.Sanitize()
+func (o objects) Projection() string { return quote(o.schema, o.table+view.ProjectionSuffix) }
+
+// allColumns are those that the operator writes.
+func (o objects) allColumns() []view.Column {
+	return append([]view.Column{{Name: view.ResourceID, SQLType: view.TextType()}}, o.columns...)
 }
 
-// Columns lists the view's columns, each under an alias if one is given.
+// Columns lists allColumns, each under an alias if one is given.
 func (o objects) Columns(alias string) string {
-	return o.list(func(name string, _ view.Column) string { return strings.TrimPrefix(alias+"."+name, ".") })
+	return o.list(func(c view.Column) string { return strings.TrimPrefix(alias+"."+quote(c.Name), ".") })
 }
 
-// Typed lists the view's columns with their types.
-func (o objects) Typed() string {
-	return o.list(func(name string, c view.Column) string { return name + " " + c.SQLType })
+// Typed lists allColumns with their types.
+func (o objects) Typed() string { return o.list(typed) }
+
+func typed(c view.Column) string {
+	if c.Name == view.ResourceID {
+		return `resource_id text COLLATE "C"`
+	}
+	return quote(c.Name) + " " + c.SQLType.String()
 }
 
-func (o objects) list(format func(quotedName string, c view.Column) string) string {
-	parts := make([]string, len(o.columns))
-	for i, c := range o.columns {
-		parts[i] = format(pgx.Identifier{c.Name}.Sanitize(), c)
+func quote(name ...string) string { return pgx.Identifier(name).Sanitize() }
+
+func (o objects) list(format func(view.Column) string) string {
+	var parts []string
+	for _, c := range o.allColumns() {
+		parts = append(parts, format(c))
 	}
 	return strings.Join(parts, ", ")
 }
 
-// run runs the named parts of definition.sql.
-func (o objects) run(ctx context.Context, tx pgx.Tx, parts ...string) error {
-	templates := template.Must(template.New("").Parse(definitionSQL))
+// comparison sets the rows that are wanted for some resources against those that they have.
+type comparison struct {
+	objects
+	Wanted, IDs string
+}
+
+// Against is how definition.sql makes a comparison.
+func (o objects) Against(wanted, ids string) comparison { return comparison{o, wanted, ids} }
+
+var definitionParts = template.Must(template.New("").Parse(definitionSQL))
+
+// runParts runs the named parts of definition.sql, which take their names from subject.
+func runParts(ctx context.Context, tx pgx.Tx, subject any, parts ...string) error {
 	var script strings.Builder
 	for _, part := range parts {
-		if err := templates.ExecuteTemplate(&script, part, o); err != nil {
+		if err := definitionParts.ExecuteTemplate(&script, part, subject); err != nil {
 			return err
 		}
 	}
-	_, err := tx.Exec(ctx, script.String())
+	return runAll(ctx, tx, script.String())
+}
+
+func runAll(ctx context.Context, tx pgx.Tx, statements ...string) error {
+	_, err := tx.Exec(ctx, strings.Join(statements, ";"))
 	return err
 }
 
 // install makes, or brings up to date, all that a definition has besides its two tables.
 func (o objects) install(ctx context.Context, tx pgx.Tx) error {
-	parts := []string{"indexes", "functions"}
-	if o.state == mirror.Live {
-		parts = append(parts, "projection")
-	}
-	if err := o.run(ctx, tx, parts...); err != nil {
+	if err := runParts(ctx, tx, o, "indexes", "functions"); err != nil {
 		return err
+	}
+	if o.state == mirror.Live {
+		if err := o.installProjection(ctx, tx); err != nil {
+			return err
+		}
+		if err := installOverview(ctx, tx, o.schema); err != nil {
+			return err
+		}
 	}
 	// A publication refuses deletes from a table that has no replica identity. One that a user chose is kept.
 	return runEach(ctx, tx, `
@@ -104,8 +134,7 @@ func runEach(ctx context.Context, tx pgx.Tx, sql string, args ...any) error {
 	if err != nil {
 		return err
 	}
-	_, err = tx.Exec(ctx, strings.Join(statements, ";"))
-	return err
+	return runAll(ctx, tx, statements...)
 }
 
 // Conditions on a row of operator.views.

@@ -21,7 +21,7 @@ func (c Catalog) Refit(ctx context.Context, target projection.Target) error {
 			return err
 		}
 		o := found[0]
-		o.columns = target.View.Columns
+		o.columns = target.View.OwnColumns()
 		return refit(ctx, tx, o)
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -19,15 +20,6 @@ func (c Catalog) Retire(ctx context.Context, d mirror.Definition) error {
 			return err
 		}
 		o := found[0]
-		hasProjection, err := o.holds(ctx, tx, projectionInPlace)
-		if err != nil {
-			return err
-		}
-		if hasProjection {
-			if err := refuseDependents(ctx, tx, o); err != nil {
-				return err
-			}
-		}
 		if err := dropProjection(ctx, tx, o); err != nil {
 			return err
 		}
@@ -41,8 +33,14 @@ func dropProjection(ctx context.Context, tx pgx.Tx, o objects) error {
 	if err != nil || !ours {
 		return err
 	}
-	_, err = tx.Exec(ctx, `DROP VIEW `+o.Projection())
-	return err
+	dependents, err := dependentsOf(ctx, tx, o, o.Projection())
+	if err != nil {
+		return err
+	}
+	if len(dependents) > 0 {
+		return errors.New("first drop what depends on it: " + strings.Join(dependents.descriptions(), "; "))
+	}
+	return runAll(ctx, tx, `DROP VIEW `+o.Projection())
 }
 
 // retire takes a definition's functions, without which no replica can write for it. It needs no lock on its tables.
@@ -60,7 +58,36 @@ func (c Catalog) Tidy(ctx context.Context) error {
 		SELECT id FROM operator.views
 		WHERE state = 'retired' AND (`+versionsExist+` OR `+tableExists+`) AND NOT (`+renamedAway+`)`)
 	for _, id := range leftovers {
-		err = errors.Join(err, c.dropLeftovers(ctx, id))
+		err = errors.Join(err, c.inPassing(ctx, "drop retired tables", func(tx pgx.Tx) error {
+			return dropTables(ctx, tx, objects{id: id, schema: "operator", table: buildingName(id)})
+		}))
+	}
+	return errors.Join(err, c.dropUnfilledColumns(ctx))
+}
+
+// dropUnfilledColumns drops those that were added ahead of a swap which is no longer to come, unless they are in use.
+func (c Catalog) dropUnfilledColumns(ctx context.Context) error {
+	const hasSome = `state = 'live' AND ahead <> '{}' AND ` + tableInPlace + `
+		AND name NOT IN (SELECT name FROM operator.views WHERE state = 'building')`
+	found, err := c.find(ctx, hasSome)
+	for _, o := range found {
+		err = errors.Join(err, c.inPassing(ctx, "drop unfilled columns", func(tx pgx.Tx) error {
+			const lock = `SELECT unnest(ahead)
+				FROM (SELECT ahead FROM operator.views WHERE id = $1 AND ` + hasSome + ` FOR UPDATE) v`
+			columns, err := collect(ctx, tx, pgx.RowTo[string], lock, o.id)
+			if err != nil {
+				return err
+			}
+			dependents, err := dependentsOf(ctx, tx, o, o.Table())
+			if err != nil || len(dependents.on(columns)) > 0 {
+				return err
+			}
+			if err := dropColumns(ctx, tx, o, columns); err != nil {
+				return err
+			}
+			_, err = tx.Exec(ctx, `UPDATE operator.views SET ahead = '{}' WHERE id = $1 AND ahead = $2`, o.id, columns)
+			return err
+		}))
 	}
 	return err
 }
@@ -69,12 +96,13 @@ func (c Catalog) Tidy(ctx context.Context) error {
 const renamedAway = `state = 'retired' AND ` + tableExists + `
 	AND rows_table IS DISTINCT FROM to_regclass('operator.rows_' || id)`
 
-func (c Catalog) dropLeftovers(ctx context.Context, id int) error {
-	err := c.transact(ctx, "drop retired tables", func(tx pgx.Tx) error {
+// inPassing runs a transaction that drops what is left over, if nothing stands in its way.
+func (c Catalog) inPassing(ctx context.Context, step string, drop func(pgx.Tx) error) error {
+	err := c.transact(ctx, step, func(tx pgx.Tx) error {
 		if err := waitForLocks(ctx, tx, 50*time.Millisecond); err != nil {
 			return err
 		}
-		return dropTables(ctx, tx, objects{id: id, schema: "operator", table: buildingName(id)})
+		return drop(tx)
 	})
 	switch sqlState(err) {
 	case lockNotAvailable, dependentObjects, insufficientRights: // They do no harm, and the next sweep tries again.

@@ -1,12 +1,14 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/fhiroperator/fhir-operator/internal/mirror"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
@@ -33,15 +35,32 @@ func (m Mirror) Lacking(ctx context.Context, id int) (mirror.Lack, error) {
 	return lacks[0], nil
 }
 
-// Swap implements mirror.Store. Readers wait for the moment that it takes, and then see the new table.
-func (m Mirror) Swap(ctx context.Context, target projection.Target) (dependents []string, err error) {
+// Swap implements mirror.Store.
+func (m Mirror) Swap(ctx context.Context, target projection.Target) (obstacles []string, err error) {
+	// A large table gets its new columns first, so that its readers need not wait while they are filled.
+	for _, step := range []swapStep{succession.addAhead, succession.carryOut} {
+		err = m.swapStep(ctx, target, step)
+		if obstacles := obstaclesIn(err); len(obstacles) > 0 {
+			return obstacles, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return nil, nil
+}
+
+// swapStep is one transaction of a swap.
+type swapStep func(succession, context.Context, pgx.Tx) error
+
+func (m Mirror) swapStep(ctx context.Context, target projection.Target, step swapStep) error {
 	name := target.View.Name
-	err = m.changeView(ctx, "swap in the view "+name, name, func(tx pgx.Tx) error {
+	return m.changeView(ctx, "swap in the view "+name, name, func(tx pgx.Tx) error {
 		found, err := findObjects(ctx, tx, `name = $1`, name)
 		if err != nil || len(found) == 0 {
 			return err
 		}
-		built := found[len(found)-1]
+		old, built := found[0], found[len(found)-1]
 		if built.id != target.ID || built.state != mirror.Building {
 			return nil // Another replica has swapped it in, or replaced it.
 		}
@@ -51,86 +70,64 @@ func (m Mirror) Swap(ctx context.Context, target projection.Target) (dependents 
 			table:    name,
 			Resource: built.Resource,
 			state:    mirror.Live,
-			columns:  target.View.Columns,
+			columns:  target.View.OwnColumns(),
 		}
-		old := found[0]
 		if old.state != mirror.Live {
 			return moveIn(ctx, tx, built, live)
 		}
+		if inPlace, err := old.holds(ctx, tx, tableInPlace); err != nil || !inPlace {
+			return errors.Join(err, errors.New("the old table was dropped or renamed during the sweep"))
+		}
 		live.schema = old.schema
-		return replace(ctx, tx, old, built, live)
+		return step(succession{objects: live, Old: old, Built: built}, ctx, tx)
 	})
-	if refusal, ok := errors.AsType[dependentsError](err); ok {
-		return refusal.dependents, nil
-	}
-	if sqlState(err) == lockNotAvailable {
-		return []string{"a long transaction that is using the table"}, nil
-	}
-	return nil, err
 }
 
-// replace gives the built table the old one's name and grants, and no other grants.
-func replace(ctx context.Context, tx pgx.Tx, old, built, live objects) error {
-	if inPlace, err := old.holds(ctx, tx, tableInPlace); err != nil || !inPlace {
-		return errors.Join(err, errors.New("the old table was dropped or renamed during the sweep"))
+// obstaclesError rolls a swap back.
+type obstaclesError struct{ obstacles []string }
+
+func (e obstaclesError) Error() string { return strings.Join(e.obstacles, "; ") }
+
+// obstaclesIn returns what of the users' has made a swap fail. It quotes no message, which may hold a row's value.
+func obstaclesIn(err error) []string {
+	if refusal, ok := errors.AsType[obstaclesError](err); ok {
+		return refusal.obstacles
 	}
-	grants, err := grantsOf(ctx, tx, old, live.columns)
-	if err != nil {
-		return err
+	refusal, ok := errors.AsType[*pgconn.PgError](err)
+	switch {
+	case !ok:
+		return nil
+	case refusal.Code == lockNotAvailable || refusal.Code == deadlockDetected:
+		return []string{"a long transaction that is using the table"}
+	case refusesValue(refusal.Code):
+		culprit := cmp.Or(refusal.ConstraintName, "a constraint, index or trigger on the table")
+		return []string{culprit + ", which rejects the new rows (SQLSTATE " + refusal.Code + ")"}
 	}
-	if err := dropLive(ctx, tx, old); err != nil {
-		return err
-	}
-	if err := moveIn(ctx, tx, built, live); err != nil {
-		return err
-	}
-	if err := revokeAll(ctx, tx, live.Table(), live.Projection()); err != nil {
-		return err
-	}
-	_, err = tx.Exec(ctx, strings.Join(grants, ";"))
-	return err
+	return nil
 }
 
-// dropLive takes its locks in the order in which readers and writers do: the SQL view, the versions, the rows.
-func dropLive(ctx context.Context, tx pgx.Tx, o objects) error {
-	if err := refuseDependents(ctx, tx, o); err != nil { // A swap that cannot be made holds up no reader.
-		return err
-	}
-	if err := dropProjection(ctx, tx, o); err != nil {
-		return err
-	}
-	err := runEach(ctx, tx, `SELECT 'LOCK ' || name FROM unnest($1::text[]) name WHERE to_regclass(name) IS NOT NULL`,
-		[]string{o.Versions(), o.Table()})
-	if err != nil {
-		return err
-	}
-	if err := refuseDependents(ctx, tx, o); err != nil { // One may have been attached before the lock.
-		return err
-	}
-	if err := dropTables(ctx, tx, o); err != nil {
-		return err
-	}
-	return retire(ctx, tx, o)
-}
-
-// moveIn puts a built table under its view's name.
+// moveIn puts a built table under its view's name, which has no other.
 func moveIn(ctx context.Context, tx pgx.Tx, built, live objects) error {
 	if err := refuseTaken(ctx, tx, live.Table(), live.Projection()); err != nil {
 		return err
 	}
-	schema := pgx.Identifier{live.schema}.Sanitize()
-	moved := pgx.Identifier{live.schema, built.table}.Sanitize()
-	name := pgx.Identifier{live.table}.Sanitize()
-	_, err := tx.Exec(ctx, fmt.Sprintf(`LOCK %s; ALTER TABLE %s SET SCHEMA %s; ALTER TABLE %s RENAME TO %s`,
-		built.Versions(), built.Table(), schema, moved, name))
+	err := runAll(ctx, tx,
+		`LOCK `+built.Versions(),
+		`ALTER TABLE `+built.Table()+` SET SCHEMA `+quote(live.schema),
+		`ALTER TABLE `+quote(live.schema, built.table)+` RENAME TO `+quote(live.table))
 	if err != nil {
 		return err
 	}
 	if err := live.install(ctx, tx); err != nil {
 		return err
 	}
-	_, err = tx.Exec(ctx, `
-		UPDATE operator.views SET state = 'live', table_schema = $2, table_name = $3, objects_version = $4
-		WHERE id = $1`, live.id, live.schema, live.table, objectsVersion)
+	return makeLive(ctx, tx, live)
+}
+
+func makeLive(ctx context.Context, tx pgx.Tx, o objects) error {
+	_, err := tx.Exec(ctx, `
+		UPDATE operator.views
+		SET state = 'live', table_schema = $2, table_name = $3, rows_table = to_regclass($4), objects_version = $5
+		WHERE id = $1`, o.id, o.schema, o.table, o.Table(), objectsVersion)
 	return err
 }

@@ -66,6 +66,8 @@ func TestASwapKeepsTheGrantsAndAddsNone(t *testing.T) {
 	b.SQL(`REVOKE ALL ON bp_projection FROM ` + analyst + `; REVOKE INSERT ON bp FROM ` + analyst)
 	b.Declare(b.ChangedBP())
 	b.Sweep()
+	b.Declare(without(b.BP(), "diastolic"))
+	b.Sweep()
 	b.Equal(grants(), "bp|SELECT")
 	b.SQL(`DROP VIEW bp_projection`)
 	b.Sweep()
@@ -137,7 +139,7 @@ func TestAWriterThatWaitsForATableHasNoShareOfTheLockOnAllViews(t *testing.T) {
 func TestAnAbandonedBuildIsDroppedOnceADumpHasEnded(t *testing.T) {
 	b := loaded(t, 5)
 	b.SQL(`CREATE VIEW theirs AS TABLE bp`)
-	b.Declare(b.ChangedBP())
+	b.Declare(without(b.BP(), "diastolic"))
 	b.Sweep(report.Blocked)
 	b.SQL(`UPDATE operator.views SET claimed_at = now() - interval '1 hour'`)
 	release := b.Hold(`LOCK bp, operator.versions_1, operator.rows_2, operator.versions_2 IN ACCESS SHARE MODE`)
@@ -179,15 +181,4 @@ func TestAReplicaOfTheOldServerStoresNothingAfterARebinding(t *testing.T) {
 	err := b.Mirror.Store.AdvanceCheckpoint(t.Context(), []int{1}, b.Mirror.Now())
 	b.Contains(err.Error(), "bound to another FHIR server")
 	b.Equal(b.SQL(`SELECT checkpoint, (SELECT count(*) FROM bp) FROM operator.views`), "|2")
-}
-
-func TestASwapNamesEachDependentAndDropsNone(t *testing.T) {
-	b := loaded(t, 2)
-	b.SQL(`CREATE INDEX their_index ON bp (systolic); CREATE VIEW their_view AS TABLE bp_projection`)
-	b.Hold(`TABLE bp_projection`) // The dependents are named without a wait for this reader.
-	b.Declare(b.ChangedBP())
-	b.Contains(b.Sweep(report.Blocked).Problems[0].Detail, "index their_index", "view their_view")
-	b.Equal(b.SQL(`SELECT count(*), to_regclass('their_index') FROM their_view`), "2|their_index")
-	views, err := postgres.Catalog{DB: b.DB}.LiveViews(t.Context())
-	b.Equal([]any{err, len(views), views[0].Hash() == b.Views[0].Hash()}, []any{nil, 1, false})
 }

@@ -60,6 +60,35 @@ const viewsSQL = `
 		) u
 	WHERE state <> 'retired' ORDER BY name, id`
 
+// exactRows is the most rows that status counts one by one.
+const exactRows = 100_000
+
+// CountedViews is Views with the number of rows in each live table, where that can be read.
+func (m Mirror) CountedViews(ctx context.Context) ([]report.View, error) {
+	views, err := m.Views(ctx)
+	if err != nil {
+		return nil, err
+	}
+	tables, err := m.find(ctx, `state = 'live' AND `+tableInPlace)
+	for _, o := range tables {
+		i := slices.IndexFunc(views, func(v report.View) bool { return v.Live && v.Name == o.table })
+		if counts, err := m.countRows(ctx, o); err == nil && i >= 0 {
+			views[i].Rows = &counts[0]
+		}
+	}
+	return views, err
+}
+
+func (m Mirror) countRows(ctx context.Context, o objects) ([]report.RowCount, error) {
+	return queryView(ctx, m.DB, o.id, "count rows", pgx.RowToStructByPos[report.RowCount], `
+		SELECT rows, rows > $2 FROM pg_class,
+			LATERAL (SELECT coalesce(nullif(pg_stat_get_live_tuples(oid), 0), reltuples::bigint)) s (estimate),
+			LATERAL (
+				SELECT CASE WHEN estimate > $2 THEN estimate
+				ELSE (SELECT count(*) FROM (SELECT FROM `+o.Table()+` LIMIT $2 + 1) first) END) c (rows)
+		WHERE oid = to_regclass($1)`, o.Table(), int64(exactRows))
+}
+
 func (m Mirror) countFailures(ctx context.Context, id int, v *report.View) error {
 	scan := func(row pgx.CollectableRow) (*report.View, error) { return v, row.Scan(&v.Failed, &v.Failures) }
 	_, err := queryView(ctx, m.DB, id, "count failed resources", scan, `

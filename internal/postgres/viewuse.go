@@ -44,24 +44,28 @@ func (db *DB) useViews(ctx context.Context, ids []int, step string, work func(*p
 	return classify(ids, step, failure)
 }
 
+func inClass(state string, classes ...string) bool {
+	return slices.ContainsFunc(classes, func(class string) bool { return strings.HasPrefix(state, class) })
+}
+
+// refusesValue reports whether an error is of a type, a constraint, an index or a trigger that will not have a row.
+func refusesValue(state string) bool { return inClass(state, "22", "23", "54", "P0") }
+
 // classify also replaces the errors whose text may quote a value.
 func classify(ids []int, step string, err error) error {
 	state := sqlState(err)
-	inClass := func(classes ...string) bool {
-		return slices.ContainsFunc(classes, func(class string) bool { return strings.HasPrefix(state, class) })
-	}
 	switch {
 	case state == otherServer:
 		return wrap(step, errRebound)
-	case state == "" || inClass("08", "25", "53", "57"): // The connection, or the whole server.
+	case state == "" || inClass(state, "08", "25", "53", "57"): // The connection, or the whole server.
 		return wrap(step, err)
-	case inClass("22"):
+	case inClass(state, "22"):
 		return projection.ValueError{Reason: "it does not fit its column's type (SQLSTATE " + state + ")"}
-	case inClass("23", "54", "P0"):
+	case refusesValue(state):
 		return projection.ValueError{
 			Reason: "a constraint, index or trigger on the table rejects it (SQLSTATE " + state + ")",
 		}
-	case inClass(undefinedTable, "42883", "42703"): // No such table, function or column.
+	case inClass(state, undefinedTable, "42883", "42703"): // No such table, function or column.
 		err = projection.ErrRetired
 	case state == lockNotAvailable:
 		err = errLocked

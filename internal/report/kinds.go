@@ -116,7 +116,7 @@ var kinds = map[Kind]traits{
 	Missed:    {next: "operator missed SUBJECT"},
 	Unhandled: {next: "operator missed SUBJECT"},
 
-	Unevaluable: {next: "operator view FILE RESOURCE.ndjson", staleIn: Jobs()},
+	Unevaluable: {next: "operator view FILE RESOURCE.json", staleIn: Jobs()},
 	Blocked:     {next: "operator sweep"},
 	Damaged:     {next: "operator sweep", staleIn: Jobs()},
 	Superseded:  {next: "operator sweep --rebuild", staleIn: []string{JobVerify}},

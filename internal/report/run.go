@@ -5,6 +5,7 @@
 package report
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"time"
@@ -16,6 +17,7 @@ const (
 	JobRenew      = "renew"
 	JobSweep      = "sweep"
 	JobVerify     = "verify"
+	JobIndexes    = "indexes"
 	JobQueues     = "queues"
 	JobCriteria   = "criteria"
 	JobHeartbeat  = "heartbeat"
@@ -24,13 +26,15 @@ const (
 
 // Jobs lists every job, in the order in which people read about them.
 func Jobs() []string {
-	return []string{JobReconcile, JobRenew, JobSweep, JobVerify, JobQueues, JobCriteria, JobHeartbeat, JobDeliveries}
+	return []string{
+		JobReconcile, JobRenew, JobSweep, JobVerify, JobIndexes, JobQueues, JobCriteria, JobHeartbeat, JobDeliveries,
+	}
 }
 
-// IsOnlyAJob reports whether no Subscription may have a name. Two jobs have names that are natural for a Subscription
-// too, and a command takes such a name for the Subscription's.
+// IsOnlyAJob reports whether no Subscription may have a name. It may have that of some jobs, and a command then takes
+// the name for the Subscription's.
 func IsOnlyAJob(name string) bool {
-	return slices.Contains(Jobs(), name) && name != JobHeartbeat && name != JobDeliveries
+	return slices.Contains([]string{JobReconcile, JobRenew, JobSweep, JobVerify, JobQueues, JobCriteria}, name)
 }
 
 // Run is what one run of one job did and found. A run that fails still reports what it did.
@@ -46,6 +50,9 @@ type Run struct {
 	Error string `json:"error,omitempty"`
 	// Unfinished asks for the next run at once: the job stopped early to let other work through.
 	Unfinished bool `json:"unfinished,omitempty"`
+
+	// Unchecked says what a diff could not compare, and why.
+	Unchecked []string `json:"unchecked,omitempty"`
 
 	Subscriptions []Subscription `json:"subscriptions,omitempty"`
 	Others        *Others        `json:"undeclared,omitempty"`
@@ -94,6 +101,13 @@ func (r *Run) UnmarshalJSON(text []byte) error {
 	return nil
 }
 
+// Add takes in the changes, the problems and the error of another run.
+func (r *Run) Add(other Run) {
+	r.Changes = append(r.Changes, other.Changes...)
+	r.Flag(other.Problems...)
+	r.Error = cmp.Or(r.Error, other.Error)
+}
+
 // Flag adds problems.
 func (r *Run) Flag(problems ...Problem) { r.Problems = append(r.Problems, problems...) }
 
@@ -122,6 +136,7 @@ const (
 	Resume     Action = "resume"
 	Load       Action = "load"
 	Swap       Action = "swap"
+	Index      Action = "index"
 	Repair     Action = "repair"
 	Redrive    Action = "redrive"
 )

@@ -121,6 +121,8 @@ type View struct {
 	Loaded bool `json:"loaded"`
 	// Trial says that a command made it from other manifests than the deployed ones, so nothing keeps it current.
 	Trial bool `json:"trial,omitempty"`
+	// Rows is nil where they have not been counted.
+	Rows *RowCount `json:"rows,omitempty"`
 	// Checkpoint is the server's time up to which every change is stored.
 	Checkpoint time.Time `json:"checkpoint,omitzero"`
 	LagSeconds float64   `json:"lagSeconds"`
@@ -145,6 +147,20 @@ type View struct {
 	Damage string `json:"damage,omitempty"`
 	// Error is set when the view's stored versions could not be read.
 	Error string `json:"error,omitempty"`
+}
+
+// RowCount is the size of a view's table.
+type RowCount struct {
+	Count int `json:"count"`
+	// IsEstimate says that it comes from PostgreSQL's statistics.
+	IsEstimate bool `json:"estimate,omitempty"`
+}
+
+func (c RowCount) String() string {
+	if c.IsEstimate {
+		return "about " + Count(c.Count, "row")
+	}
+	return Count(c.Count, "row")
 }
 
 // Subject is what changes and problems call the view.

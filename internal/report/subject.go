@@ -78,7 +78,7 @@ func (s Subject) within(job string) Subject {
 		return s
 	case job == JobReconcile || job == JobDeliveries && s != DueEvents():
 		return OfSubscription(s.Name)
-	case job == JobSweep || job == JobVerify:
+	case job == JobSweep || job == JobVerify || job == JobIndexes:
 		return OfView(s.Name)
 	}
 	return s

@@ -9,6 +9,13 @@ import (
 
 // DescribeView says in a few words where a view stands.
 func DescribeView(v report.View) string {
+	if v.Rows == nil {
+		return describeProgress(v)
+	}
+	return v.Rows.String() + ", " + describeProgress(v)
+}
+
+func describeProgress(v report.View) string {
 	switch {
 	case v.Trial:
 		return "not deployed: only a command updates it"

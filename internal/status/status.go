@@ -56,7 +56,7 @@ func (j Job) Subject() report.Subject { return report.OfJob(j.Name) }
 
 // Records is the database's part of the status.
 type Records interface {
-	Views(ctx context.Context) ([]report.View, error)
+	CountedViews(ctx context.Context) ([]report.View, error)
 	RecentChanges(ctx context.Context, limit int) ([]report.Audit, error)
 	History(ctx context.Context, perJob int) ([]report.Point, error)
 }
@@ -117,7 +117,7 @@ func (src Source) Read(ctx context.Context, fresh []report.Run, problems ...repo
 }
 
 func (s *Status) readRecords(ctx context.Context, records Records) error {
-	views, errViews := records.Views(ctx)
+	views, errViews := records.CountedViews(ctx)
 	changes, errChanges := records.RecentChanges(ctx, recentChanges)
 	history, errHistory := records.History(ctx, chartedRuns)
 	s.Views = append(s.Views, views...)

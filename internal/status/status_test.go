@@ -17,7 +17,7 @@ type records struct {
 	err   error
 }
 
-func (r records) Views(context.Context) ([]report.View, error)             { return r.views, r.err }
+func (r records) CountedViews(context.Context) ([]report.View, error)      { return r.views, r.err }
 func (records) RecentChanges(context.Context, int) ([]report.Audit, error) { return nil, nil }
 func (records) History(context.Context, int) ([]report.Point, error)       { return nil, nil }
 

@@ -22,6 +22,17 @@ var namePattern = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_]*$`)
 // ValidName reports whether a view or a column may have this name.
 func ValidName(name string) bool { return namePattern.MatchString(name) }
 
+var notInAName = regexp.MustCompile(`[^A-Za-z0-9_]+`)
+
+// nameRule says why a name is not valid, and how it could be spelt.
+func nameRule(name string) string {
+	const rule = "a name is a letter followed by letters, digits and underscores"
+	if respelt := notInAName.ReplaceAllString(name, "_"); ValidName(respelt) {
+		return rule + ": write " + respelt
+	}
+	return rule
+}
+
 // Compile reads a file that holds one ViewDefinition, as JSON or YAML.
 func Compile(name string, text []byte) (*View, error) {
 	file := input.Parse(name, text)
@@ -41,9 +52,10 @@ func CompileDocument(file *input.File, document *yaml.Node) *View {
 	v := &View{Name: file.String(fields["name"], "name"), Resource: file.String(fields["resource"], "resource")}
 	resource := fhirpath.TypeNamed(v.Resource)
 	c := compiler{
-		file:   file,
-		prefix: strings.TrimSpace("view "+v.Name) + ": ",
-		scope:  fhirpath.Scope{Resource: resource, Constants: map[string]fhirpath.Value{}},
+		file:     file,
+		resource: v.Resource,
+		prefix:   strings.TrimSpace("view "+v.Name) + ": ",
+		scope:    fhirpath.Scope{Resource: resource, Constants: map[string]fhirpath.Value{}},
 	}
 	c.checkHeading(v, document, fields)
 	c.checkStrayKeys(fields)
@@ -58,8 +70,9 @@ func CompileDocument(file *input.File, document *yaml.Node) *View {
 		definition.add("where", testDefinition)
 	}
 	v.root = &selection{}
-	c.nest(v.root, fields, definition, resource)
+	c.nest(v.root, fields, definition, place{focus: fhirpath.FocusOn(resource), isResource: true})
 	v.Columns = c.columnsOf(v.root, document)
+	v.Flaws = c.flaws
 	v.Definition, _ = json.Marshal(definition) // It holds only strings, booleans, maps and slices.
 	return v
 }
@@ -75,8 +88,10 @@ func (o object) add(key string, item any) {
 type compiler struct {
 	file *input.File
 	// prefix names the view in each mistake.
-	prefix string
-	scope  fhirpath.Scope
+	prefix   string
+	resource string
+	scope    fhirpath.Scope
+	flaws    input.Errors
 }
 
 func (c *compiler) errorf(at *yaml.Node, format string, args ...any) {
@@ -88,7 +103,7 @@ func (c *compiler) fields(n *yaml.Node, what string, keys ...string) map[string]
 	return c.file.Fields(n, what, append(keys, "description", "id", "extension")...)
 }
 
-func (c *compiler) path(n *yaml.Node, what string, focus *fhirpath.Type) fhirpath.Expression {
+func (c *compiler) path(n *yaml.Node, what string, focus fhirpath.Focus) fhirpath.Expression {
 	if n.Kind != yaml.ScalarNode {
 		c.errorf(n, "%s needs a path, written as a string", what)
 		return fhirpath.Expression{}
@@ -99,6 +114,10 @@ func (c *compiler) path(n *yaml.Node, what string, focus *fhirpath.Type) fhirpat
 	if err != nil {
 		c.errorf(n, "%s: %v", what, err)
 	}
+	for _, misspelt := range e.Misspelt {
+		message := fmt.Sprintf("%s%s: %v", c.prefix, what, misspelt)
+		c.flaws = append(c.flaws, input.Error{File: c.file.Name, Line: n.Line, Message: message})
+	}
 	return e
 }
 
@@ -108,10 +127,13 @@ func (c *compiler) checkHeading(v *View, document *yaml.Node, fields map[string]
 		c.errorf(fields["resourceType"], "resourceType is %q, not ViewDefinition", kind)
 	}
 	if v.Name != "" && !ValidName(v.Name) {
-		c.errorf(fields["name"], "a name is a letter followed by letters, digits and underscores")
+		c.errorf(fields["name"], "%s", nameRule(v.Name))
 	}
-	if !fhirpath.IsResource(v.Resource) {
-		at := cmp.Or(fields["resource"], document)
+	at := cmp.Or(fields["resource"], document)
+	switch spelt, isKnown := fhirpath.ResourceSpelt(v.Resource); {
+	case isKnown && spelt != v.Resource:
+		c.errorf(at, "the case of a resource type counts: write %s, not %s", spelt, v.Resource)
+	case !isKnown:
 		c.errorf(at, "resource must be a FHIR R4 resource type, such as Observation, not %q", v.Resource)
 	}
 }
@@ -133,7 +155,7 @@ func (c *compiler) checkStrayKeys(fields map[string]*yaml.Node) {
 
 func (c *compiler) where(n *yaml.Node) (fhirpath.Expression, object) {
 	fields := c.fields(n, "where", "path")
-	test := c.path(cmp.Or(fields["path"], n), "where", c.scope.Resource)
+	test := c.path(cmp.Or(fields["path"], n), "where", fhirpath.FocusOn(c.scope.Resource))
 	if test.Type != nil && !test.Type.Is("boolean") {
 		c.errorf(n, "where: the path gives a %s, not a boolean", test.Type.Name)
 	}

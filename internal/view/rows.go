@@ -239,6 +239,10 @@ func (e *Evaluator) value(col *column, v fhirpath.Value) (err error) {
 			return err
 		}
 	}
+	v, fits := col.SQLType.fit(v, col.zone)
+	if !fits {
+		return fmt.Errorf("the value does not fit the type %s", col.SQLType)
+	}
 	start := len(e.cells)
 	e.cells, err = v.AppendJSON(e.cells)
 	if err != nil {
@@ -247,9 +251,5 @@ func (e *Evaluator) value(col *column, v fhirpath.Value) (err error) {
 	if len(e.cells) > maxRowBytes {
 		return errTooManyRows
 	}
-	// PostgreSQL cannot store a NUL. The escape alone is no proof, since a backslash may stand before it.
-	if bytes.Contains(e.cells[start:], []byte(`\u0000`)) && bytes.IndexByte(v.Text(), 0) >= 0 {
-		return errors.New("the value holds a NUL character")
-	}
-	return nil
+	return checkEscapes(e.cells[start:])
 }

@@ -4,12 +4,18 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/fhiroperator/fhir-operator/internal/fhirpath"
+	"github.com/fhiroperator/fhir-operator/internal/input"
 )
 
-// Stream evaluates one view over lines of NDJSON, whose resources may be of any type. It is not safe for concurrent
-// use.
+// maxWrappings is how many Bundles and arrays may be around a resource. A batch of searches has two.
+const maxWrappings = 4
+
+// Stream evaluates one view over resources of any type. It is not safe for concurrent use.
 type Stream struct {
 	// Matched counts the resources of the view's type, Failed those of them that could not be evaluated, and Others
 	// the resources of any other type.
@@ -24,7 +30,7 @@ func NewStream(v *View, base string) *Stream {
 	return &Stream{view: v, evaluator: Evaluator{Bases: []string{base}}}
 }
 
-// ResourceError says that one resource could not be evaluated. The lines after it can still be.
+// ResourceError says that one resource could not be evaluated. Those after it can still be.
 type ResourceError struct {
 	Type, ID string
 	Err      error
@@ -32,14 +38,44 @@ type ResourceError struct {
 
 func (e *ResourceError) Error() string { return fmt.Sprintf("%s/%.64s: %v", e.Type, e.ID, e.Err) }
 
-// Rows returns a line's rows, which stay valid until the next call. Any error but a *ResourceError says that the line
-// is not a FHIR resource.
-func (s *Stream) Rows(line []byte) ([]Row, error) {
-	resource, err := s.evaluator.ParseBytes(line)
+// Rows yields the rows of each resource in a JSON value, which is a resource, a Bundle or an array. They are valid
+// until the next are yielded. Any error but a *ResourceError says that the value is not FHIR.
+func (s *Stream) Rows(value []byte) iter.Seq2[[]Row, error] {
+	return func(yield func([]Row, error) bool) { s.unwrap(value, 0, yield) }
+}
+
+// unwrap reports whether more is wanted. A Bundle is not parsed whole, so it may be larger than a resource.
+func (s *Stream) unwrap(value []byte, depth int, yield func([]Row, error) bool) bool {
+	var path string
+	switch {
+	case len(value) > 0 && value[0] == '[':
+		path = "@this"
+	case s.view.Resource != "Bundle" && gjson.GetBytes(value, "resourceType").Str == "Bundle":
+		path = "entry.#.resource"
+	default:
+		return yield(s.rowsOf(value))
+	}
+	text := string(value)
+	if depth == maxWrappings {
+		return yield(nil, fmt.Errorf("the Bundles or arrays are nested more than the limit of %d deep", maxWrappings))
+	}
+	if !input.ValidJSON(text) {
+		return yield(nil, errors.New("the Bundle or array is not valid JSON: it may have been cut short"))
+	}
+	for _, item := range gjson.Get(text, path).Array() {
+		if !s.unwrap([]byte(item.Raw), depth+1, yield) {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *Stream) rowsOf(text []byte) ([]Row, error) {
+	resource, err := s.evaluator.ParseBytes(text)
 	resourceType := resource.GetStringBytes("resourceType")
 	if len(resourceType) == 0 {
 		cause := cmp.Or(err, errors.New("no resourceType"))
-		return nil, fmt.Errorf("%w: NDJSON has one resource a line, as jq -c writes it", cause)
+		return nil, fmt.Errorf("%w: give FHIR resources or Bundles, as JSON", cause)
 	}
 	if string(resourceType) != s.view.Resource {
 		if !fhirpath.IsResource(string(resourceType)) {

@@ -7,12 +7,15 @@ import (
 )
 
 func TestAStreamTellsABadResourceFromABadLine(t *testing.T) {
-	const advice = ": NDJSON has one resource a line, as jq -c writes it"
+	const advice = ": give FHIR resources or Bundles, as JSON"
 	v := mustCompile(t, "[{column: [{name: key, path: link.other.getReferenceKey()}]}]")
 	stream := NewStream(v, "https://own/fhir")
 	link := func(base string) string { return `{"other":{"reference":"` + base + `/Patient/q"}}` }
 	linked := func(links ...string) string {
 		return `{"resourceType":"Patient","id":"p","link":[` + strings.Join(links, ",") + `]}`
+	}
+	bundle := func(resource string) string {
+		return `{"resourceType":"Bundle","entry":[{"request":{}},{"resource":` + resource + `}]}`
 	}
 	type result struct{ line, rows, resourceError, lineError string }
 	for _, c := range []result{
@@ -26,16 +29,23 @@ func TestAStreamTellsABadResourceFromABadLine(t *testing.T) {
 		{line: `{"resourceType":"Patint"}`, lineError: `the resourceType "Patint" is not a FHIR R4 resource type`},
 		{line: `{"id":"p"}`, lineError: "no resourceType" + advice},
 		{line: `{`, lineError: "not one JSON object, nested at most 300 levels deep" + advice},
-		{line: `[]`, lineError: "not one JSON object, nested at most 300 levels deep" + advice},
+		{line: `[1]`, lineError: "not one JSON object, nested at most 300 levels deep" + advice},
+		{line: `[[[[[]]]]]`, lineError: "the Bundles or arrays are nested more than the limit of 4 deep"},
+		{line: bundle(linked())[:60], lineError: "the Bundle or array is not valid JSON: it may have been cut short"},
+		{line: `[` + linked() + `,` + bundle(bundle(linked())) + `]`, rows: `{"key":null}{"key":null}`},
+		{line: `{"resourceType":"Bundle"}`},
 		{
 			line:      `{"a":[` + strings.Repeat("0,", maxValues+1) + "0]}",
 			lineError: "the resource has more than the limit of 500000 values" + advice,
 		},
 	} {
 		got := result{line: c.line}
-		rows, err := stream.Rows([]byte(c.line))
-		for _, row := range rows {
-			got.rows += string(row.AppendJSON(nil))
+		var err error
+		for rows, errRows := range stream.Rows([]byte(c.line)) {
+			err = errRows
+			for _, row := range rows {
+				got.rows += string(row.AppendJSON(nil))
+			}
 		}
 		if _, ok := errors.AsType[*ResourceError](err); ok {
 			got.resourceError = err.Error()
@@ -46,7 +56,7 @@ func TestAStreamTellsABadResourceFromABadLine(t *testing.T) {
 			t.Errorf("%.80s: got rows %q, and %T %[3]v", c.line, got.rows, err)
 		}
 	}
-	if stream.Matched != 3 || stream.Failed != 1 || stream.Others != 1 {
+	if stream.Matched != 5 || stream.Failed != 1 || stream.Others != 1 {
 		t.Errorf("%d matched, %d failed, %d others", stream.Matched, stream.Failed, stream.Others)
 	}
 }

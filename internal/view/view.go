@@ -7,16 +7,22 @@ package view
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"slices"
+	"time"
 
 	"github.com/fhiroperator/fhir-operator/internal/fhirpath"
+	"github.com/fhiroperator/fhir-operator/internal/input"
 )
 
 // ProjectionSuffix names the SQL view that adds the Bookkeeping columns to a view's table.
 const ProjectionSuffix = "_projection"
 
+// ResourceID is the column in which every view's table has the resource's key.
+const ResourceID = "resource_id"
+
 // Bookkeeping lists the columns that a stored view has besides its own.
 func Bookkeeping() []string {
-	return []string{"resource_type", "resource_id", "version", "deleted", "retracted", "processed_at"}
+	return []string{"resource_type", ResourceID, "version", "deleted", "retracted", "processed_at"}
 }
 
 // View is a compiled ViewDefinition. It is safe for concurrent use.
@@ -26,6 +32,8 @@ type View struct {
 	Columns  []Column
 	// Definition is JSON that compiles to the same view. It leaves out whatever cannot change a row.
 	Definition []byte
+	// Flaws are the misspelt elements, each of which gives nothing. They do not keep a view from loading.
+	Flaws input.Errors
 
 	where []fhirpath.Expression
 	root  *selection
@@ -33,11 +41,30 @@ type View struct {
 
 // Column is one column of a view.
 type Column struct {
-	Name string
-	// SQLType is a PostgreSQL type from a fixed list, so it is safe in a statement.
-	SQLType string
+	Name    string
+	SQLType SQLType
+	// Indexed cannot change a row, so it is not in the Definition.
+	Indexed bool
+	// IsResourceID says that it is the ResourceID that the table has anyway.
+	IsResourceID bool
 	// Line is where the column is defined.
 	Line int
+}
+
+// OwnColumns lists those that the table has besides ResourceID.
+func (v *View) OwnColumns() []Column {
+	return slices.DeleteFunc(slices.Clone(v.Columns), func(c Column) bool { return c.IsResourceID })
+}
+
+// Indexed names those of OwnColumns that are to have an index.
+func (v *View) Indexed() []string {
+	names := []string{}
+	for _, c := range v.OwnColumns() {
+		if c.Indexed {
+			names = append(names, c.Name)
+		}
+	}
+	return names
 }
 
 // Hash identifies the definition. Edits to descriptions, comments or layout do not change it.
@@ -79,4 +106,7 @@ type column struct {
 	typ        *fhirpath.Type
 	collection bool
 	isRowIndex bool
+	// zone is that of a timestamp which has none of its own.
+	zone                  *time.Location
+	isOwnKey, hasIndexTag bool
 }

@@ -69,6 +69,15 @@ func TestMistakesOutsideSelect(t *testing.T) {
 		{valid + "---\n" + valid, "v: the file must hold one ViewDefinition, but holds 2 documents"},
 		{valid + "resourceType: Patient", `v:3: view: resourceType is "Patient", not ViewDefinition`},
 		{valid + "name: 1a", "v:3: view 1a: a name is a letter followed by letters, digits and underscores"},
+		{
+			valid + "name: blood-pressure",
+			"v:3: view blood-pressure: a name is a letter followed by letters, digits and underscores: " +
+				"write blood_pressure",
+		},
+		{
+			"resource: carePlan\nselect: " + idColumn,
+			"v:1: view: the case of a resource type counts: write CarePlan, not carePlan",
+		},
 		{valid + "forEach: name", "v:3: view: forEach belongs inside an item of select"},
 		{valid + "constant: [{name: c}]", "v:3: view: constant c needs exactly one value, such as valueString"},
 		{valid + "constant: [{valueCode: x}]", `v:3: view: constant "": each constant needs a name of its own`},
@@ -198,9 +207,12 @@ func TestColumnTypes(t *testing.T) {
 	}
 	var got []string
 	for _, c := range v.Columns {
-		got = append(got, c.SQLType)
+		got = append(got, c.SQLType.String())
 	}
-	want := strings.Fields("boolean text timestamptz integer[] boolean numeric jsonb text date bigint numeric text[]")
+	want := []string{
+		"boolean", "text", "timestamp with time zone", "integer[]", "boolean", "numeric", "jsonb", "text", "date",
+		"bigint", "numeric", "text[]",
+	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}

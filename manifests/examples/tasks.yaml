@@ -7,4 +7,8 @@ select:
       - {name: patient_id, path: for.getReferenceKey(Patient)}
       - {name: plan_id, path: basedOn.getReferenceKey(CarePlan).first()}
       - {name: status, path: status}
-      - {name: due, path: executionPeriod.start}
+      - name: due
+        path: executionPeriod.start
+        tag:
+          - {name: ansi/type, value: TIMESTAMP WITH TIME ZONE}
+          - {name: operator/index, value: "true"}
