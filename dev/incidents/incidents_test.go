@@ -125,6 +125,8 @@ func TestACalmRolloutRaisesNothing(t *testing.T) {
 		settings = []string{"INTERVAL=5m"}
 	}
 	s := newScene(t, settings...).requests()
+	statuses := services.Azurite.Client.NewQueueClient("cr-status-events")
+	rig.Repeat(t, 5*time.Second, func() { _, _ = statuses.ClearMessages(t.Context(), nil) }) // Unread, it would stall.
 	s.daemon.Terminate()
 	s.daemon = s.operator.Serve()
 	s.flow(3)

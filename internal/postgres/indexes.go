@@ -94,6 +94,11 @@ func (c Catalog) Index(ctx context.Context, target projection.Target) (made []mi
 			return err
 		}
 		o := found[0]
+		// Its text has the same hash, and differs at most in the tags for indexes, which an export must not lose.
+		const retag = `UPDATE operator.views SET definition = $2 WHERE id = $1 AND definition <> $2`
+		if _, err := conn.Exec(ctx, retag, o.id, string(target.View.Definition)); err != nil {
+			return err
+		}
 		o.columns = target.View.OwnColumns()
 		steps, failure := planIndexes(ctx, conn, o)
 		for _, step := range steps {

@@ -7,6 +7,7 @@ import (
 	"github.com/fhiroperator/fhir-operator/dev/pgbed"
 	"github.com/fhiroperator/fhir-operator/dev/rig"
 	"github.com/fhiroperator/fhir-operator/internal/mirror"
+	"github.com/fhiroperator/fhir-operator/internal/postgres"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 )
@@ -44,6 +45,8 @@ func TestATagChangesAnIndexWithNoDownload(t *testing.T) {
 	b.Equal(b.Index(), []string{"drop the index on patient_id", "build the index on systolic"})
 	b.Equal([]int{len(b.Index()), len(b.StandIn.TakeRequests())}, []int{0, 0})
 	b.Equal(b.Sweep().Changes, []report.Change{})
+	stored, err := postgres.Catalog{DB: b.DB}.LiveViews(t.Context())
+	b.Equal([]any{err, stored[0].Indexed()}, []any{nil, []string{"systolic", "parts"}})
 
 	b.Declare(bp)
 	defaults := mirror.Declared{Views: b.Views, Origin: mirror.Defaults}

@@ -2,6 +2,7 @@ package view
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -73,7 +74,11 @@ func CompileDocument(file *input.File, document *yaml.Node) *View {
 	c.nest(v.root, fields, definition, place{focus: fhirpath.FocusOn(resource), isResource: true})
 	v.Columns = c.columnsOf(v.root, document)
 	v.Flaws = c.flaws
-	v.Definition, _ = json.Marshal(definition) // It holds only strings, booleans, maps and slices.
+	v.hash = sha256.Sum256(definition.encoded())
+	for _, tagged := range c.indexTags {
+		tagged.column.add("tag", tagged.tag)
+	}
+	v.Definition = definition.encoded()
 	return v
 }
 
@@ -85,6 +90,14 @@ func (o object) add(key string, item any) {
 	o[key] = append(list, item)
 }
 
+func (o object) encoded() []byte {
+	text, _ := json.Marshal(o) // It holds only strings, booleans, maps and slices.
+	return text
+}
+
+// columnTag is a tag with the definition of its column.
+type columnTag struct{ column, tag object }
+
 type compiler struct {
 	file *input.File
 	// prefix names the view in each mistake.
@@ -92,6 +105,8 @@ type compiler struct {
 	resource string
 	scope    fhirpath.Scope
 	flaws    input.Errors
+	// indexTags join the definition once its hash has been taken.
+	indexTags []columnTag
 }
 
 func (c *compiler) errorf(at *yaml.Node, format string, args ...any) {

@@ -59,7 +59,7 @@ func (c *compiler) isOwnKey(path string) bool {
 	return path == "getResourceKey()" || path == "id"
 }
 
-// applyTags adds to the column's definition those that can change a row.
+// applyTags passes over those that are for other tools.
 func (c *compiler) applyTags(col *column, tags []*yaml.Node, definition object) {
 	var zoneAt *yaml.Node
 	for _, n := range tags {
@@ -83,6 +83,7 @@ func (c *compiler) applyTags(col *column, tags []*yaml.Node, definition object) 
 			}
 			col.Indexed = strings.EqualFold(value, "true")
 			col.hasIndexTag = true
+			c.indexTags = append(c.indexTags, columnTag{definition, object{"name": name, "value": value}})
 		default:
 			c.errorf(n, "column %s: unknown tag %q: the operator's are %s and %s", col.Name, name, indexTag, zoneTag)
 		}

@@ -30,11 +30,12 @@ type View struct {
 	Name     string
 	Resource string
 	Columns  []Column
-	// Definition is JSON that compiles to the same view. It leaves out whatever cannot change a row.
+	// Definition is JSON that compiles to the same view. It leaves out descriptions and the like.
 	Definition []byte
 	// Flaws are the misspelt elements, each of which gives nothing. They do not keep a view from loading.
 	Flaws input.Errors
 
+	hash  [sha256.Size]byte
 	where []fhirpath.Expression
 	root  *selection
 }
@@ -43,7 +44,6 @@ type View struct {
 type Column struct {
 	Name    string
 	SQLType SQLType
-	// Indexed cannot change a row, so it is not in the Definition.
 	Indexed bool
 	// IsResourceID says that it is the ResourceID that the table has anyway.
 	IsResourceID bool
@@ -67,11 +67,8 @@ func (v *View) Indexed() []string {
 	return names
 }
 
-// Hash identifies the definition. Edits to descriptions, comments or layout do not change it.
-func (v *View) Hash() string {
-	sum := sha256.Sum256(v.Definition)
-	return hex.EncodeToString(sum[:])
-}
+// Hash identifies the definition. Edits to descriptions, comments, layout or indexes do not change it.
+func (v *View) Hash() string { return hex.EncodeToString(v.hash[:]) }
 
 // iteration is how a selection goes from its focus to the items that it makes rows of.
 type iteration uint8
