@@ -56,7 +56,9 @@ func (a *app) view(path string, sources []string) error {
 	}
 	printer.end()
 
-	if stream.Matched == 0 && stream.Others > 0 {
+	if stream.Matched+stream.Others == 0 {
+		a.note("The input has no resources.")
+	} else if stream.Matched == 0 {
 		a.note("None of the %s read is a %s.", report.Count(stream.Others, "resource"), compiled.Resource)
 	}
 	if err := out.Flush(); err != nil {

@@ -130,15 +130,18 @@ func TestTwentyLoadsUnderContinuousUpdates(t *testing.T) {
 			b.server.Do("PUT", "Observation/"+id, rig.BP(id, "p1", "amended", 100+random.IntN(80), 85))
 		}
 	})
-	var copies []bed
-	for range loads {
+	copies := make([]bed, loads)
+	rig.Parallel(4, loads, func(i int) {
 		c := newBed(t, b.server, b.standIn, services.URL)
 		c.operator = c.operator.With("SWEEP_PAGE_SIZE=10", "SWEEP_OVERLAP=0s")
 		c.equal(c.operator.JSON(0, "sweep").Get("views.0.count").Str, "agrees")
 		c.equal(c.sql(`SELECT count(*) FROM bp`), fmt.Sprint(n))
-		copies = append(copies, c)
-	}
+		copies[i] = c
+	})
 	finish()
+	if t.Failed() {
+		return
+	}
 	for _, c := range copies {
 		// A write that was in flight at the checkpoint needs the overlap.
 		c.operator.With("SWEEP_PAGE_SIZE=200", "SWEEP_OVERLAP=5s").Run(0, "sweep")

@@ -98,7 +98,7 @@ func TestNoMarkerLeaks(t *testing.T) {
 	const marker = "MARKER"
 	m.StandIn.Token = "token" + marker
 	const (
-		view = `{name: v, resource: Observation, select: [{column: [` +
+		view = `{name: v, resource: Observation, select: [{column: [{name: t, path: code.text},` +
 			`{name: n, path: note.text, tag: [{name: ansi/type, value: INT}]}, {name: d, path: issued}]}]}`
 		hook = `subscriptions: [{name: h, tag: h, criteria: 'Task?', ` +
 			`channel: {type: rest-hook, endpoint: 'http://127.0.0.1:1/${HOOK}?code=${HOOK}', header: ['K: ${HOOK}']}}]`
@@ -169,6 +169,8 @@ func TestNoMarkerLeaks(t *testing.T) {
 	b.standIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: 403, Contains: "Subscription"})
 	everything()
 	b.standIn.Inject()
+	b.sql(`ALTER TABLE v ADD CHECK (t NOT LIKE 'M%')`) // PostgreSQL's error quotes the row.
+	b.server.Put(rig.Edit(rig.BP("c", "p1", "final", 120, 80), "code.text", marker))
 	everything()
 
 	daemon := o.Serve()
@@ -194,7 +196,8 @@ func TestNoMarkerLeaks(t *testing.T) {
 		"401 Unauthorized",
 		"403 Forbidden",
 		"not whole JSON",
-		"does not fit its column",
+		"does not fit the type integer",
+		"SQLSTATE 23514",
 		"not a valid instant",
 		"bad-criteria",
 		"K: ***",

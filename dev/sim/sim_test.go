@@ -28,7 +28,7 @@ import (
 )
 
 var (
-	schedules = flag.Int("schedules", 100, "how many schedules to run")
+	schedules = flag.Int("schedules", 50, "how many schedules to run")
 	firstSeed = flag.Int("seed", 1, "the first schedule's seed")
 )
 

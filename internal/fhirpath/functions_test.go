@@ -142,24 +142,25 @@ func TestSubsetting(t *testing.T) {
 
 func TestMath(t *testing.T) {
 	expect(t, map[string]string{
-		"(-1.50).abs()":     `1.50`,
-		"(-3).abs()":        `3`,
-		"2.5.round()":       `3`,
-		"(-2.5).round()":    `-3`,
-		"1.005.round(2)":    `1.01`,
-		"1.round(-1)":       `error: the precision of round() must be from 0 to 28`,
-		"(-1.1).ceiling()":  `-1`,
-		"(-1.1).floor()":    `-2`,
-		"(-1.9).truncate()": `-1`,
-		"1.10.power(2)":     `1.2100`,
-		"2.power(-1)":       `0.5`,
-		"0.power(0)":        `1`,
-		"81.sqrt()":         `9`,
-		"(-1).sqrt()":       ``,
-		"1000.log(10)":      `3`,
-		"0.ln()":            ``,
-		"1.exp()":           `2.71828182845905`,
-		"status.abs()":      `error: position 8: abs(): it needs a number, not a code`,
+		"(-1.50).abs()":          `1.50`,
+		"(-3).abs()":             `3`,
+		"2.5.round()":            `3`,
+		"(-2.5).round()":         `-3`,
+		"1.005.round(2)":         `1.01`,
+		"1.round(-1)":            `error: the precision of round() must be from 0 to 28`,
+		"(-1.1).ceiling()":       `-1`,
+		"(-1.1).floor()":         `-2`,
+		"(-1.9).truncate()":      `-1`,
+		"1.10.power(2)":          `1.2100`,
+		"2.power(-1)":            `0.5`,
+		"2.power(3).toInteger()": `8`,
+		"0.power(0)":             `1`,
+		"81.sqrt()":              `9`,
+		"(-1).sqrt()":            ``,
+		"1000.log(10)":           `3`,
+		"0.ln()":                 ``,
+		"1.exp()":                `2.71828182845905`,
+		"status.abs()":           `error: position 8: abs(): it needs a number, not a code`,
 
 		"component[1].value.round()": `error: an operand is not a number of at most 100 digits`,
 	})
@@ -178,6 +179,7 @@ func compiled(t *testing.T, source string) Expression {
 func TestAMisspeltElementIsFoundWithTheNearestName(t *testing.T) {
 	const nothing = ", so it gives nothing: the nearest is "
 	for source, want := range map[string]string{
+		"Task.id":                   "position 1: the resource's type is Observation, so Task gives nothing",
 		"stauts.more":               `position 1: Observation has no element "stauts"` + nothing + `"status"`,
 		"code.coding.where(System)": `position 19: Coding has no element "System"` + nothing + `"system"`,
 		"%resource.valueQuantiy": `position 11: Observation has no element "valueQuantiy"` +

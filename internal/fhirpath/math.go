@@ -94,7 +94,7 @@ func round(c call, x []decimal.Decimal) []Value {
 func power(c call, x []decimal.Decimal) []Value {
 	base, exponent := x[0], x[1]
 	if exponent.IsInteger() && exponent.IsPositive() && exponent.LessThanOrEqual(decimal.NewFromInt(maxExactPower)) {
-		return c.one(number(base.Pow(exponent.Truncate(0)), decimalType))
+		return c.one(number(base.Pow(exponent.Truncate(0)), numberType(c.input.typ)))
 	}
 	return c.approximate(math.Pow(base.InexactFloat64(), exponent.InexactFloat64()))
 }

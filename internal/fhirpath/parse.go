@@ -177,6 +177,9 @@ func (p *parser) term() Expression {
 		selected := ofType(p.this(), TypeNamed(t.text))
 		if p.scope.Focus.Type.Is(t.text) {
 			selected.Type = p.scope.Focus.Type
+		} else if focus := p.scope.Focus.Type; focus != nil && IsResource(focus.Name) {
+			const message = "the resource's type is %s, so %s gives nothing"
+			p.misspelt = append(p.misspelt, p.errorAt(t, fmt.Sprintf(message, focus.Name, t.text)))
 		}
 		return selected
 	}

@@ -103,9 +103,11 @@ func (s *splitter) split(data []byte, atEOF bool) (advance int, token []byte, er
 	return len(data), data, nil
 }
 
-// closes takes a first line in braces for a whole value, which spares NDJSON the count.
+// closes takes a first line in braces that pair off for a whole value, which spares NDJSON the slow count.
 func (s *splitter) closes(line []byte) bool {
-	if s.depth == 0 && bytes.HasPrefix(line, []byte("{")) && bytes.HasSuffix(line, []byte("}")) {
+	opening, closing := []byte("{"), []byte("}")
+	isInBraces := bytes.HasPrefix(line, opening) && bytes.HasSuffix(line, closing)
+	if s.depth == 0 && isInBraces && bytes.Count(line, opening) == bytes.Count(line, closing) {
 		return true
 	}
 	inString := false

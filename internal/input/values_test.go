@@ -38,6 +38,7 @@ func TestJSONValues(t *testing.T) {
 		{"empty", "", nil},
 		{"no last newline", "a\nb", []string{"f 1 a", "f 2 b"}},
 		{"blank lines count", "\n a \r\n\t\r\nb\n\n", []string{"f 2 a", "f 4 b"}},
+		{"a first line that ends an inner object", "{\"a\":{}\n}", []string{"f 1 {\"a\":{}\n"}},
 		{"one byte", "a", []string{"f 1 a"}},
 		{"pretty", "{\n \"}\\\"\": [\n{}\n]}\n\n[\n]", []string{"f 1 {\n \"}\\\"\"", "f 6 [\n]"}},
 		{"a line cut in a string", "{\"a\n{}\n", []string{`f 1 {"a`, "f 2 {}"}},

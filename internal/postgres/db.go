@@ -38,6 +38,7 @@ const (
 	tooManyConnections  = "53300"
 	lockNotAvailable    = "55P03"
 	deadlockDetected    = "40P01"
+	queryCanceled       = "57014"
 	// These two are raised by the operator's own functions.
 	rowSecurityApplies = "OP001"
 	otherServer        = "OP002"

@@ -185,13 +185,16 @@ DECLARE
     {{- template "variables"}}
 BEGIN
     LOOP
+        _last := coalesce(
+            least(
+                (SELECT resource_id FROM {{.Table}} WHERE resource_id > _after ORDER BY 1 OFFSET 499 LIMIT 1),
+                (SELECT resource_id FROM {{.Built.Table}} WHERE resource_id > _after ORDER BY 1 OFFSET 499 LIMIT 1)),
+            greatest((SELECT max(resource_id) FROM {{.Table}}), (SELECT max(resource_id) FROM {{.Built.Table}})));
+        EXIT WHEN _last IS NULL OR _last <= _after;
         _replaced := ARRAY(
-            (SELECT DISTINCT resource_id FROM {{.Table}} WHERE resource_id > _after ORDER BY 1 LIMIT 500)
+            SELECT resource_id FROM {{.Table}} WHERE resource_id > _after AND resource_id <= _last
             UNION
-            (SELECT DISTINCT resource_id FROM {{.Built.Table}} WHERE resource_id > _after ORDER BY 1 LIMIT 500)
-            ORDER BY 1 LIMIT 500);
-        _last := _replaced[cardinality(_replaced)];
-        EXIT WHEN _last IS NULL;
+            SELECT resource_id FROM {{.Built.Table}} WHERE resource_id > _after AND resource_id <= _last);
         {{- template "replace" $step}}
         IF _rewritten IS NOT NULL THEN
             {{template "insert" $step}} AND r.resource_id = ANY (_rewritten);
@@ -201,6 +204,25 @@ BEGIN
 END $$;
 SET LOCAL enable_seqscan = on;
 SET CONSTRAINTS ALL IMMEDIATE;
+{{end}}
+
+{{- /*
+A resource that has no rows now blocks nothing if the table rejects its new ones. It stays failed.
+*/ -}}
+{{define "merge failed"}}
+DO $$
+DECLARE
+    _id text;
+BEGIN
+    FOR _id IN SELECT resource_id FROM {{.Old.Versions}} WHERE failure IS NOT NULL LOOP
+        BEGIN
+            {{template "insert" .Against (print .Built.Table " r WHERE r.resource_id = _id") ""}};
+        EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded OR plpgsql_error THEN
+            DELETE FROM {{.Built.Table}} r WHERE r.resource_id = _id;
+            UPDATE {{.Built.Versions}} SET failure = '{{.Rejection}}' || SQLSTATE || ')' WHERE resource_id = _id;
+        END;
+    END LOOP;
+END $$;
 {{end}}
 
 {{- /*

@@ -48,6 +48,15 @@ func forecast(ctx context.Context, q querier, o objects, columns []view.Column) 
 	if err != nil {
 		return mirror.Forecast{}, err
 	}
+	ahead, err := collect(ctx, q, pgx.RowTo[string], aheadSQL, o.id)
+	if err != nil {
+		return mirror.Forecast{}, err
+	}
+	for _, c := range columns { // One that has been added ahead is still to be filled.
+		if slices.Contains(ahead, c.Name) && !slices.Contains(namesOf(r.added), c.Name) {
+			r.added = append(r.added, c)
+		}
+	}
 	f := mirror.Forecast{Columns: r.fields(), Obstacles: r.obstacles}
 	publications, err := collect(ctx, q, pgx.RowTo[string],
 		`SELECT pubname FROM (`+publishedSQL+`) published WHERE relid = to_regclass($1) ORDER BY 1`, o.Table())
@@ -63,8 +72,9 @@ func forecast(ctx context.Context, q querier, o objects, columns []view.Column) 
 		f.Indexes = append(f.Indexes, step.IndexChange)
 	}
 	for _, c := range r.added {
-		if c.Indexed {
-			f.Indexes = append(f.Indexes, mirror.IndexChange{Column: c.Name, Action: mirror.BuildIndex})
+		build := mirror.IndexChange{Column: c.Name, Action: mirror.BuildIndex}
+		if c.Indexed && !slices.Contains(f.Indexes, build) {
+			f.Indexes = append(f.Indexes, build)
 		}
 	}
 	return f, err

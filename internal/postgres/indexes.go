@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
@@ -62,14 +63,14 @@ func planIndexes(ctx context.Context, q querier, o objects) (steps []indexStep, 
 		if at < 0 {
 			continue
 		}
-		if step := o.planIndex(o.columns[at], a.Number, indexes); len(step.statements) > 0 {
+		if step := o.planIndex(o.columns[at], indexes); len(step.statements) > 0 {
 			steps = append(steps, step)
 		}
 	}
 	return steps, err
 }
 
-func (o objects) planIndex(c view.Column, number int, indexes []index) indexStep {
+func (o objects) planIndex(c view.Column, indexes []index) indexStep {
 	step := indexStep{IndexChange: mirror.IndexChange{Column: c.Name, Action: mirror.DropIndex}}
 	for _, i := range indexes {
 		if i.IsOwn && i.Column == c.Name && (!c.Indexed || !i.serves(c)) {
@@ -80,7 +81,7 @@ func (o objects) planIndex(c view.Column, number int, indexes []index) indexStep
 		const create = `CREATE INDEX CONCURRENTLY IF NOT EXISTS operator_key_%d_%d ON %s USING %s (%s)`
 		step.Action = mirror.BuildIndex
 		step.statements = append(step.statements,
-			fmt.Sprintf(create, o.id, number, o.Table(), methodFor(c), quote(c.Name)),
+			fmt.Sprintf(create, o.id, crc32.ChecksumIEEE([]byte(c.Name)), o.Table(), methodFor(c), quote(c.Name)),
 			`ANALYZE `+o.Table()+` (`+quote(c.Name)+`)`)
 	}
 	return step
@@ -107,6 +108,10 @@ func (c Catalog) Index(ctx context.Context, target projection.Target) (made []mi
 				made = append(made, step.IndexChange)
 			case isRace(err):
 				return failure
+			case inClass(sqlState(err), "54"):
+				const text = "column %s has a value that is too long for an index: " +
+					"shorten it in the path, or set the tag operator/index to false"
+				failure = errors.Join(failure, fmt.Errorf(text, step.Column))
 			default:
 				failure = errors.Join(failure, fmt.Errorf("column %s: %w", step.Column, err))
 			}

@@ -23,7 +23,7 @@ func TestOnePatientsRowsAmongTwoMillionComeByIndex(t *testing.T) {
 		INSERT INTO bp (resource_id, patient_id) SELECT i, 'q' || i / 20 FROM generate_series(1, 2000000) i`)
 	b.Equal(b.Index(), []string{"build the index on patient_id"})
 	plan := b.SQL(`EXPLAIN ANALYZE SELECT * FROM bp WHERE patient_id = 'q777'`)
-	b.Contains(plan, "operator_key_1_2", "rows=20 loops=1")
+	b.Contains(plan, "operator_key_1_", "rows=20 loops=1")
 	b.Equal(strings.Contains(plan, "Seq Scan"), false)
 	views, err := countedViews(b)
 	b.Equal([]any{err, views[0].Rows.IsEstimate, views[0].Rows.Count > 1_900_000}, []any{nil, true, true})

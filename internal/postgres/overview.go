@@ -31,7 +31,7 @@ func installOverview(ctx context.Context, tx pgx.Tx, schema string) error {
 		return err
 	}
 	name := quote(schema, overviewName)
-	if err := runAll(ctx, tx, `CREATE VIEW `+name+` AS `+overviewSQL); err != nil {
+	if err := runAll(ctx, tx, `CREATE VIEW `+name+` WITH (security_barrier) AS `+overviewSQL); err != nil {
 		return err
 	}
 	if err := revokeAll(ctx, tx, name); err != nil {

@@ -49,6 +49,9 @@ func planReshaping(ctx context.Context, q querier, old objects, columns []view.C
 	return r, r.addDependents(ctx, q, old, old.Projection(), r.stale)
 }
 
+// aheadSQL selects the columns that definition $1 has been given ahead of a swap. An older database has no such list.
+const aheadSQL = `SELECT jsonb_array_elements_text(to_jsonb(v) -> 'ahead') FROM operator.views v WHERE id = $1`
+
 // ownColumns names those that the operator made: for the definition, ahead of a swap, or under a name that someone has
 // since changed, which the SQL view follows.
 func ownColumns(ctx context.Context, q querier, o objects) ([]string, error) {
@@ -60,7 +63,7 @@ func ownColumns(ctx context.Context, q querier, o objects) ([]string, error) {
 		o.columns = v.Columns
 	}
 	others, err := collect(ctx, q, pgx.RowTo[string], `
-		SELECT jsonb_array_elements_text(to_jsonb(v) -> 'ahead') FROM operator.views v WHERE id = $1
+		`+aheadSQL+`
 		UNION
 		SELECT attname FROM pg_rewrite w
 		JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = w.oid

@@ -2,10 +2,12 @@ package postgres
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/fhiroperator/fhir-operator/internal/projection"
 	"github.com/fhiroperator/fhir-operator/internal/view"
 )
 
@@ -19,6 +21,9 @@ type succession struct {
 	objects
 	Old, Built objects
 }
+
+// Rejection is the failure of a resource whose rows the table will not have, up to its SQLSTATE.
+func (succession) Rejection() string { return projection.ValueError{Reason: rejection}.Error() }
 
 // plan fails if anything stands in the way.
 func (s succession) plan(ctx context.Context, tx pgx.Tx) (reshaping, error) {
@@ -35,31 +40,15 @@ func (s succession) plan(ctx context.Context, tx pgx.Tx) (reshaping, error) {
 	return r, nil
 }
 
-// planAlone plans with no reader or writer at the table. It takes its locks in the order in which they do: the SQL
-// view, the versions, the rows. A swap that cannot be made holds up none of them.
+// planAlone plans with no reader or writer at the table. A swap that cannot be made holds up none of them.
 func (s succession) planAlone(ctx context.Context, tx pgx.Tx) (reshaping, error) {
-	r, err := s.plan(ctx, tx)
-	if err != nil {
+	if r, err := s.plan(ctx, tx); err != nil {
 		return r, err
 	}
-	if r.hasProjection { // LOCK would go on to the view's tables, in an order of its own.
-		if err := runEach(ctx, tx, lockViewSQL, s.Projection()); err != nil {
-			return r, err
-		}
-	}
-	if err := lockExisting(ctx, tx, "ACCESS EXCLUSIVE", s.Old.Versions(), s.Table()); err != nil {
-		return r, err
+	if err := s.Old.lockAlone(ctx, tx); err != nil {
+		return reshaping{}, err
 	}
 	return s.plan(ctx, tx) // Something may have been attached before the lock.
-}
-
-const lockViewSQL = `
-	SELECT format('ALTER VIEW %s OWNER TO %s', $1::text, relowner::regrole) FROM pg_class WHERE oid = to_regclass($1)`
-
-func lockExisting(ctx context.Context, tx pgx.Tx, mode string, tables ...string) error {
-	return runEach(ctx, tx, `
-		SELECT format('LOCK %s IN %s MODE', name, $2::text) FROM unnest($1::text[]) name
-		WHERE to_regclass(name) IS NOT NULL`, tables, mode)
 }
 
 // addAhead gives a large table the columns that are new, all null. Where none is, it still shows that the table can be
@@ -75,6 +64,9 @@ func (s succession) addAhead(ctx context.Context, tx pgx.Tx) error {
 		return err
 	}
 	if err := addColumns(ctx, tx, s.objects, r.added); err != nil {
+		return err
+	}
+	if err := s.tryTriggers(ctx, tx); err != nil {
 		return err
 	}
 	_, err = tx.Exec(ctx, `UPDATE operator.views SET ahead = ahead || $2 WHERE id = $1`, s.Old.id, namesOf(r.added))
@@ -96,7 +88,18 @@ func (s succession) carryOut(ctx context.Context, tx pgx.Tx) error {
 			return err
 		}
 	}
-	return nil
+	return s.announceNulls(ctx, tx, r.retyped())
+}
+
+// announceNulls writes the rows in which a column that has changed its type is null. They have lost their old value
+// without a write, so no subscriber or trigger would know.
+func (s succession) announceNulls(ctx context.Context, tx pgx.Tx, retyped []string) error {
+	var statements []string
+	for _, name := range retyped {
+		const rewrite = `UPDATE %s SET %s = NULL WHERE %[2]s IS NULL`
+		statements = append(statements, fmt.Sprintf(rewrite, s.Table(), quote(name)))
+	}
+	return runAll(ctx, tx, statements...)
 }
 
 func (s succession) reshape(ctx context.Context, tx pgx.Tx) error {
@@ -106,7 +109,10 @@ func (s succession) reshape(ctx context.Context, tx pgx.Tx) error {
 	}
 	next := s.Old
 	next.columns = s.columns
-	return r.apply(ctx, tx, next)
+	if err := r.apply(ctx, tx, next); err != nil || len(r.added)+len(r.dropped) == 0 {
+		return err
+	}
+	return s.tryTriggers(ctx, tx)
 }
 
 // fill keeps out the operator's other writers, erasures included, and no reader.
@@ -125,14 +131,14 @@ func (s succession) fill(ctx context.Context, tx pgx.Tx) error {
 	if err := runParts(ctx, tx, s.Old, "row index"); err != nil {
 		return err
 	}
-	if err := runParts(ctx, tx, s, "merge rows"); err != nil {
-		return err
-	}
 	hasVersions, err := s.Old.holds(ctx, tx, versionsExist)
-	if err != nil || !hasVersions {
+	if err != nil {
 		return err
 	}
-	return runParts(ctx, tx, s, "merge versions")
+	if !hasVersions {
+		return runParts(ctx, tx, s, "merge rows")
+	}
+	return runParts(ctx, tx, s, "merge failed", "merge rows", "merge versions")
 }
 
 // handOver gives the live relations the names by which the new definition knows them.

@@ -98,7 +98,7 @@ func obstaclesIn(err error) []string {
 	case !ok:
 		return nil
 	case refusal.Code == lockNotAvailable || refusal.Code == deadlockDetected:
-		return []string{"a long transaction that is using the table"}
+		return errLongTransaction.obstacles
 	case refusesValue(refusal.Code):
 		culprit := cmp.Or(refusal.ConstraintName, "a constraint, index or trigger on the table")
 		return []string{culprit + ", which rejects the new rows (SQLSTATE " + refusal.Code + ")"}

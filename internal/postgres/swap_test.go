@@ -198,6 +198,7 @@ func TestAConstraintThatRejectsTheNewRowsIsNamedAndNothingIsLost(t *testing.T) {
 			b.Contains(b.Sweep(report.Blocked).Problems[0].Detail, "once, which rejects the new rows (SQLSTATE 23505)")
 		}
 		b.EqualsServer()
+		b.Equal(diff(b).Changes[0].Fields, []report.Field{{Name: "part", After: "text"}})
 
 		b.SQL(`UPDATE operator.views SET claimed_at = now() - interval '1 hour'`)
 		b.Declare(b.BP())
@@ -210,7 +211,7 @@ func TestALargeTableIsReadWhileItsNewColumnIsFilled(t *testing.T) {
 	b := loaded(t, 20)
 	pad(b)
 	b.SQL(`CREATE FUNCTION wait() RETURNS trigger LANGUAGE plpgsql SET lock_timeout = 0
-			AS $$ BEGIN LOCK gate; RETURN NULL; END $$;
+			AS $$ BEGIN IF to_jsonb(NEW) ->> 'status' IS NOT NULL THEN LOCK gate; END IF; RETURN NULL; END $$;
 		CREATE TABLE gate (); CREATE TRIGGER wait AFTER UPDATE ON bp FOR EACH ROW EXECUTE FUNCTION wait()`)
 	release := b.Hold(`LOCK gate`)
 	b.Declare(b.ChangedBP())
@@ -264,4 +265,64 @@ func TestTheSpecificationsResourceIDIsTheTablesOwn(t *testing.T) {
 	b.Declare(fmt.Sprintf(keys, ", {name: status, path: status}"))
 	b.Sweep()
 	b.Equal(b.SQL(`TABLE bp ORDER BY 1`), "o0|final o1|amended")
+}
+
+func TestATriggerThatTheNewColumnsWouldBreakBlocksTheSwapAndNothingElse(t *testing.T) {
+	smallAndLarge(t, func(b *pgbed.Bed) {
+		b.SQL(`CREATE TABLE copies (LIKE bp);
+			CREATE FUNCTION copy() RETURNS trigger LANGUAGE plpgsql
+				AS $$ BEGIN INSERT INTO copies SELECT OLD.*; RETURN NULL; END $$;
+			CREATE TRIGGER copy AFTER UPDATE OR DELETE ON bp FOR EACH ROW EXECUTE FUNCTION copy()`)
+		amend(b, "o1", "p1")
+		b.Sweep()
+		b.Declare(b.ChangedBP())
+		b.Contains(b.Sweep(report.Blocked).Problems[0].Detail, "the trigger copy, which fails with the new columns")
+		b.Equal(b.SQL(`SELECT count(*) FROM copies`), "1")
+		_, err := b.Replica(b.Database).Erase("Patient/p4")
+		rig.Must(b, err)
+		b.SQL(`ALTER TABLE copies ADD status text`)
+		b.Sweep()
+	})
+}
+
+func TestAResourceThatTheTableAlreadyRejectsBlocksNoSwap(t *testing.T) {
+	b := loaded(t, 3)
+	b.SQL(`ALTER TABLE bp ADD CHECK (patient_id <> 'bad')`)
+	amend(b, "o1", "bad")
+	before := b.Sweep(report.Unevaluable).Problems
+	b.Declare(b.ChangedBP())
+	b.Equal(b.Sweep(report.Unevaluable).Problems, before)
+	b.Equal(b.SQL(`SELECT count(status) FROM bp`), "2")
+}
+
+func TestAReaderOfTheTableAndThenOfItsProjectionMeetsNoDeadlock(t *testing.T) {
+	b := loaded(t, 3)
+	reader := connect(b)
+	_, err := reader.Exec(t.Context(), `BEGIN; TABLE bp`)
+	rig.Must(t, err)
+	release := b.Hold(`TABLE bp_projection`)
+	b.Declare(b.ChangedBP())
+	var all sync.WaitGroup
+	defer all.Wait()
+	all.Go(func() { b.TrySweep() })
+	awaitWaiter(b)
+	all.Go(func() {
+		count(b, reader, "bp_projection")
+		_, _ = reader.Exec(t.Context(), `COMMIT`) // A failure has been reported.
+	})
+	const queued = `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()
+		AND query LIKE 'SELECT count(*) FROM bp_projection' AND wait_event = 'relation' OR query = 'COMMIT'`
+	rig.Eventually(t, "the reader is behind the swap, or through", func() bool { return b.SQL(queued) != "0" })
+	release()
+}
+
+func TestAValueThatAChangeOfTypeTakesAwayIsWritten(t *testing.T) {
+	b := loaded(t, 3)
+	before := b.SQL(`SELECT max(xmin::text::int) FROM bp`)
+	b.Declare(without(b.BP(), "diastolic") + "      - {name: diastolic, path: note.text}\n")
+	b.SQL(`ALTER TABLE bp ALTER diastolic SET NOT NULL`)
+	b.Contains(b.Sweep(report.Blocked).Problems[0].Detail, "the constraint NOT NULL, which uses the column diastolic")
+	b.SQL(`ALTER TABLE bp ALTER diastolic DROP NOT NULL`)
+	b.Sweep()
+	b.Equal(b.SQL(`SELECT count(*), count(diastolic) FROM bp WHERE xmin::text::int > `+before), "3|0")
 }

@@ -147,7 +147,7 @@ func TestAChangeToTheDefinitionsObjectsRaisesTheirVersion(t *testing.T) {
 	rig.Must(t, err)
 	objects, err := os.ReadFile("objects.go")
 	rig.Must(t, err)
-	const version, digest = "3", "3533d9c4d1dbb3b2"
+	const version, digest = "3", "0e1b174b9682a244"
 	got := fmt.Sprintf("%.8x", sha256.Sum256(text))
 	if got != digest || !strings.Contains(string(objects), "const objectsVersion = "+version+"\n") {
 		t.Errorf("definition.sql is now %s: raise objectsVersion if it has been released, and note both here", got)

@@ -19,6 +19,8 @@ var (
 	errRebound = errors.New("the database has been bound to another FHIR server: set fhir.url to that one")
 )
 
+const rejection = "a constraint, index or trigger on the table rejects it (SQLSTATE "
+
 // viewSettings keeps a locked table from holding a connection for long. It also keeps plans on the indexes while a
 // table has no statistics, as just after a load.
 const viewSettings = `SELECT set_config('lock_timeout', '1s', true), set_config('enable_seqscan', 'off', true),
@@ -62,9 +64,7 @@ func classify(ids []int, step string, err error) error {
 	case inClass(state, "22"):
 		return projection.ValueError{Reason: "it does not fit its column's type (SQLSTATE " + state + ")"}
 	case refusesValue(state):
-		return projection.ValueError{
-			Reason: "a constraint, index or trigger on the table rejects it (SQLSTATE " + state + ")",
-		}
+		return projection.ValueError{Reason: rejection + state + ")"}
 	case inClass(state, undefinedTable, "42883", "42703"): // No such table, function or column.
 		err = projection.ErrRetired
 	case state == lockNotAvailable:

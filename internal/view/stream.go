@@ -2,6 +2,7 @@ package view
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -60,7 +61,7 @@ func (s *Stream) unwrap(value []byte, depth int, yield func([]Row, error) bool) 
 		return yield(nil, fmt.Errorf("the Bundles or arrays are nested more than the limit of %d deep", maxWrappings))
 	}
 	if !input.ValidJSON(text) {
-		return yield(nil, errors.New("the Bundle or array is not valid JSON: it may have been cut short"))
+		return yield(nil, syntaxError(value))
 	}
 	for _, item := range gjson.Get(text, path).Array() {
 		if !s.unwrap([]byte(item.Raw), depth+1, yield) {
@@ -74,7 +75,7 @@ func (s *Stream) rowsOf(text []byte) ([]Row, error) {
 	resource, err := s.evaluator.ParseBytes(text)
 	resourceType := resource.GetStringBytes("resourceType")
 	if len(resourceType) == 0 {
-		cause := cmp.Or(err, errors.New("no resourceType"))
+		cause := cmp.Or(syntaxError(text), err, errors.New("no resourceType"))
 		return nil, fmt.Errorf("%w: give FHIR resources or Bundles, as JSON", cause)
 	}
 	if string(resourceType) != s.view.Resource {
@@ -91,4 +92,12 @@ func (s *Stream) rowsOf(text []byte) ([]Row, error) {
 		return nil, &ResourceError{Type: s.view.Resource, ID: string(resource.GetStringBytes("id")), Err: err}
 	}
 	return rows, nil
+}
+
+// syntaxError is nil for valid JSON. It quotes at most one character.
+func syntaxError(text []byte) error {
+	if err := json.Unmarshal(text, new(json.RawMessage)); err != nil {
+		return fmt.Errorf("the JSON that starts here is not valid: %w", err)
+	}
+	return nil
 }

@@ -8,6 +8,7 @@ import (
 
 func TestAStreamTellsABadResourceFromABadLine(t *testing.T) {
 	const advice = ": give FHIR resources or Bundles, as JSON"
+	const invalid = "the JSON that starts here is not valid: "
 	v := mustCompile(t, "[{column: [{name: key, path: link.other.getReferenceKey()}]}]")
 	stream := NewStream(v, "https://own/fhir")
 	link := func(base string) string { return `{"other":{"reference":"` + base + `/Patient/q"}}` }
@@ -28,10 +29,10 @@ func TestAStreamTellsABadResourceFromABadLine(t *testing.T) {
 		},
 		{line: `{"resourceType":"Patint"}`, lineError: `the resourceType "Patint" is not a FHIR R4 resource type`},
 		{line: `{"id":"p"}`, lineError: "no resourceType" + advice},
-		{line: `{`, lineError: "not one JSON object, nested at most 300 levels deep" + advice},
+		{line: `{"a":1,}`, lineError: invalid + "invalid character '}' looking for beginning of object key string" + advice},
 		{line: `[1]`, lineError: "not one JSON object, nested at most 300 levels deep" + advice},
 		{line: `[[[[[]]]]]`, lineError: "the Bundles or arrays are nested more than the limit of 4 deep"},
-		{line: bundle(linked())[:60], lineError: "the Bundle or array is not valid JSON: it may have been cut short"},
+		{line: bundle(linked())[:60], lineError: invalid + "unexpected end of JSON input"},
 		{line: `[` + linked() + `,` + bundle(bundle(linked())) + `]`, rows: `{"key":null}{"key":null}`},
 		{line: `{"resourceType":"Bundle"}`},
 		{
