@@ -18,7 +18,7 @@ import (
 
 var (
 	services *stack.Stack
-	binary   string
+	binary   rig.Binary
 )
 
 func TestMain(m *testing.M) {

@@ -20,7 +20,7 @@ import (
 
 var (
 	services *stack.Stack
-	binary   string
+	binary   rig.Binary
 )
 
 func TestMain(m *testing.M) {

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -23,26 +22,54 @@ const IntakeKey = "intake-key"
 // Operator runs the binary with nothing in its environment but Env, and away from the project's folder.
 type Operator struct {
 	T      T
-	Binary string
+	Binary Binary
 	Env    []string
+}
+
+// Binary is the paths of the operator's builds: one for run, and one for every other command.
+type Binary struct{ Service, Command string }
+
+// OneBinary is a build that serves for both.
+func OneBinary(path string) Binary { return Binary{path, path} }
+
+func (b Binary) pathFor(args []string) string {
+	if len(args) > 0 && args[0] == "run" {
+		return b.Service
+	}
+	return b.Command
 }
 
 // Built returns the binary that make build has made.
 func Built(t T, env ...string) Operator {
 	root, err := stack.Root()
 	Must(t, err)
-	return Operator{t, filepath.Join(root, "bin", "operator"), append(env, "OPERATOR_CACHE_DIR="+t.TempDir())}
+	return Operator{
+		t,
+		OneBinary(filepath.Join(root, "bin", "operator")),
+		append(env, "OPERATOR_CACHE_DIR="+t.TempDir()),
+	}
 }
 
-// Install builds the binary into a folder, with the race detector if the caller has it, and returns its path.
-func Install(dir string) (string, error) {
+// Install builds the operator into a folder. The service has the race detector if the caller has it. The commands do
+// without, since it would take most of the tests' time, and the service and the packages' own tests run their code.
+func Install(dir string) (Binary, error) {
+	plain := filepath.Join(dir, "operator")
+	if err := build(plain); err != nil {
+		return Binary{}, err
+	}
 	info, ok := debug.ReadBuildInfo()
-	isRacing := ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	if !ok || !slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return OneBinary(plain), nil
+	}
+	racing := filepath.Join(dir, "operator-race")
+	return Binary{Service: racing, Command: plain}, build(racing, "-race")
+}
+
+func build(path string, flags ...string) error {
 	const operator = "github.com/fhiroperator/fhir-operator/cmd/operator"
-	install := exec.Command("go", "install", "-race="+strconv.FormatBool(isRacing), operator)
-	install.Env = append(os.Environ(), "GOBIN="+dir)
-	install.Stderr = os.Stderr
-	return filepath.Join(dir, "operator"), install.Run()
+	cmd := exec.Command("go", slices.Concat([]string{"build", "-o", path}, flags, []string{operator})...)
+	cmd.Stderr = os.Stderr
+	return cmd.Run()
 }
 
 // With adds settings, as NAME=value without the OPERATOR_ prefix. A later one wins.
@@ -82,7 +109,7 @@ func (o *output) String() string {
 // Start starts a command, which is killed at the end if it is still running.
 func (o Operator) Start(args ...string) *Process {
 	o.T.Helper()
-	p := &Process{t: o.T, cmd: exec.Command(o.Binary, args...), exited: make(chan struct{})}
+	p := &Process{t: o.T, cmd: exec.Command(o.Binary.pathFor(args), args...), exited: make(chan struct{})}
 	// Under the race detector, each exit would take a second.
 	p.cmd.Env = append([]string{"GORACE=atexit_sleep_ms=0"}, o.Env...)
 	p.cmd.Dir = os.TempDir()

@@ -37,6 +37,7 @@ func (w *world) resubscribe() {
 	w.Helper()
 	w.renew(duevents.Request{Subscribe: true, Force: true, Plans: []string{"p"}})
 	rig.Eventually(w, "it is active", func() bool { return len(w.FHIR.Search("Subscription?status=requested")) == 0 })
+	w.clock.Add(int64(time.Second)) // On a clock that stands still, the next look could pass for the earlier one.
 	w.renew(duevents.Request{})
 }
 

@@ -104,11 +104,13 @@ func TestARepairLosesToAWriteOfWhatWasReadLater(t *testing.T) {
 const small = `{name: small, resource: Observation, select: [{column: [
 	{name: n, path: component.first().valueQuantity.value, tag: [{name: ansi/type, value: SMALLINT}]}]}]}`
 
-func TestAValueThatDoesNotFitFailsOnlyItsResource(t *testing.T) {
+func TestAValueThatTheTableRefusesFailsOnlyItsResource(t *testing.T) {
 	b := pgbed.New(t)
 	b.Declare(b.BP(), small)
+	b.Sweep()
+	b.SQL(`ALTER TABLE small ADD CHECK (n < 9999)`)
 	var entries []fhir.Entry
-	for id, systolic := range map[string]int{"a": 1, "b": 99_999, "c": 3} {
+	for id, systolic := range map[string]int{"a": 1, "b": 9999, "c": 3} {
 		put(b, id, "final", systolic)
 		entries = append(entries, read(b, id))
 	}
@@ -116,7 +118,7 @@ func TestAValueThatDoesNotFitFailsOnlyItsResource(t *testing.T) {
 	rig.Must(t, err)
 	b.Equal(b.SQL(`SELECT sum(n), (SELECT count(*) FROM bp) FROM small`), "4|3")
 	failed := b.SQL(`SELECT resource_id, failure FROM operator.versions_2 WHERE failure IS NOT NULL`)
-	if !strings.HasPrefix(failed, "b|PostgreSQL refuses") || strings.Contains(failed, "99999") {
+	if !strings.HasPrefix(failed, "b|PostgreSQL refuses") || strings.Contains(failed, "9999") {
 		t.Error(failed)
 	}
 }

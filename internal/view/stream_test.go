@@ -29,7 +29,7 @@ func TestAStreamTellsABadResourceFromABadLine(t *testing.T) {
 		},
 		{line: `{"resourceType":"Patint"}`, lineError: `the resourceType "Patint" is not a FHIR R4 resource type`},
 		{line: `{"id":"p"}`, lineError: "no resourceType" + advice},
-		{line: `{"a":1,}`, lineError: invalid + "invalid character '}' looking for beginning of object key string" + advice},
+		{line: `{"a":1;}`, lineError: invalid + "invalid character ';' after object key:value pair" + advice},
 		{line: `[1]`, lineError: "not one JSON object, nested at most 300 levels deep" + advice},
 		{line: `[[[[[]]]]]`, lineError: "the Bundles or arrays are nested more than the limit of 4 deep"},
 		{line: bundle(linked())[:60], lineError: invalid + "unexpected end of JSON input"},

@@ -99,7 +99,7 @@ func (p perEvent) ServeHTTP(_ http.ResponseWriter, r *http.Request) {
 func (b *bench) self() rig.Operator {
 	binary, err := os.Executable()
 	rig.Must(b.t, err)
-	return rig.Operator{T: b.t, Binary: binary}
+	return rig.Operator{T: b.t, Binary: rig.OneBinary(binary)}
 }
 
 // startPerEvent puts that design behind HTTP.
