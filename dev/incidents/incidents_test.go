@@ -34,12 +34,17 @@ func TestADeletedSubscription(t *testing.T) {
 }
 
 // The stream is slow, since each write holds one of HAPI's five matchers for a minute, and the stop waits behind them.
+// HAPI matches in the order of a hash map of ids, so bad criteria silence the Subscriptions after them, and repeat the
+// deliveries of those before. This id is in the map's first bucket, and gets there before any other.
 func TestAnothersBadCriteria(t *testing.T) {
-	s := newScene(t).requests()
+	const id = "theirs-10160"
+	server := emptyServer(t)
+	server.Put(rig.Edit(rig.Subscription("", "Goal?", "theirs"), "id", id))
+	theirs := server.AwaitActive(id)
+	s := startScene(t).requests()
 	s.pace(30 * time.Second)
 	s.awaitOne()
-	id := s.server.Create(rig.Subscription("", "CommunicationRequest?subject.identifer=x", "theirs"))
-	s.server.AwaitActive(id)
+	s.server.Put(rig.Edit(theirs.Text, "criteria", "CommunicationRequest?subject.identifer=x"))
 	s.awaitProblem("bad-criteria", "Subscription/"+id, "")
 	s.writeOne()
 	began := time.Now()

@@ -61,10 +61,20 @@ type scene struct {
 
 // newScene has the default heartbeat. Its manifests are the shipped ones, with handled_within cut short.
 func newScene(t *testing.T, settings ...string) *scene {
+	emptyServer(t)
+	return startScene(t, settings...)
+}
+
+func emptyServer(t *testing.T) rig.FHIR {
 	if testing.Short() {
 		t.Skip("it needs the real services: run make test")
 	}
 	rig.Empty(t, services)
+	return rig.FHIR{T: t, URL: services.HAPIURL}
+}
+
+// startScene is newScene on the server as it is.
+func startScene(t *testing.T, settings ...string) *scene {
 	shipped := rig.ProjectFile(t, "manifests/base/declarations/subscriptions.yaml")
 	folder := rig.Folder(t, "subscriptions.yaml", strings.Replace(shipped, "15m", "10s", 1))
 	database, err := services.Postgres.NewDatabase()
