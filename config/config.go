@@ -49,8 +49,9 @@ type Config struct {
 		Overlap  time.Duration
 		PageSize int
 	}
-	Verify struct{ Schedule sweeper.Schedule }
-	Queues struct {
+	Verify    struct{ Schedule sweeper.Schedule }
+	Retention time.Duration
+	Queues    struct {
 		ConnectionString  *input.Secret
 		URL, Auth, Intake string
 		StallAfter        time.Duration

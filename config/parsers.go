@@ -70,6 +70,16 @@ func duration(into *time.Duration, least time.Duration) func(string) error {
 	}
 }
 
+// offOrAtLeast is duration for a setting that zero switches off.
+func offOrAtLeast(into *time.Duration, least time.Duration) func(string) error {
+	return func(value string) error {
+		if err := duration(into, 0)(value); err != nil || *into == 0 {
+			return err
+		}
+		return duration(into, least)(value)
+	}
+}
+
 func baseURL(into *string) func(string) error {
 	return func(value string) error {
 		u, err := url.Parse(value)

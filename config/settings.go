@@ -131,6 +131,8 @@ func (c *Config) settings() []Setting {
 		key("sweep.page_size", "200", number(&c.Sweep.PageSize, 2, 1000), "Resources asked for in one page."),
 		shared(key("verify.schedule", "0 3 * * *", c.schedule(&c.Verify.Schedule),
 			"When every view is compared with the server.")),
+		key("retention", "0s", offOrAtLeast(&c.Retention, 8*24*time.Hour),
+			"How long audit records, closed gaps and past problems are kept, such as 400d. 0s keeps them for good."),
 		secret("queues.connection_string", &c.Queues.ConnectionString,
 			"The storage account. Without it or queues.url, queue features are off."),
 		key("queues.url", "", baseURL(&c.Queues.URL), "The queue service's URL, for use with an Azure identity."),

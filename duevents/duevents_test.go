@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -329,6 +330,30 @@ func TestExplain(t *testing.T) {
 		}
 		if _, err := w.renewer.Explain(w.Context(), "none"); err == nil {
 			w.Error("a plan that does not exist is explained")
+		}
+	})
+}
+
+func TestRoutineRenewalsTakeOneRecordForTheirRun(t *testing.T) {
+	inWorld(t, firearrow.Switches{}, 3, func(w world) {
+		w.pass(duevents.Request{Subscribe: true})
+		var mu sync.Mutex
+		var stored []string
+		w.renewer.FHIR.Audit = func(_ string, change report.Change, err error) {
+			mu.Lock()
+			defer mu.Unlock()
+			if !change.IsRoutine || err != nil {
+				stored = append(stored, fmt.Sprint(change.Subject, slices.Sorted(slices.Values(change.Plans))))
+			}
+		}
+		time.Sleep(2 * day)
+		w.StandIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: 422, Contains: "CarePlan/2/$renew"})
+		w.pass(duevents.Request{})
+		w.StandIn.Inject()
+		w.pass(duevents.Request{Plans: []string{"2"}})
+		got := strings.Join(stored, ", ")
+		if got != "CarePlan/2 [], due events [CarePlan/1 CarePlan/3], CarePlan/2 []" {
+			w.Errorf("got %s", got)
 		}
 	})
 }

@@ -21,6 +21,8 @@ type renewal struct {
 	before  time.Time
 	outcome outcome
 	err     error
+	// wasAccepted says that the server answered the call with success, which is not yet proof.
+	wasAccepted bool
 }
 
 // outcome is what the last look before a call found.
@@ -65,12 +67,38 @@ func (p *pass) renew(ctx context.Context) error {
 		return nil
 	}
 	errCalls := p.callEach(ctx, renewals, func(r *renewal) error {
-		return p.renewer.FHIR.Call(ctx, r.plan.ref(), fhir.OpRenew, parameters, p.intent(r.change(end)))
+		change := r.change(end)
+		change.IsRoutine = p.isRoutine()
+		err := p.renewer.FHIR.Call(ctx, r.plan.ref(), fhir.OpRenew, parameters, p.intent(change))
+		r.wasAccepted = err == nil
+		return err
 	})
+	p.auditRoutine(renewals, end)
 	if err := p.readRenewalsBack(ctx, renewals, end); err != nil {
 		return fmt.Errorf("read the renewals back: %w", err)
 	}
 	return errCalls
+}
+
+// isRoutine says that nobody has named the plans.
+func (p *pass) isRoutine() bool { return len(p.request.Plans) == 0 }
+
+// auditRoutine gives all the renewals that the server has accepted one record.
+func (p *pass) auditRoutine(renewals []*renewal, end time.Time) {
+	change := report.Change{
+		Action:  report.Renew,
+		Subject: report.DueEvents(),
+		Fields:  []report.Field{{Name: "end", After: report.Time(end)}},
+	}
+	for _, r := range renewals {
+		if r.wasAccepted {
+			change.Plans = append(change.Plans, r.plan.ref())
+		}
+	}
+	if audit := p.renewer.FHIR.Audit; audit != nil && p.isRoutine() && len(change.Plans) > 0 {
+		change.Notes = []string{report.Count(len(change.Plans), "plan")}
+		audit(p.request.Reason, change, nil)
+	}
 }
 
 // dueRenewals puts those nearest to expiry first, so that they have been served if the run is cut short.

@@ -13,8 +13,17 @@ import (
 	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
 
-// tagsPerSearch keeps a search well within the 8 KB that HAPI allows a URL.
-const tagsPerSearch = 40
+// tagBytesPerSearch leaves room for a token in the 8 KB that HAPI allows a request's URL and headers.
+const tagBytesPerSearch = 5000
+
+// tagsPerSearch is as many of the longest as fit that, and a page.
+func tagsPerSearch(declared []subscriptions.Declared) int {
+	longest := 1
+	for _, d := range declared {
+		longest = max(longest, len(url.QueryEscape(d.Tag.String()+",")))
+	}
+	return max(1, min(tagBytesPerSearch/longest, fhir.PageSize-1))
+}
 
 // List returns the Subscriptions that a search finds.
 func List(ctx context.Context, client *fhir.Client, params url.Values) (fhir.Listing[subscriptions.Live], error) {
@@ -65,7 +74,7 @@ func Observe(
 	client *fhir.Client,
 	declared, all []subscriptions.Declared,
 ) ([]subscriptions.Observed, error) {
-	return observeInBatches(ctx, client, declared, all, tagsPerSearch)
+	return observeInBatches(ctx, client, declared, all, tagsPerSearch(declared))
 }
 
 func observeInBatches(

@@ -24,10 +24,22 @@ type Watch struct {
 
 	inventory inventory
 	// accepted holds the searches that the server has not refused, since the last full listing.
-	accepted map[string]bool
+	accepted map[string]acceptance
 	// suspects are the ids to read again in the next run, since a delete or a lost tag shows as no change.
 	suspects []string
 }
+
+// acceptance is what the server has made of a search that it has not refused.
+type acceptance int
+
+const (
+	// forbidden: this role may not make it.
+	forbidden acceptance = iota + 1
+	answered
+)
+
+// HasAnswered reports whether the server has answered these very criteria as a search, since the last full listing.
+func (w *Watch) HasAnswered(criteria string) bool { return w.accepted[criteria] == answered }
 
 // Reach says how much of what the operator manages a list of declarations holds.
 type Reach int
@@ -47,6 +59,8 @@ type WatchRequest struct {
 	Reach    Reach
 	// TableOnly judges criteria by their form, and tries none as a search.
 	TableOnly bool
+	// Sample, if set, tries only some.
+	Sample *Sample
 }
 
 // RunOnce reports the criteria that break every delivery and the Subscriptions that are no longer managed, and lists
@@ -65,7 +79,7 @@ func (w *Watch) RunOnce(ctx context.Context, req WatchRequest) report.Run {
 func (w *Watch) look(ctx context.Context, req WatchRequest) report.Run {
 	run := report.Start(report.JobCriteria, false)
 	if w.inventory.isStale() {
-		w.accepted = map[string]bool{}
+		w.accepted = map[string]acceptance{}
 	}
 	if err := w.inventory.refresh(ctx, w.FHIR, w.suspects); err != nil {
 		return run.Finish(err)
@@ -76,7 +90,17 @@ func (w *Watch) look(ctx context.Context, req WatchRequest) report.Run {
 	var refused map[string]bool
 	var err error
 	if !req.TableOnly {
-		refused, err = w.trySearches(ctx)
+		untried := w.untried()
+		if req.Sample != nil {
+			var left int
+			untried, left = req.Sample.choose(untried)
+			if left > 0 {
+				run.Unchecked = []string{
+					"the criteria of " + report.Count(left, "Subscription") + ": run operator doctor",
+				}
+			}
+		}
+		refused, err = w.trySearches(ctx, untried)
 	}
 	run.Others = &report.Others{Subscriptions: []report.Other{}}
 	var notable []listed
@@ -130,18 +154,25 @@ func declarationOf(declared []subscriptions.Declared, live subscriptions.Live) (
 	return declared[i], true
 }
 
-// trySearches returns the searches that the server refuses. A type that fails or hangs keeps no other untried.
-func (w *Watch) trySearches(ctx context.Context) (map[string]bool, error) {
-	refused, byType := map[string]bool{}, map[string][]listed{}
+// untried returns one Subscription for each search that the server is not known to accept.
+func (w *Watch) untried() []listed {
+	bySearch := map[string]listed{}
 	for _, l := range w.inventory.byID {
-		if _, isListed := refused[l.search]; isListed || w.accepted[l.search] || !l.live().IsOn() {
-			continue
-		}
-		refused[l.search] = false
+		_, isAccepted := w.accepted[l.search]
 		// HAPI's lists are not searches, and it passes over what it cannot read.
-		if resourceType := subscriptions.TypeOf(l.sample.Criteria); fhirpath.IsResource(resourceType) {
-			byType[resourceType] = append(byType[resourceType], l)
+		if !isAccepted && l.live().IsOn() && fhirpath.IsResource(subscriptions.TypeOf(l.sample.Criteria)) {
+			bySearch[l.search] = l
 		}
+	}
+	return slices.Collect(maps.Values(bySearch))
+}
+
+// trySearches returns the searches that the server refuses. A type that fails or hangs keeps no other untried.
+func (w *Watch) trySearches(ctx context.Context, untried []listed) (map[string]bool, error) {
+	refused, byType := map[string]bool{}, map[string][]listed{}
+	for _, l := range untried {
+		resourceType := subscriptions.TypeOf(l.sample.Criteria)
+		byType[resourceType] = append(byType[resourceType], l)
 	}
 	var mu sync.Mutex
 	try := func(ctx context.Context, _ int, l listed) error {
@@ -152,8 +183,14 @@ func (w *Watch) trySearches(ctx context.Context) (map[string]bool, error) {
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		refused[l.search] = blamesCriteria(answer)
-		w.accepted[l.search] = !blamesCriteria(answer)
+		switch {
+		case answer == nil:
+			w.accepted[l.search] = answered
+		case blamesCriteria(answer):
+			refused[l.search] = true
+		default:
+			w.accepted[l.search] = forbidden
+		}
 		return nil
 	}
 	types := slices.Sorted(maps.Keys(byType))

@@ -152,7 +152,7 @@ func (l Live) Brief() Live {
 	brief := Live{
 		ID: strings.Clone(l.ID), Status: strings.Clone(l.Status), Criteria: strings.Clone(l.Criteria),
 		Channel: Channel{Endpoint: strings.Clone(l.Channel.Endpoint)},
-		Mark:    Mark(strings.Clone(string(l.Mark))), Labelled: l.Labelled,
+		Mark:    Mark(strings.Clone(string(l.Mark))), Labelled: l.Labelled, Updated: l.Updated,
 	}
 	for _, tag := range l.OwnTags() {
 		brief.Tags = append(brief.Tags, Tag{strings.Clone(tag.System), strings.Clone(tag.Code)})

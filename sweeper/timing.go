@@ -69,9 +69,9 @@ func (t *timetable) advance(run report.Run) {
 	}
 }
 
-// bringForward turns a storm of requests into one run a second.
+// bringForward turns a storm of requests into two runs a second.
 func (t *timetable) bringForward() {
-	soonest := time.Now().Add(max(0, time.Until(t.previous.Started.Add(beat))))
+	soonest := time.Now().Add(max(0, time.Until(t.previous.Started.Add(beat/2))))
 	t.due = earliest(t.due, soonest)
 }
 

@@ -46,6 +46,9 @@ func (a *app) status(ctx context.Context) error {
 	s.History = nil
 	errPrint := a.print(s, func(p *page) {
 		p.health(s)
+		for _, what := range s.Unchecked {
+			p.line("? not checked: %s", what)
+		}
 		p.section("Subscriptions", subscriptionRows(s.Subscriptions))
 		p.section("Deliveries", deliveryRows(s))
 		if s.Coverage != nil {

@@ -109,7 +109,7 @@ func (a *app) baseRunner() *jobs.Runner {
 		Owner: c.Owner, Interval: c.Interval, Recheck: c.Recheck,
 		ActivationDeadline: c.ActivationDeadline, RequestTimeout: c.FHIR.Timeout, StallAfter: c.Queues.StallAfter,
 		RenewSchedule: c.Renew.Schedule, VerifySchedule: c.Verify.Schedule, Subscribe: c.Renew.Subscribe,
-		HeartbeatEvery: c.Heartbeat.Every, HeartbeatQueue: c.Heartbeat.Queue,
+		HeartbeatEvery: c.Heartbeat.Every, HeartbeatQueue: c.Heartbeat.Queue, Retention: c.Retention,
 	}}
 	runner.Tracker = &deliveries.Tracker{DueQueue: c.Renew.Queue, DueWithin: c.Renew.HandledWithin}
 	if a.db != nil {

@@ -221,3 +221,23 @@ func TestATypeThatHangsDelaysNoOther(t *testing.T) {
 	// None of those before it has given up yet.
 	b.equal(daemon.Metric(`fhir_operator_hints_total{outcome="PutBack"`), 0.0)
 }
+
+func TestTheOverlapIsReadAgainOnlyWhenItHasChanged(t *testing.T) {
+	b := onHAPI(t)
+	read := func() int64 { return b.operator.JSON(0, "sweep").Get("views.0.read").Int() }
+	read()
+	b.server.Transact(pressures(50, 120))
+	b.server.OK("DELETE", "Observation/o001", "")
+	b.equal([]int64{read(), read()}, []int64{51, 0})
+
+	// The one that is expunged shares a stretch with the one that commits late, so that no count of it changes.
+	b.server.Put(rig.BP("expunged", "p1", "final", 120, 80))
+	held := b.holdCommit("late")
+	read()
+	b.server.Expunge("Observation/expunged")
+	held.Wait()
+	if again := read(); again > 60 {
+		t.Errorf("%d were read", again)
+	}
+	b.viewEqualsServer()
+}

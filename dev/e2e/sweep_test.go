@@ -178,7 +178,8 @@ func TestALongLoadResumesAndHoldsUpNoRepair(t *testing.T) {
 	daemon := b.operator.With("RECHECK=100ms").Serve()
 	rig.Eventually(t, "the windows before it are stored", func() bool {
 		return b.sql(`SELECT to_regclass('bp')`) != "" &&
-			b.sql(`SELECT loaded_until = '`+stalled+`' FROM operator.views`) == "t"
+			b.sql(`SELECT upper(loaded_spans) = '`+stalled+`' AND loaded_spans = multirange(range_merge(loaded_spans))
+				FROM operator.views`) == "t"
 	})
 	rig.Eventually(t, "the Subscriptions exist", b.server.AsDeclared)
 	b.server.OK("DELETE", "Subscription/"+b.managed("sidecar-cr-events").Get("id").Str, "")

@@ -108,11 +108,17 @@ func (w *world) writeObservation() {
 	w.hints = append(w.hints, hint)
 }
 
-// commitLate creates a resource whose transaction began a while ago. Its hint is lost.
+// commitLate creates or updates a resource in a transaction that began a while ago. Its hint is lost.
 func (w *world) commitLate() {
 	late := time.Duration(w.Int64N(int64(overlap)))
 	if w.rough && w.chance(50) {
 		late += overlap
+	}
+	n := w.IntN(observations)
+	updated := w.FHIR.Do("GET", "Observation/o"+strconv.Itoa(n), "").Get("meta.lastUpdated")
+	if updated.Exists() && updated.Time().Before(w.now.Add(-late)) {
+		w.Server.Load("Observation", "o"+strconv.Itoa(n), w.observation(n), w.now.Add(-late))
+		return
 	}
 	w.lateWrites++
 	id := "late" + strconv.Itoa(w.lateWrites)
@@ -160,7 +166,7 @@ func (w *world) operate() {
 	case n < 7:
 		o.renew()
 	case n < 12:
-		o.sweep(mirror.SweepRequest{Rebuild: w.chance(30)})
+		o.sweep(mirror.SweepRequest{Rebuild: w.chance(30), ProofLasts: pick(w, 0, 0, overlap/2)})
 	case n < 13:
 		o.verify()
 	default:

@@ -146,7 +146,7 @@ func (w *world) connect(url string) {
 	w.db, err = postgres.Open(input.NewSecret(url), "public", 4)
 	rig.Must(w, err)
 	w.Cleanup(w.db.Close)
-	w.conn, err = pgx.Connect(w.Context(), url+"&default_query_exec_mode=exec")
+	w.conn, err = pgx.Connect(w.Context(), url)
 	rig.Must(w, err)
 	w.Cleanup(func() { _ = w.conn.Close(w.Context()) })
 	registry := mirror.Registry{Catalog: postgres.Catalog{DB: w.db}}

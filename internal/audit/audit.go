@@ -54,13 +54,13 @@ func Open(actor string, log *zap.Logger, store Store) *Trail {
 
 // Record notes one write and how it ended.
 func (t *Trail) Record(reason string, change report.Change, err error) {
-	record := report.Audit{Time: time.Now(), Actor: t.actor, Reason: reason, Change: change}
+	record := report.Audit{Time: time.Now(), Actor: t.actor, Reason: reason, Change: change, Plans: change.Plans}
 	if err != nil {
 		record.Error = err.Error()
 	}
 	t.log.Info("audit",
 		zap.String("actor", t.actor), zap.String("reason", reason), zap.Any("change", change), zap.Error(err))
-	if t.store == nil {
+	if t.store == nil || change.IsRoutine && err == nil {
 		return
 	}
 	t.mu.Lock()

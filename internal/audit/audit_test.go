@@ -146,3 +146,14 @@ func TestWithoutAStoreItOnlyLogs(t *testing.T) {
 	trail.Close()
 	equal(t, []int{logs.Len(), len(trail.pending)}, []int{1, 0})
 }
+
+func TestARoutineChangeIsStoredOnlyIfItFails(t *testing.T) {
+	store := new(memoryStore)
+	trail := Open("test", zap.NewNop(), store)
+	trail.Record("routine", report.Change{IsRoutine: true}, nil)
+	trail.Record("failed", report.Change{IsRoutine: true}, errors.New("refused"))
+	trail.Record("run", report.Change{Plans: []string{"CarePlan/1"}}, nil)
+	trail.Close()
+	equal(t, store.reasons(), []string{"failed", "run"})
+	equal(t, store.records[1].Plans, []string{"CarePlan/1"})
+}

@@ -7,12 +7,12 @@ import (
 	"iter"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
 )
 
-// Dialect is one kind of server's way of paging. Its methods read in sequence, and never call Sink.Reached.
+// Dialect is one kind of server's way of paging. Its methods read in sequence, and never call Sink.Reached or
+// Sink.Finished.
 type Dialect interface {
 	// Windows cuts a span into windows, in order and with none left out.
 	Windows(ctx context.Context, s Source, span Window) iter.Seq2[Window, error]
@@ -20,8 +20,11 @@ type Dialect interface {
 	Search(ctx context.Context, s Source, w Window, sink Sink) error
 	// Relist reads a small window in which the server has just counted so many, and stops for no lesser reason.
 	Relist(ctx context.Context, s Source, w Window, count int, sink Sink) error
-	// Latest reads the newest page of the versions since a time, and says whether those were all.
-	Latest(ctx context.Context, s Source, since time.Time, sink Sink) (all bool, err error)
+	// Latest is History for a span that is likely to have few versions. It stops early if there are too many to read
+	// in sequence.
+	Latest(ctx context.Context, s Source, span Window, sink Sink) (all bool, err error)
+	// Exceeds reports whether a window may have more than so many versions.
+	Exceeds(ctx context.Context, s Source, w Window, versions int) (bool, error)
 	// History reads every version written in a window, deletes included. It returns errUnreliable, or
 	// fhir.ErrEndless, if the pages show that some may have been left out.
 	History(ctx context.Context, s Source, w Window, sink Sink) error

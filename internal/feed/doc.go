@@ -8,7 +8,8 @@
 //   - A page's order, its next link and the times in it are claims. No position is taken from an entry outside the
 //     window, a missing link ends nothing, and links that lead nowhere are not followed for long.
 //   - A resource that the server cannot load is reported, and the rest are read.
-//   - Progress is reported only for the unbroken run of windows whose pages have all been taken.
+//   - A window is reported as finished, or as reached, only once all of its pages have been taken.
+//   - A history's versions are counted only where its pages showed no sign of having left one out.
 //
 // A server can still leave something out without a sign. Package mirror finds that by count.
 package feed

@@ -37,22 +37,40 @@ func (f Feed) Relist(ctx context.Context, w Window, count int, sink Sink) error 
 	return f.shrinking(func(s Source) error { return f.Dialect.Relist(ctx, s, w, count, sink) })
 }
 
-// Changes reads every version written in a span that ends at the server's present, deletes included.
+// Changes reads every version written in a span, deletes included.
 func (f Feed) Changes(ctx context.Context, span Window, sink Sink) error {
+	span.From = span.From.Truncate(Tick)
+	if span.Width() <= 0 {
+		return nil
+	}
 	var all bool
 	err := f.shrinking(func(s Source) (err error) {
-		all, err = f.Dialect.Latest(ctx, s, span.From, sink)
+		all, err = f.Dialect.Latest(ctx, s, span, sink)
 		return err
 	})
 	switch {
 	case fhir.Rejected(err):
 		return errors.Join(ErrNoHistory, err)
+	case errors.Is(err, errUnreliable):
+		return f.Current(ctx, span, sink)
 	case err != nil:
 		return err
 	case all:
 		return sink.reached(ctx, span.To)
 	}
 	return f.each(ctx, span, sink, f.historyWindow)
+}
+
+// Glance reads the versions in a span that is likely to have none, as far as that is quick.
+func (f Feed) Glance(ctx context.Context, span Window, sink Sink) error {
+	err := f.shrinking(func(s Source) error {
+		_, err := f.Dialect.Latest(ctx, s, span, sink)
+		return err
+	})
+	if errors.Is(err, errUnreliable) {
+		return nil
+	}
+	return err
 }
 
 // historyWindow falls back on a search, which has every change but the deletes.
@@ -66,19 +84,19 @@ func (f Feed) historyWindow(ctx context.Context, s Source, w Window, sink Sink) 
 
 type windowReader func(context.Context, Source, Window, Sink) error
 
-// each reads the windows of a span in parallel.
-func (f Feed) each(parent context.Context, span Window, sink Sink, read windowReader) error {
+// each reads the windows of a span in parallel. After a failure it starts no more, and finishes those under way.
+func (f Feed) each(ctx context.Context, span Window, sink Sink, read windowReader) error {
 	span.From = span.From.Truncate(Tick)
-	workers, ctx := parallel.WithContext(parent)
+	workers, starting := parallel.WithContext(ctx)
 	// Half again the client's concurrency keeps the server's slots full while some workers are storing their pages.
 	free := semaphore.NewWeighted(int64(f.FHIR.Concurrency * 3 / 2))
 	done := frontier{at: span.From, ahead: map[int64]time.Time{}, reached: sink.reached}
 	workers.Go(func() error {
 		// A window is cut only when a worker is free, so that probes do not run ahead of the reading.
-		if err := free.Acquire(ctx, 1); err != nil {
+		if err := free.Acquire(starting, 1); err != nil {
 			return err
 		}
-		for w, err := range f.Dialect.Windows(ctx, f.Source, span) {
+		for w, err := range f.Dialect.Windows(starting, f.Source, span) {
 			if err != nil {
 				return err
 			}
@@ -87,12 +105,15 @@ func (f Feed) each(parent context.Context, span Window, sink Sink, read windowRe
 				if err := f.shrinking(func(s Source) error { return read(ctx, s, w, sink) }); err != nil {
 					return err
 				}
+				if err := sink.finished(ctx, w); err != nil {
+					return err
+				}
 				return done.add(ctx, w)
 			})
 			if !f.Until.IsZero() && time.Now().After(f.Until) {
 				return nil
 			}
-			if err := free.Acquire(ctx, 1); err != nil {
+			if err := free.Acquire(starting, 1); err != nil {
 				return err
 			}
 		}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/url"
 	"slices"
-	"time"
 
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
 )
@@ -20,41 +19,54 @@ const (
 
 var errCrowded = errors.New("the window is crowded")
 
-// Latest implements Dialect. A page without a next link may only be short, so it looks behind it.
-func (HAPI) Latest(ctx context.Context, s Source, since time.Time, sink Sink) (bool, error) {
-	walk := newHistoryWalk(s, url.Values{"_since": {fhir.Instant(since)}}, sink)
-	step, err := walk.next(ctx)
-	if err == nil && step.fresh > 0 && !step.more {
-		step, err = walk.next(ctx)
+// Latest implements Dialect.
+func (d HAPI) Latest(ctx context.Context, s Source, span Window, sink Sink) (bool, error) {
+	const tooManyWindows = 2
+	err := newHistoryWalk(s, span, sink).toEnd(ctx, func(walk *historyWalk) (bool, error) {
+		if walk.pages > 1 || !walk.last.more {
+			return false, nil
+		}
+		return d.Exceeds(ctx, s, span, tooManyWindows*s.WindowSize)
+	})
+	if errors.Is(err, errCrowded) {
+		return false, nil
 	}
-	return step.isLast(), err
+	return err == nil, err
 }
 
+// Exceeds implements Dialect.
+func (HAPI) Exceeds(ctx context.Context, s Source, w Window, versions int) (bool, error) {
+	beyond, err := s.FHIR.PageAt(ctx, hapiHistory(s, w), versions, probeSize)
+	return beyond.Places() > 0 || beyond.More, err
+}
+
+func hapiHistory(s Source, w Window) fhir.Query { return s.history(url.Values{"_at": w.bounds()}) }
+
 // History implements Dialect. A window that turns out to be crowded is read in parts.
-func (HAPI) History(ctx context.Context, s Source, w Window, sink Sink) error {
-	isCrowded := func(walk *historyWalk) bool { return walk.offset > crowdedFactor*s.WindowSize && w.Width() > Tick }
-	err := newHistoryWalk(s, url.Values{"_at": w.bounds()}, sink).toEnd(ctx, isCrowded)
+func (d HAPI) History(ctx context.Context, s Source, w Window, sink Sink) error {
+	err := newHistoryWalk(s, w, sink).toEnd(ctx, func(walk *historyWalk) (bool, error) {
+		return walk.offset > crowdedFactor*s.WindowSize && w.Width() > Tick, nil
+	})
 	if errors.Is(err, errCrowded) {
-		return historyInParts(ctx, s, w, sink)
+		return d.historyInParts(ctx, s, w, sink)
 	}
 	return err
 }
 
-func neverCrowded(*historyWalk) bool { return false }
+func neverCrowded(*historyWalk) (bool, error) { return false, nil }
 
 // historyInParts halves a window until each part is not crowded, or cannot be parted.
-func historyInParts(ctx context.Context, s Source, w Window, sink Sink) error {
-	walk := newHistoryWalk(s, url.Values{"_at": w.bounds()}, sink)
-	beyond, err := s.FHIR.PageAt(ctx, walk.query, crowdedFactor*s.WindowSize, probeSize)
+func (d HAPI) historyInParts(ctx context.Context, s Source, w Window, sink Sink) error {
+	isCrowded, err := d.Exceeds(ctx, s, w, crowdedFactor*s.WindowSize)
 	if err != nil {
 		return err
 	}
-	if beyond.Places() == 0 || w.Width() <= Tick {
-		return walk.toEnd(ctx, neverCrowded)
+	if !isCrowded || w.Width() <= Tick {
+		return newHistoryWalk(s, w, sink).toEnd(ctx, neverCrowded)
 	}
 	var verdict error
 	for _, half := range w.halves() {
-		err := historyInParts(ctx, s, half, sink)
+		err := d.historyInParts(ctx, s, half, sink)
 		if errors.Is(err, errUnreliable) {
 			verdict = err // The other half still has deletes to tell of.
 		} else if err != nil {
@@ -69,12 +81,21 @@ type historyWalk struct {
 	source Source
 	query  fhir.Query
 	sink   Sink
-	offset int
 	seen   map[string]bool
+	survey surveyor
+
+	offset, pages int
+	last          historyStep
 }
 
-func newHistoryWalk(s Source, params url.Values, sink Sink) *historyWalk {
-	return &historyWalk{source: s, query: s.history(params), sink: sink, seen: map[string]bool{}}
+func newHistoryWalk(s Source, w Window, sink Sink) *historyWalk {
+	return &historyWalk{
+		source: s,
+		query:  hapiHistory(s, w),
+		sink:   sink,
+		seen:   map[string]bool{},
+		survey: newSurveyor(w),
+	}
 }
 
 // historyStep is what one page brought.
@@ -87,11 +108,12 @@ type historyStep struct {
 // an entry that this role may not see takes the link with it.
 func (s historyStep) isLast() bool { return s.fresh == 0 && !s.more }
 
-func (h *historyWalk) next(ctx context.Context) (historyStep, error) {
+func (h *historyWalk) next(ctx context.Context) error {
 	page, err := h.source.FHIR.PageAt(ctx, h.query, h.offset, h.source.PageSize)
 	if err != nil {
-		return historyStep{}, err
+		return err
 	}
+	h.pages++
 	h.offset += max(1, page.Places())
 	h.sink.unreadable(page.Damaged...)
 	listed := len(page.Entries)
@@ -101,27 +123,37 @@ func (h *historyWalk) next(ctx context.Context) (historyStep, error) {
 		h.seen[key] = true
 		return seen
 	})
-	step := historyStep{fresh: len(fresh), repeated: listed - len(fresh), more: page.More}
-	return step, h.sink.page(ctx, fresh)
+	h.last = historyStep{fresh: len(fresh), repeated: listed - len(fresh), more: page.More}
+	for _, e := range fresh {
+		h.survey.add(e)
+	}
+	if len(page.Damaged) > 0 || h.last.repeated > 0 || listed == 0 && page.More {
+		h.survey.isSpoilt = true
+	}
+	return h.sink.page(ctx, fresh)
 }
 
-func (h *historyWalk) toEnd(ctx context.Context, isCrowded func(*historyWalk) bool) error {
+// toEnd asks after each page whether to give up with errCrowded.
+func (h *historyWalk) toEnd(ctx context.Context, isCrowded func(*historyWalk) (bool, error)) error {
 	var verdict error
 	for idle := 0; idle < maxIdleHistory; {
-		step, err := h.next(ctx)
-		if err != nil {
+		if err := h.next(ctx); err != nil {
 			return err
 		}
 		// HAPI leaves the order of versions that share a time to its database. If one came twice, another may not have.
-		if step.repeated > 0 {
+		if h.last.repeated > 0 {
 			verdict = errUnreliable
 		}
-		switch {
-		case step.isLast():
+		if h.last.isLast() {
+			h.sink.listed(h.survey.stretches())
 			return verdict
-		case isCrowded(h):
+		}
+		switch crowded, err := isCrowded(h); {
+		case err != nil:
+			return err
+		case crowded:
 			return errCrowded
-		case step.fresh == 0:
+		case h.last.fresh == 0:
 			idle++
 		default:
 			idle = 0

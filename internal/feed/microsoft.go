@@ -5,7 +5,6 @@ import (
 	"iter"
 	"net/url"
 	"strconv"
-	"time"
 
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
 )
@@ -68,8 +67,8 @@ func (Microsoft) History(ctx context.Context, s Source, w Window, sink Sink) err
 }
 
 // Latest implements Dialect.
-func (Microsoft) Latest(ctx context.Context, s Source, since time.Time, sink Sink) (bool, error) {
-	params := url.Values{"_since": {fhir.Instant(since)}, "_count": {strconv.Itoa(s.PageSize)}}
+func (Microsoft) Latest(ctx context.Context, s Source, span Window, sink Sink) (bool, error) {
+	params := url.Values{"_since": {fhir.Instant(span.From)}, "_count": {strconv.Itoa(s.PageSize)}}
 	page, err := s.FHIR.First(ctx, s.history(params))
 	if s.FHIR.SuggestsDamage(ctx, s.Type, err) {
 		return false, nil
@@ -79,6 +78,9 @@ func (Microsoft) Latest(ctx context.Context, s Source, since time.Time, sink Sin
 	}
 	return !page.More(), sink.page(ctx, page.Entries)
 }
+
+// Exceeds implements Dialect. Without offsets, only reading could tell.
+func (Microsoft) Exceeds(context.Context, Source, Window, int) (bool, error) { return true, nil }
 
 // linkWalk follows next links. No link leads past a damaged resource, so it reads around one by halving the window.
 type linkWalk struct {

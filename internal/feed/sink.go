@@ -16,6 +16,11 @@ type Sink struct {
 	Unreadable func(id string)
 	// Reached, if set, is told each time that everything before a later time has been taken.
 	Reached func(ctx context.Context, t time.Time) error
+	// Finished, if set, is told of each window that has been taken whole, in any order.
+	Finished func(ctx context.Context, w Window) error
+	// Listed, if set, is told how many versions a history had, wherever its pages have shown that. It may be told of a
+	// time twice.
+	Listed func(stretches []Stretch)
 }
 
 func (s Sink) page(ctx context.Context, entries []fhir.Entry) error {
@@ -32,6 +37,19 @@ func (s Sink) unreadable(ids ...string) {
 	for _, id := range ids {
 		s.Unreadable(id)
 	}
+}
+
+func (s Sink) listed(stretches []Stretch) {
+	if s.Listed != nil {
+		s.Listed(stretches)
+	}
+}
+
+func (s Sink) finished(ctx context.Context, w Window) error {
+	if s.Finished == nil {
+		return nil
+	}
+	return s.Finished(ctx, w)
 }
 
 func (s Sink) reached(ctx context.Context, t time.Time) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
@@ -52,6 +53,16 @@ func (s Source) count(ctx context.Context, w Window) (int, error) {
 		return 0, errors.Join(ErrNoCounts, err)
 	}
 	return count, err
+}
+
+// HasAll reports whether the server counts each of some resources, of which there are no more than fit a URL.
+func (s Source) HasAll(ctx context.Context, ids []string) (bool, error) {
+	params := url.Values{"_id": {strings.Join(ids, ",")}, "_summary": {"count"}}
+	count, err := s.FHIR.Count(ctx, fhir.Query{Type: s.Type, Params: params})
+	if fhir.Rejected(err) {
+		return false, nil
+	}
+	return count == len(ids), err
 }
 
 func (s Source) search(w Window) fhir.Query {

@@ -7,9 +7,12 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
+
+	"pgregory.net/rapid"
 
 	"github.com/fhiroperator/fhir-operator/dev/firearrow"
 	"github.com/fhiroperator/fhir-operator/dev/rig"
@@ -131,5 +134,50 @@ func TestAServerThatIgnoresAParameterIsNamedForIt(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
+	}
+}
+
+func TestAWindowWithoutOthers(t *testing.T) {
+	at := func(minute int) time.Time { return start.Add(time.Duration(minute) * time.Minute) }
+	window := rapid.Custom(func(t *rapid.T) feed.Window {
+		from := rapid.IntRange(0, 20).Draw(t, "from")
+		return feed.Window{From: at(from), To: at(from + rapid.IntRange(1, 10).Draw(t, "width"))}
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		w, others := window.Draw(t, "window"), rapid.SliceOfN(window, 0, 5).Draw(t, "others")
+		gaps := w.Without(others)
+		for minute := range 31 {
+			hasIt := func(w feed.Window) bool { return w.Contains(at(minute)) }
+			if slices.ContainsFunc(gaps, hasIt) != (hasIt(w) && !slices.ContainsFunc(others, hasIt)) {
+				t.Fatalf("minute %d is wrong in %v", minute, gaps)
+			}
+		}
+	})
+}
+
+func TestAHistorysStretchesCoverItsSpanAndHaveTheServersCounts(t *testing.T) {
+	for _, tie := range []int{1, 7, 300} {
+		t.Run(strconv.Itoa(tie), func(t *testing.T) {
+			r := newReader(t, feed.HAPI{})
+			r.fill(300, tie)
+			var stretches []feed.Stretch
+			sink := r.sink()
+			sink.Listed = func(more []feed.Stretch) {
+				r.mu.Lock()
+				defer r.mu.Unlock()
+				stretches = append(stretches, more...)
+			}
+			rig.Must(t, r.feed.Changes(t.Context(), r.span, sink))
+			var windows []feed.Window
+			for _, s := range stretches {
+				windows = append(windows, s.Window)
+				if hasChanged, err := r.feed.HasChanged(t.Context(), s); hasChanged || err != nil {
+					t.Errorf("%+v is miscounted: %v", s, err)
+				}
+			}
+			if gaps := r.span.Without(windows); len(gaps) > 0 || feed.Joined(stretches).Versions != 300 {
+				t.Errorf("%v leave out %v", stretches, gaps)
+			}
+		})
 	}
 }

@@ -38,6 +38,8 @@ type Settings struct {
 	// HeartbeatEvery is zero for no heartbeat.
 	HeartbeatEvery time.Duration
 	HeartbeatQueue string
+	// Retention is zero to keep records for good.
+	Retention time.Duration
 }
 
 // Records is what the database keeps about the jobs.
@@ -45,6 +47,7 @@ type Records interface {
 	status.Records
 	RecordRun(ctx context.Context, key string, run report.Run) error
 	Jobs(ctx context.Context) (map[string]report.Job, error)
+	Prune(ctx context.Context, olderThan time.Duration) (deleted int, err error)
 }
 
 // Runner is all that the jobs work with.
@@ -138,6 +141,9 @@ func (r *Runner) All() []Job {
 	}, {
 		Name: report.JobDeliveries, Run: r.deliveries, PerOwner: true, GoesByDeployed: true, FollowsManifests: true,
 		Every: min(s.Interval, 30*time.Second), Timeout: 30 * time.Minute, Overdue: s.fewPasses() + s.RequestTimeout,
+	}, {
+		Name: report.JobRetention, Run: r.retention, NeedsDatabase: true, isOff: r.Records == nil || s.Retention == 0,
+		Every: 24 * time.Hour, Timeout: time.Hour, Overdue: 72 * time.Hour,
 	}}
 	return slices.DeleteFunc(all, func(job Job) bool { return job.isOff })
 }

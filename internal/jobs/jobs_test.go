@@ -131,6 +131,7 @@ func TestEachJobHasOneEntry(t *testing.T) {
 
 		w.runner.Mirror, w.runner.Account = &mirror.Mirror{}, &queues.Account{}
 		w.runner.Settings.Owner = "projo"
+		w.runner.Settings.Retention = time.Hour
 		names, times := describe()
 		w.equal(names, report.Jobs())
 		w.equal(times, []string{
@@ -143,6 +144,7 @@ func TestEachJobHasOneEntry(t *testing.T) {
 			"criteria 20s 15m30s",
 			"heartbeat 30s 18m0s",
 			"deliveries/projo 30s 15m30s",
+			"retention 24h0m0s 72h0m0s",
 		})
 	})
 }
@@ -260,4 +262,49 @@ func TestWhatASetMayDoToViewsAndSayOfSubscriptions(t *testing.T) {
 			t.Errorf("%s: %+v, %+v, %v", name, views, req, err)
 		}
 	}
+}
+
+func (*database) Prune(context.Context, time.Duration) (int, error) { return 0, nil }
+
+func TestStatusTriesFewCriteriaAndSaysWhichItHasNot(t *testing.T) {
+	inWorld(t, func(w *world) {
+		foreign := func(id, criteria string) {
+			w.server.FHIR.Put(rig.Edit(rig.Subscription("", criteria, "theirs"), "id", id, "status", "active"))
+		}
+		status := func() (unchecked []string, isBad bool) {
+			w.runner.Criteria = &reconcile.Watch{FHIR: w.runner.FHIR}
+			s := w.runner.Status(w.Context(), w.set)
+			return s.Unchecked, report.Run{Problems: s.Problems}.Found(report.BadCriteria)
+		}
+		w.equal(w.runner.RunNow(w.Context(), report.JobReconcile, Order{Manifests: w.set}).Error, "")
+		foreign("old", "Goal?status=active")
+		time.Sleep(time.Hour)
+		for i := range 499 {
+			foreign(fmt.Sprint("good", i), fmt.Sprint("Goal?subject=Patient/", i))
+		}
+		w.server.StandIn.TakeRequests()
+		unchecked, isBad := status()
+		w.equal(unchecked, []string{"the criteria of 496 Subscriptions: run operator doctor"})
+		w.equal(isBad, false)
+		if requests := w.server.StandIn.TakeRequests(); len(requests) >= 30 {
+			w.Errorf("%d requests: %v", len(requests), requests)
+		}
+
+		// It is found although 499 are newer, since none has its shape.
+		bad := rig.Edit(rig.Subscription("", "Goal?subject.identifer=x", "theirs"), "id", "bad", "status", "active")
+		w.server.Server.Load("Subscription", "bad", bad, time.Now().Add(-time.Minute))
+		unchecked, isBad = status()
+		w.equal([]any{len(unchecked), isBad}, []any{0, true})
+
+		w.server.FHIR.OK("DELETE", "Subscription/bad", "")
+		time.Sleep(time.Hour)
+		w.runner.Criteria = &reconcile.Watch{FHIR: w.runner.FHIR}
+		byService := w.runner.Named(report.JobCriteria).Run(w.Context(), Order{Manifests: w.set, DryRun: true})
+		rig.Must(w, w.database.RecordRun(w.Context(), report.JobCriteria, byService))
+		unchecked, isBad = status()
+		w.equal([]any{len(unchecked), isBad}, []any{0, false})
+		foreign("since", "Goal?subject.nme=x")
+		unchecked, isBad = status()
+		w.equal([]any{len(unchecked), isBad}, []any{0, true})
+	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/mirror"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/manifests"
+	"github.com/fhiroperator/fhir-operator/reconcile"
 )
 
 // Order says what one run of a job is to do.
@@ -100,6 +101,7 @@ func (r *Runner) sweep(ctx context.Context, order Order) report.Run {
 	req := mirror.SweepRequest{Declared: declared, Type: order.Part, Since: flags.Since, Rebuild: flags.Rebuild}
 	if order.By == Service {
 		req.Slice = min(r.Settings.Interval, time.Minute)
+		req.ProofLasts = r.Settings.Interval / 2
 	}
 	return r.Mirror.Sweep(ctx, req)
 }
@@ -119,6 +121,7 @@ func (r *Runner) verify(ctx context.Context, order Order) report.Run {
 	}
 	flags := order.Command.Verify
 	req := mirror.VerifyRequest{Declared: declared, DryRun: order.DryRun, AllowMassRemoval: flags.AllowMassRemoval}
+	req.InParts = order.By == Service
 	if order.By == Service || order.DryRun {
 		return r.Mirror.Verify(ctx, req)
 	}
@@ -135,12 +138,46 @@ func (r *Runner) queues(ctx context.Context, order Order) report.Run {
 }
 
 func (r *Runner) criteria(ctx context.Context, order Order) report.Run {
-	run := r.Criteria.RunOnce(ctx, r.WatchRequest(order.Manifests))
+	req := r.WatchRequest(order.Manifests)
+	if order.By == Person {
+		req.Sample = r.criteriaSample(ctx)
+	}
+	run := r.Criteria.RunOnce(ctx, req)
+	if run.Found(report.BadCriteria) && len(run.Unchecked) > 0 { // On call must then hear of every one.
+		req.Sample = nil
+		run = r.Criteria.RunOnce(ctx, req)
+	}
 	if !order.DryRun {
 		flagUnfollowed(&run, r.Tracker.FollowCriteria(ctx, run))
 		_ = r.Tracker.Flush(ctx) // The service goes on trying.
 	}
 	return run
+}
+
+// criteriaSample goes by what the service has lately found. If that is bad criteria, there is no sample: all are tried.
+func (r *Runner) criteriaSample(ctx context.Context) *reconcile.Sample {
+	const most = 8
+	last := r.recorded(ctx, report.JobCriteria)
+	switch {
+	case last.Found(report.BadCriteria):
+		return nil
+	case last.Error != "" || last.Found(report.Incomplete) || time.Since(last.Started) > r.Settings.fewPasses():
+		return &reconcile.Sample{Most: most}
+	}
+	return &reconcile.Sample{Most: most, Vouched: last.Started}
+}
+
+func (r *Runner) retention(ctx context.Context, _ Order) report.Run {
+	run := report.Start(report.JobRetention, false)
+	deleted, err := r.Records.Prune(ctx, r.Settings.Retention)
+	if deleted > 0 {
+		run.Changes = append(run.Changes, report.Change{
+			Action:  report.Prune,
+			Subject: report.OfArea("database"),
+			Notes:   []string{report.Count(deleted, "old record")},
+		})
+	}
+	return run.Finish(err)
 }
 
 // flagUnfollowed is for a run that has done its own work, but could not record the gaps that it has shown.

@@ -13,8 +13,8 @@ import (
 const (
 	// askHistoryAgain is how long a refusal of _history is taken to stand.
 	askHistoryAgain = time.Hour
-	// verifiedWithin is how far back a sweep looks for deletes that it has missed. Verify has covered what is older.
-	verifiedWithin = 48 * time.Hour
+	// countedWithin is how far back a sweep looks for deletes that it has missed. Counts have found the older ones.
+	countedWithin = 48 * time.Hour
 )
 
 // catchUp stores the changes since the checkpoint, by _history, or by search where that is refused.
@@ -37,17 +37,45 @@ func (s *sweep) catchUp(ctx context.Context, targets []projection.Target) error 
 func (s *sweep) catchUpStart(targets []projection.Target) time.Time {
 	checkpoint := s.earliest(targets, func(p Progress) time.Time { return p.Checkpoint })
 	since := checkpoint.Add(-s.mirror.Overlap)
+	for _, t := range targets { // A stretch that turns out to have changed is read whole.
+		if overlap := s.progress[t.ID].Overlap; len(overlap) > 0 && overlap[0].From.Before(since) {
+			since = overlap[0].From
+		}
+	}
 	if asked := s.request.Since; !asked.IsZero() && asked.Before(since) {
 		return asked
 	}
 	return since
 }
 
+// catchUpByHistory reads again of the overlap only what has changed.
 func (s *sweep) catchUpByHistory(ctx context.Context, targets []projection.Target, since time.Time) error {
-	if err := s.readChanges(ctx, targets, s.historyStart(targets, since)); err != nil {
+	known, err := s.checkOverlap(ctx, targets)
+	if err != nil {
 		return err
 	}
-	return s.mirror.Store.NoteHistoryRead(ctx, idsOf(targets))
+	sink := s.advancingSink(targets)
+	sink.Listed = known.add
+	for _, gap := range known.gapsIn(feed.Window{From: s.historyStart(targets, since), To: s.now}) {
+		if err := s.feed.Changes(ctx, gap, sink); err != nil {
+			return err
+		}
+	}
+	if s.proves { // What is dated ahead of the clock is in no count.
+		if err := s.feed.Glance(ctx, feed.Onward(s.now), s.sink(targets)); err != nil {
+			return err
+		}
+	}
+	overlapStart := s.lastProof(targets).Add(-s.mirror.Overlap)
+	return s.mirror.Store.NoteHistoryRead(ctx, idsOf(targets), known.since(overlapStart))
+}
+
+// lastProof is the time of this sweep if it proves the targets. Only such a one lets stretches leave the overlap.
+func (s *sweep) lastProof(targets []projection.Target) time.Time {
+	if s.proves {
+		return s.now
+	}
+	return s.earliest(targets, func(p Progress) time.Time { return p.Counted })
 }
 
 // catchUpBySearch sees no deletes, which leaves them to the count.
@@ -56,16 +84,16 @@ func (s *sweep) catchUpBySearch(ctx context.Context, targets []projection.Target
 		return err
 	}
 	s.bySearch = true
-	return s.readChanges(ctx, targets, since)
+	return s.feed.Current(ctx, feed.Window{From: since, To: s.now}, s.advancingSink(targets))
 }
 
-// readChanges moves the checkpoint as it goes.
-func (s *sweep) readChanges(ctx context.Context, targets []projection.Target, since time.Time) error {
+// advancingSink moves the checkpoint as it goes.
+func (s *sweep) advancingSink(targets []projection.Target) feed.Sink {
 	sink := s.sink(targets)
 	sink.Reached = func(ctx context.Context, t time.Time) error {
 		return s.mirror.Store.AdvanceCheckpoint(ctx, idsOf(targets), t)
 	}
-	return s.changes(ctx, feed.Window{From: since, To: s.now}, sink)
+	return sink
 }
 
 func (s *sweep) changes(ctx context.Context, span feed.Window, sink feed.Sink) error {
@@ -77,7 +105,7 @@ func (s *sweep) changes(ctx context.Context, span feed.Window, sink feed.Sink) e
 
 // historyStart goes back over the time in which _history was refused, to find its deletes.
 func (s *sweep) historyStart(targets []projection.Target, since time.Time) time.Time {
-	limit := since.Add(-verifiedWithin)
+	limit := since.Add(-countedWithin)
 	for _, t := range targets {
 		refusedFrom := s.progress[t.ID].HistoryFrom
 		if refusedFrom.IsZero() {

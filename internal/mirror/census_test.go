@@ -22,8 +22,8 @@ import (
 
 func TestMain(m *testing.M) { pgbed.Main(m) }
 
-// idleRequests is the clock, the history, and three counts.
-const idleRequests = 5
+// idleRequests is the clock, the history up to it and beyond, and three counts.
+const idleRequests = 6
 
 func o(n int) string { return "o" + strconv.Itoa(n) }
 

@@ -15,7 +15,7 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/report"
 )
 
-// DefaultPartSize is the most resources of a type that a routine sweep counts.
+// DefaultPartSize is the most resources of a type that a routine sweep counts, or a scheduled verify downloads.
 const DefaultPartSize = 1_000_000
 
 // Mirror runs sweeps and verifies. It is safe for concurrent use.

@@ -71,7 +71,8 @@ func (c *census) recount(ctx context.Context, readings []reading) error {
 		return err
 	}
 	before := s.entriesRead.Load()
-	if err := s.changes(ctx, feed.Window{From: c.caughtUp, To: now}, s.sink(c.books.targets())); err != nil {
+	upToNow := feed.Window{From: c.caughtUp, To: now.Add(feed.Tick)}
+	if err := s.changes(ctx, upToNow, s.sink(c.books.targets())); err != nil {
 		return err
 	}
 	c.caughtUp = now

@@ -1,7 +1,6 @@
 package mirror
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -33,7 +32,7 @@ func (c *census) reference() int { return c.books[0].target.ID }
 // in turn. Before a view counts as loaded, it takes every part.
 func (c *census) chooseScope(ctx context.Context) (scope, error) {
 	s := c.sweep
-	size := c.partSize()
+	size := c.sweep.mirror.partSize()
 	everything := feed.Window{From: feed.Beginning(), To: s.now}
 	beyond, err := c.ledger.Oldest(ctx, c.reference(), everything, size+1)
 	if err != nil || len(beyond) == 0 {
@@ -90,7 +89,7 @@ func (c *census) routineSpans(ctx context.Context, in scope) ([]feed.Window, err
 // fineSpans grow fourfold into the past, so that whatever a restore has taken away fills the newer ones whole.
 func (c *census) fineSpans(ctx context.Context, in scope) ([]feed.Window, error) {
 	var ranks []int
-	for rank := 1; rank <= c.partSize(); rank *= 4 {
+	for rank := 1; rank <= c.sweep.mirror.partSize(); rank *= 4 {
 		ranks = append(ranks, rank)
 	}
 	cuts, err := c.ledger.Newest(ctx, c.reference(), c.known(in), ranks...)
@@ -116,5 +115,3 @@ func (c *census) cutsOf(ctx context.Context, r reading) ([]time.Time, error) {
 	times, err := c.ledger.Oldest(ctx, fullest.target.ID, r.span, ranks...)
 	return aroundTies(r.span, times), err
 }
-
-func (c *census) partSize() int { return cmp.Or(c.sweep.mirror.PartSize, DefaultPartSize) }

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/fhiroperator/fhir-operator/internal/feed"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 )
@@ -20,12 +21,13 @@ type Store interface {
 	// a one has since been deleted. A later one goes back by as much as the server's clock has lost against the
 	// operator's.
 	Begin(ctx context.Context, id int, clock Clock) (Progress, error)
-	AdvanceLoad(ctx context.Context, ids []int, until time.Time) error
+	// NoteLoaded adds to the spans that a first load has finished.
+	NoteLoaded(ctx context.Context, ids []int, w feed.Window) error
 	AdvanceCheckpoint(ctx context.Context, ids []int, checkpoint time.Time) error
 	// NoteHistoryRefused remembers the checkpoints at which _history was first refused, and NoteHistoryRead forgets
-	// them.
+	// them, and replaces the overlap.
 	NoteHistoryRefused(ctx context.Context, ids []int) error
-	NoteHistoryRead(ctx context.Context, ids []int) error
+	NoteHistoryRead(ctx context.Context, ids []int, overlap []feed.Stretch) error
 	// NoteCount records a count that left nothing unexplained, which also ends a first load.
 	NoteCount(ctx context.Context, ids []int, counted Counted) error
 	// Lacking compares a definition with the live one that it is built to replace.
@@ -33,8 +35,10 @@ type Store interface {
 	// Swap makes a building definition live. If objects of the users' stand in the way, it names them instead.
 	Swap(ctx context.Context, target projection.Target) (obstacles []string, err error)
 	Views(ctx context.Context) ([]report.View, error)
-	// LiveIDs yields, in batches, the ids of the resources that are stored and not deleted.
-	LiveIDs(ctx context.Context, id int) iter.Seq2[[]string, error]
+	// LiveIDs yields, in batches, the ids of the resources that are stored in a span of time, and not deleted.
+	LiveIDs(ctx context.Context, id int, span feed.Window) iter.Seq2[[]string, error]
+	Verified(ctx context.Context, id int) (Parts, error)
+	NoteVerified(ctx context.Context, id int, parts Parts) error
 	// CountStrays counts the rows that belong to no stored live resource, and RemoveStrays also removes them.
 	CountStrays(ctx context.Context, id int) (int, error)
 	RemoveStrays(ctx context.Context, id int) (int, error)
@@ -67,8 +71,10 @@ const (
 // Progress is how far a definition has come. Its times are the server's.
 type Progress struct {
 	Checkpoint time.Time
-	// LoadedUntil is where a first load resumes.
-	LoadedUntil time.Time
+	// Overlap is the recent history that is stored, in order.
+	Overlap []feed.Stretch
+	// LoadedSpans are what a first load need not read again.
+	LoadedSpans []feed.Window
 	Loaded      bool
 	// HistoryFrom is the checkpoint at which the server began to refuse _history, if it does.
 	HistoryFrom time.Time

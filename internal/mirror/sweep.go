@@ -26,6 +26,8 @@ type SweepRequest struct {
 	// Slice, if set, is how long one type may load before the run ends as unfinished, so that the views that are
 	// already loaded get their turn.
 	Slice time.Duration
+	// ProofLasts, if set, spares the count to views that were counted within that time, as most are when a ping comes.
+	ProofLasts time.Duration
 }
 
 // leavesOut reports whether a view is declared with another type than the one that the sweep is limited to.
@@ -64,6 +66,8 @@ type sweep struct {
 	// now is the server's time at which progress was read, and up to which the sweep reads and counts.
 	now      time.Time
 	progress map[int]Progress
+	// proves says that the catch-up is to be followed by a count.
+	proves bool
 	// bySearch says that the server refuses _history, which catchUp finds out.
 	bySearch    bool
 	entriesRead atomic.Int64
@@ -116,31 +120,49 @@ func (s *sweep) begin(ctx context.Context, targets []projection.Target) error {
 	return nil
 }
 
-// load reads every current resource. History then covers the time from the checkpoint that was taken first.
+// load reads every current resource, but for the spans that are finished. History then covers the time from the checkpoint that was taken first.
 func (s *sweep) load(ctx context.Context, targets []projection.Target) error {
-	span := feed.Window{From: s.earliest(targets, func(p Progress) time.Time { return p.LoadedUntil }), To: s.now}
+	everything := feed.Window{From: feed.Beginning(), To: s.now}
+	var lacking []feed.Window
+	for _, t := range targets {
+		lacking = append(lacking, everything.Without(s.progress[t.ID].LoadedSpans)...)
+	}
+	spans := everything.Without(everything.Without(lacking)) // That is in order, with no time twice.
 	f := s.feed
 	if s.request.Slice > 0 {
 		f.Until = time.Now().Add(s.request.Slice)
 	} else { // Counting what is left again for each slice would cost a large server more than it tells.
-		s.record.expect(ctx, f.Source, span)
+		for _, span := range spans {
+			s.record.expect(ctx, f.Source, span)
+		}
 	}
 	sink := s.sink(targets)
-	sink.Reached = func(ctx context.Context, t time.Time) error {
-		return s.mirror.Store.AdvanceLoad(ctx, idsOf(targets), t)
+	sink.Finished = func(ctx context.Context, w feed.Window) error {
+		return s.mirror.Store.NoteLoaded(ctx, idsOf(targets), w)
 	}
-	return f.Current(ctx, span, sink)
+	for _, span := range spans {
+		if err := f.Current(ctx, span, sink); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // catchUpAndProve is for views that hold every resource. It also swaps in those that were rebuilt.
 func (s *sweep) catchUpAndProve(ctx context.Context, targets []projection.Target) error {
-	if err := s.catchUp(ctx, targets); err != nil {
+	s.proves = slices.ContainsFunc(targets, s.needsProof)
+	if err := s.catchUp(ctx, targets); err != nil || !s.proves {
 		return err
 	}
 	if err := s.prove(ctx, targets); err != nil {
 		return err
 	}
 	return putInService(ctx, s.record, targets, s, s.mirror.swapUnlessTooSmall)
+}
+
+func (s *sweep) needsProof(t projection.Target) bool {
+	sinceProof := s.now.Sub(s.progress[t.ID].Counted)
+	return sinceProof < 0 || sinceProof >= s.request.ProofLasts || !s.isLoaded(t) || s.isBuilding(t)
 }
 
 func (s *sweep) sink(targets []projection.Target) feed.Sink {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/fhiroperator/fhir-operator/internal/feed"
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 	"github.com/fhiroperator/fhir-operator/internal/report"
@@ -13,17 +14,19 @@ import (
 // removeUnlisted is the second half of a verify. It first counts what is gone, and only then removes it.
 func (v *verification) removeUnlisted(ctx context.Context, t projection.Target) error {
 	gone, err := v.findGone(ctx, t)
-	if errors.Is(err, errMassRemoval) {
+	switch {
+	case errors.Is(err, errMassRemoval):
 		v.record.flag(report.MassRemovalProblem(t.View.Name, gone.count))
 		return nil
-	}
-	if err != nil {
+	case err != nil:
 		return err
-	}
-	if v.request.DryRun {
+	case v.request.DryRun:
 		return v.previewRemoval(ctx, t, gone)
 	}
-	return v.remove(ctx, t, gone)
+	if err := v.remove(ctx, t, gone); err != nil {
+		return err
+	}
+	return v.noteVerified(ctx, t)
 }
 
 // goneIDs stands for the stored resources that the server no longer has.
@@ -39,7 +42,7 @@ var errMassRemoval = errors.New("too much is gone")
 func (v *verification) findGone(ctx context.Context, t projection.Target) (goneIDs, error) {
 	stored := newIDSums(v.listed.seed)
 	storedCount := 0
-	for ids, err := range v.mirror.Store.LiveIDs(ctx, t.ID) {
+	for ids, err := range v.mirror.Store.LiveIDs(ctx, t.ID, v.span) {
 		if err != nil {
 			return goneIDs{}, err
 		}
@@ -77,11 +80,13 @@ func (v *verification) remove(ctx context.Context, t projection.Target, gone gon
 	if err != nil {
 		return err
 	}
-	strays, err := v.mirror.Store.RemoveStrays(ctx, t.ID)
-	if err != nil {
-		return err
+	if v.span.From.Equal(feed.Beginning()) { // They have no time, so they go with the first part.
+		strays, err := v.mirror.Store.RemoveStrays(ctx, t.ID)
+		if err != nil {
+			return err
+		}
+		v.addRepaired(t, strays)
 	}
-	v.addRepaired(t, strays)
 	return v.dropSolvedDifferences(ctx, t)
 }
 
@@ -92,7 +97,10 @@ func (v *verification) dropSolvedDifferences(ctx context.Context, t projection.T
 		return err
 	}
 	allReadable := v.unreadable.count() == 0
-	solved := where(differences, func(d Difference) bool { return d.Held > 0 || (d.hasUnreadable() && allReadable) })
+	solved := where(differences, func(d Difference) bool {
+		isWithin := v.span.Contains(d.Window.From) && !d.Window.To.After(v.span.To)
+		return isWithin && (d.Held > 0 || d.hasUnreadable() && allReadable)
+	})
 	if len(solved) == 0 {
 		return nil
 	}
@@ -109,7 +117,7 @@ func (v *verification) reread(ctx context.Context, t projection.Target, chosen b
 	}
 	batchSize := projection.FetchBatch * v.feed.FHIR.Concurrency
 	var pending []string
-	for ids, err := range v.mirror.Store.LiveIDs(ctx, t.ID) {
+	for ids, err := range v.mirror.Store.LiveIDs(ctx, t.ID, v.span) {
 		if err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"hash/maphash"
 	"slices"
+	"time"
 
 	"github.com/fhiroperator/fhir-operator/internal/feed"
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
@@ -18,6 +19,8 @@ type VerifyRequest struct {
 	DryRun   bool
 	// AllowMassRemoval is for removing more than a tenth of a large view, or swapping in a rebuild that lacks as much.
 	AllowMassRemoval bool
+	// InParts takes only one part of a very large type, and the next one the next time.
+	InParts bool
 }
 
 // Verify compares every loaded view with the server, version by version and row by row, and repairs it.
@@ -52,6 +55,9 @@ type verification struct {
 
 	// The rest is this type's own.
 	feed feed.Feed
+	// span is the times of the resources that are verified, and now is the server's at the start.
+	span feed.Window
+	now  time.Time
 	// listed sums up the ids that the server has listed, and that are not kept out.
 	listed     *idSums
 	unreadable unreadables
@@ -63,6 +69,11 @@ func (v *verification) run(ctx context.Context, targets []projection.Target) err
 	if len(targets) == 0 {
 		return nil
 	}
+	span, err := v.chooseSpan(ctx, targets)
+	if err != nil {
+		return err
+	}
+	v.span = span
 	if err := v.compareListed(ctx, targets); err != nil {
 		return err
 	}
@@ -89,14 +100,18 @@ func (v *verification) skipLoading(targets []projection.Target) []projection.Tar
 	return where(targets, v.snapshot.isLoaded)
 }
 
-// compareListed reads every current resource.
+// compareListed reads every current resource in the span.
 func (v *verification) compareListed(ctx context.Context, targets []projection.Target) error {
 	now, err := v.feed.Clock(ctx)
 	if err != nil {
 		return err
 	}
-	everything := feed.Window{From: feed.Beginning(), To: now}
-	v.record.expect(ctx, v.feed.Source, everything)
+	v.now = now
+	listable := v.span
+	if now.Before(listable.To) {
+		listable.To = now
+	}
+	v.record.expect(ctx, v.feed.Source, listable)
 	v.listed = newIDSums(maphash.MakeSeed())
 	page := func(ctx context.Context, entries []fhir.Entry) error {
 		keptOut, err := v.compare(ctx, targets, entries)
@@ -108,7 +123,7 @@ func (v *verification) compareListed(ctx context.Context, targets []projection.T
 		v.record.read(targets, len(entries))
 		return err
 	}
-	return v.feed.Current(ctx, everything, feed.Sink{Page: page, Unreadable: v.unreadable.add})
+	return v.feed.Current(ctx, listable, feed.Sink{Page: page, Unreadable: v.unreadable.add})
 }
 
 // compare rewrites the entries that differ from what is stored, and returns the ids that an erasure keeps out.

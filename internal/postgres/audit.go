@@ -22,9 +22,10 @@ func queueAudit(batch *pgx.Batch, records ...report.Audit) {
 	encoded, _ := json.Marshal(records) // They hold only text, numbers and the present time.
 	// PostgreSQL has no text for a NUL, and one record that held it would block the trail.
 	batch.Queue(`
-		INSERT INTO operator.audit (at, actor, reason, change, error)
-		SELECT time, actor, reason, change, coalesce(error, '')
-		FROM json_to_recordset($1) AS r (time timestamptz, actor text, reason text, change json, error text)`,
+		INSERT INTO operator.audit (at, actor, reason, change, error, plans)
+		SELECT time, actor, reason, change, coalesce(error, ''), plans
+		FROM json_to_recordset($1)
+			AS r (time timestamptz, actor text, reason text, change json, error text, plans text[])`,
 		strings.ReplaceAll(string(encoded), `\u0000`, `\ufffd`))
 }
 
@@ -46,7 +47,15 @@ func (c Control) ChangesSince(ctx context.Context, since time.Time, plan string)
 	if !strings.HasPrefix(plan, "CarePlan/") {
 		return c.audit(ctx, isNoRenewal+` AND at >= $1 ORDER BY at, id`, since)
 	}
-	return c.audit(ctx, `(`+isNoRenewal+` OR change->>'subject' = $2) AND at >= $1 ORDER BY at, id`, since, plan)
+	const concernsIt = isNoRenewal + ` OR change->>'subject' = $2 OR $2 = ANY (plans)`
+	records, err := c.audit(ctx, `(`+concernsIt+`) AND at >= $1 ORDER BY at, id`, since, plan)
+	for i, record := range records {
+		if record.Change.Action == report.Renew { // That of a whole run stands for the plan's own.
+			records[i].Change.Subject = report.OfResource(plan)
+			records[i].Change.Notes = nil
+		}
+	}
+	return records, err
 }
 
 // Stops implements deliveries.Ledger.

@@ -38,7 +38,8 @@ func (c Catalog) Rebind(ctx context.Context, url string) error {
 		_, err := tx.Exec(ctx, `
 			WITH moved AS (UPDATE operator.server SET url = $1, dialect = NULL WHERE url <> $1 RETURNING 1),
 			forgotten AS (DELETE FROM operator.differences WHERE EXISTS (SELECT FROM moved))
-			UPDATE operator.views SET checkpoint = NULL, loaded_until = NULL, loaded = false, history_from = NULL,
+			UPDATE operator.views SET checkpoint = NULL, loaded_spans = '{}', loaded = false, history_from = NULL,
+				overlap = NULL, verified = NULL,
 				clock_lead = NULL, counted_at = NULL, next_part = NULL, no_counts = false
 			WHERE id IN (SELECT id FROM operator.views WHERE EXISTS (SELECT FROM moved) ORDER BY id FOR UPDATE)`, url)
 		return err

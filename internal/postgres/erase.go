@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -18,50 +19,83 @@ const (
 )
 
 // Erase removes resources, and whatever refers to the Patients among them, from every definition of every view, and
-// keeps them out. Unless confirmed, it only counts. No write is in flight while it removes.
+// keeps them out. Unless confirmed, it only counts, and takes no lock. A large erasure goes in shares, each of which is
+// whole, and has no write in flight while it removes.
 func (p Projection) Erase(
 	ctx context.Context, subjects []projection.Ref, actor string, confirmed bool,
 ) (projection.Receipt, error) {
-	receipt := projection.Receipt{Actor: actor, Time: time.Now()}
-	e := &erasure{named: map[string][]string{}}
+	receipt := projection.Receipt{Actor: actor, Time: time.Now(), Tables: []projection.Cleared{}}
+	whole := &request{named: map[projection.Ref]bool{}, counted: map[countedVersion]bool{}}
 	for _, subject := range subjects {
 		receipt.Subjects = append(receipt.Subjects, subject.String())
-		e.named[subject.Type] = append(e.named[subject.Type], subject.ID)
+		whole.named[subject] = true
 	}
-	if !confirmed {
-		return p.previewErasure(ctx, e, receipt)
+	shares, err := p.share(ctx, subjects)
+	if err != nil {
+		return receipt, err
 	}
-	return p.erase(ctx, e, receipt)
+	eraseShare := p.previewShare
+	if confirmed {
+		eraseShare = p.eraseShare
+	}
+	for _, share := range shares {
+		receipt, err = eraseShare(ctx, newErasure(share, whole), receipt)
+		if err != nil && receipt.ID != 0 && len(shares) > 1 {
+			return receipt, fmt.Errorf("only a part is erased, so run the same command again: %w", err)
+		}
+		if err != nil {
+			return receipt, err
+		}
+	}
+	err = p.withTables(ctx, "look for copies", func(tx pgx.Tx) error { return noteCopies(ctx, tx, &receipt) })
+	receipt.Confirmed = confirmed && err == nil
+	return receipt, err
 }
 
-func (p Projection) previewErasure(
-	ctx context.Context, e *erasure, receipt projection.Receipt,
+func (p Projection) previewShare(
+	ctx context.Context,
+	e *erasure,
+	soFar projection.Receipt,
 ) (projection.Receipt, error) {
+	var tables []projection.Cleared
 	err := p.withTables(ctx, "erase", func(tx pgx.Tx) (err error) {
-		receipt.Tables, err = e.preview(ctx, tx)
+		tables, err = e.preview(ctx, tx)
 		return err
 	})
-	if err != nil {
-		return receipt, err
-	}
-	err = p.withTables(ctx, "read the erasure back", func(tx pgx.Tx) error { return noteCopies(ctx, tx, &receipt) })
-	return receipt, err
+	return soFar.With(tables), err
 }
 
-// erase confirms the receipt only from a read after the commit.
-func (p Projection) erase(ctx context.Context, e *erasure, receipt projection.Receipt) (projection.Receipt, error) {
-	err := p.withTables(ctx, "erase", func(tx pgx.Tx) error { return e.carryOut(ctx, tx, &receipt) })
-	if err != nil {
-		return receipt, err
+// eraseShare ends with a read after the commit.
+func (p Projection) eraseShare(ctx context.Context, e *erasure, soFar projection.Receipt) (projection.Receipt, error) {
+	if e.subjects > 1 {
+		if err := p.settlePatients(ctx); err != nil {
+			return soFar, err
+		}
 	}
-	err = p.withTables(ctx, "read the erasure back", func(tx pgx.Tx) error {
-		if err := e.readBack(ctx, tx); err != nil {
+	var receipt projection.Receipt
+	err := p.withTables(ctx, "erase", func(tx pgx.Tx) error {
+		tables, err := e.carryOut(ctx, tx)
+		if err != nil {
 			return err
 		}
-		return noteCopies(ctx, tx, &receipt)
+		receipt = soFar.With(tables)
+		return recordErasure(ctx, tx, &receipt, e.subjects)
 	})
-	receipt.Confirmed = err == nil
-	return receipt, err
+	if err != nil {
+		return soFar, err
+	}
+	return receipt, p.withTables(ctx, "read the erasure back", func(tx pgx.Tx) error { return e.readBack(ctx, tx) })
+}
+
+// recordErasure adds a share's subjects to the one record of its erasure, which the first share makes.
+func recordErasure(ctx context.Context, tx pgx.Tx, receipt *projection.Receipt, subjects int) error {
+	if receipt.ID != 0 {
+		const update = `UPDATE operator.erasures SET subjects = subjects + $2, tables = $3 WHERE id = $1`
+		_, err := tx.Exec(ctx, update, receipt.ID, subjects, receipt.Tables)
+		return err
+	}
+	const insert = `INSERT INTO operator.erasures (actor, subjects, tables) VALUES ($1, $2, $3) RETURNING id, erased_at`
+	return tx.QueryRow(ctx, insert, receipt.Actor, subjects, receipt.Tables).Scan(&receipt.ID, &receipt.Time)
 }
 
 func (p Projection) withTables(ctx context.Context, step string, work func(pgx.Tx) error) (err error) {

@@ -13,8 +13,24 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 )
 
-// erasure is the resources that one request comes to. Its maps are by resource type.
+const patientType = "Patient"
+
+// request is what the shares of one erasure have in common.
+type request struct {
+	named map[projection.Ref]bool
+	// counted are those that a preview has counted, and that another share may come to as well.
+	counted map[countedVersion]bool
+}
+
+type countedVersion struct {
+	holding int
+	id      string
+}
+
+// erasure is the resources that one share of a request comes to. Its maps are by resource type.
 type erasure struct {
+	request  *request
+	subjects int
 	// named are erased for good.
 	named map[string][]string
 	// referring refer to a named Patient, each with the latest time at which it is known to. They are redacted only
@@ -22,7 +38,15 @@ type erasure struct {
 	referring map[string]map[string]time.Time
 }
 
-func (e *erasure) patients() []string { return e.named["Patient"] }
+func newErasure(subjects []projection.Ref, whole *request) *erasure {
+	e := &erasure{request: whole, subjects: len(subjects), named: map[string][]string{}}
+	for _, subject := range subjects {
+		e.named[subject.Type] = append(e.named[subject.Type], subject.ID)
+	}
+	return e
+}
+
+func (e *erasure) patients() []string { return e.named[patientType] }
 
 func (e *erasure) ids(resourceType string) []string {
 	return slices.AppendSeq(slices.Clone(e.named[resourceType]), maps.Keys(e.referring[resourceType]))
@@ -33,45 +57,77 @@ func (e *erasure) preview(ctx context.Context, tx pgx.Tx) ([]projection.Cleared,
 	if err != nil {
 		return nil, err
 	}
-	return e.eachHolding(ctx, tx, all, func(h holding, ids []string) (rows int, err error) {
-		if h.hasTable() {
-			err = tx.QueryRow(ctx, `SELECT count(*) FROM `+h.table()+` WHERE resource_id = ANY ($1)`, ids).Scan(&rows)
+	return e.eachHolding(ctx, tx, all, func(h holding, ids []string) (projection.Cleared, error) {
+		ids = slices.DeleteFunc(ids, func(id string) bool { return e.request.counted[countedVersion{h.ID, id}] })
+		cleared, ofSeveral, err := e.describe(ctx, tx, h, ids)
+		for _, id := range slices.Concat(ofSeveral, e.named[h.Resource]) {
+			e.request.counted[countedVersion{h.ID, id}] = true
 		}
-		return rows, err
+		if err == nil && h.hasTable() {
+			sql := `SELECT count(*) FROM ` + h.table() + ` WHERE resource_id = ANY ($1)`
+			err = tx.QueryRow(ctx, sql, ids).Scan(&cleared.Rows)
+		}
+		return cleared, err
 	})
 }
 
-func (e *erasure) carryOut(ctx context.Context, tx pgx.Tx, receipt *projection.Receipt) error {
-	if _, err := lockHoldings(ctx, tx); err != nil {
-		return err
-	}
-	if err := lockExclusively(ctx, tx, lockViews); err != nil {
-		return err
-	}
-	// From here on every writer waits, so this waits for next to nothing. A view may have been made in the meantime.
-	if err := waitForLocks(ctx, tx, time.Second); err != nil {
-		return err
-	}
-	all, err := lockHoldings(ctx, tx)
+// describe counts what must go from a holding, but for its rows. It also returns those that refer to several Patients.
+func (e *erasure) describe(
+	ctx context.Context, tx pgx.Tx, h holding, ids []string,
+) (cleared projection.Cleared, ofSeveral []string, err error) {
+	cleared = projection.Cleared{Table: h.label(), Resources: len(ids)}
+	isNamed := func(id string) bool { return e.request.named[projection.Ref{Type: patientType, ID: id}] }
+	sql := `SELECT resource_id, patients FROM ` + h.versions() + `
+		WHERE resource_id = ANY ($1) AND cardinality(patients) > 1`
+	rows, _ := tx.Query(ctx, sql, ids) // Its error is also the rows'.
+	var id string
+	var patients []string
+	_, err = pgx.ForEachRow(rows, []any{&id, &patients}, func() error {
+		ofSeveral = append(ofSeveral, id)
+		others := slices.DeleteFunc(slices.Clone(patients), isNamed)
+		if len(others) > 0 && len(others) < len(patients) {
+			cleared.Shared++
+		}
+		return nil
+	})
+	return cleared, ofSeveral, err
+}
+
+func (e *erasure) carryOut(ctx context.Context, tx pgx.Tx) ([]projection.Cleared, error) {
+	all, err := lockAgainstWriters(ctx, tx)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	receipt.Tables, err = e.eachHolding(ctx, tx, all, func(h holding, ids []string) (int, error) {
-		return e.clear(ctx, tx, h, ids)
+	tables, err := e.eachHolding(ctx, tx, all, func(h holding, ids []string) (projection.Cleared, error) {
+		cleared, _, err := e.describe(ctx, tx, h, ids)
+		if err == nil {
+			cleared.Rows, err = e.clear(ctx, tx, h, ids)
+		}
+		return cleared, err
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	// The versions are all that ties a row to its Patient, so they must not go while it stays.
 	if err := e.readBack(ctx, tx); err != nil {
-		return err
+		return nil, err
 	}
-	if err := e.keepOut(ctx, tx); err != nil {
-		return err
+	return tables, e.keepOut(ctx, tx)
+}
+
+// lockAgainstWriters returns the holdings once no write is in flight.
+func lockAgainstWriters(ctx context.Context, tx pgx.Tx) ([]holding, error) {
+	if _, err := lockHoldings(ctx, tx); err != nil {
+		return nil, err
 	}
-	const insert = `INSERT INTO operator.erasures (actor, subjects, tables) VALUES ($1, $2, $3) RETURNING id, erased_at`
-	row := tx.QueryRow(ctx, insert, receipt.Actor, len(receipt.Subjects), receipt.Tables)
-	return row.Scan(&receipt.ID, &receipt.Time)
+	if err := lockExclusively(ctx, tx, lockViews); err != nil {
+		return nil, err
+	}
+	// From here on every writer waits, so this waits for next to nothing. A view may have been made in the meantime.
+	if err := waitForLocks(ctx, tx, time.Second); err != nil {
+		return nil, err
+	}
+	return lockHoldings(ctx, tx)
 }
 
 // clear erases what was named, and redacts the rest: its version stays, so that no earlier one can take its place.
@@ -97,11 +153,12 @@ func (e *erasure) readBack(ctx context.Context, tx pgx.Tx) error {
 		return err
 	}
 	afresh := erasure{named: e.named}
-	left, err := afresh.eachHolding(ctx, tx, all, func(h holding, _ []string) (rows int, err error) {
+	left, err := afresh.eachHolding(ctx, tx, all, func(h holding, ids []string) (left projection.Cleared, err error) {
+		left = projection.Cleared{Table: h.label(), Resources: len(ids)}
 		if h.hasTable() {
-			err = tx.QueryRow(ctx, `SELECT count(*) `+orphans(h), e.ids(h.Resource)).Scan(&rows)
+			err = tx.QueryRow(ctx, `SELECT count(*) `+orphans(h), e.ids(h.Resource)).Scan(&left.Rows)
 		}
-		return rows, err
+		return left, err
 	})
 	for _, table := range left {
 		if table.Resources+table.Rows > 0 {
@@ -129,7 +186,7 @@ func (e *erasure) keepOut(ctx context.Context, tx pgx.Tx) error {
 
 // eachHolding visits what must go from each holding, and returns how much that is.
 func (e *erasure) eachHolding(
-	ctx context.Context, tx pgx.Tx, all []holding, visit func(h holding, ids []string) (rows int, err error),
+	ctx context.Context, tx pgx.Tx, all []holding, visit func(h holding, ids []string) (projection.Cleared, error),
 ) ([]projection.Cleared, error) {
 	if err := e.findReferring(ctx, tx, all); err != nil {
 		return nil, err
@@ -140,14 +197,7 @@ func (e *erasure) eachHolding(
 		if err != nil {
 			return nil, err
 		}
-		cleared := projection.Cleared{Table: h.label(), Resources: len(ids)}
-		shared := `SELECT count(*) FROM ` + h.versions() + `
-			WHERE resource_id = ANY ($1) AND patients && $2 AND NOT patients <@ $2`
-		err = tx.QueryRow(ctx, shared, ids, e.patients()).Scan(&cleared.Shared)
-		if err != nil {
-			return nil, err
-		}
-		cleared.Rows, err = visit(h, ids)
+		cleared, err := visit(h, ids)
 		if err != nil {
 			return nil, err
 		}
@@ -160,7 +210,7 @@ func (e *erasure) eachHolding(
 func (e *erasure) findReferring(ctx context.Context, tx pgx.Tx, all []holding) error {
 	e.referring = map[string]map[string]time.Time{}
 	for _, h := range all {
-		if h.Resource == "Patient" {
+		if h.Resource == patientType {
 			continue
 		}
 		if e.referring[h.Resource] == nil {

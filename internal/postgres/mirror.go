@@ -5,8 +5,10 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/fhiroperator/fhir-operator/internal/feed"
 	"github.com/fhiroperator/fhir-operator/internal/mirror"
 )
 
@@ -49,18 +51,23 @@ func (m Mirror) Begin(ctx context.Context, id int, clock mirror.Clock) (p mirror
 	err = m.record(ctx, []int{id}, "store the checkpoint", func(batch *pgx.Batch) {
 		batch.Queue(viewSettings)
 		batch.Queue(`
-			UPDATE operator.views SET clock_lead = $3, loaded_until = coalesce(loaded_until, 'epoch'),
+			UPDATE operator.views SET clock_lead = $3,
 			checkpoint = CASE
 				WHEN checkpoint IS NULL
 					THEN least($2, (SELECT min(last_updated) FROM `+versionsTable(id)+` WHERE NOT deleted))
 				WHEN clock_lead - $3 > $4 THEN least($2, checkpoint - (clock_lead - $3))
 				WHEN checkpoint > $2::timestamptz + $5::interval THEN $2::timestamptz - $5::interval
 				ELSE checkpoint END
-			WHERE id = $1 RETURNING checkpoint, loaded_until, loaded, history_from, counted_at, next_part`,
+			WHERE id = $1 RETURNING checkpoint, overlap, loaded_spans, loaded, history_from, counted_at, next_part`,
 			id, clock.Now, clock.Lead, mirror.ClockJitter, mirror.ClockLookback,
 		).QueryRow(func(row pgx.Row) error {
-			return row.Scan(&p.Checkpoint, &p.LoadedUntil, &p.Loaded,
+			var spans pgtype.Multirange[pgtype.Range[time.Time]]
+			err := row.Scan(&p.Checkpoint, &p.Overlap, &spans, &p.Loaded,
 				moment{&p.HistoryFrom}, moment{&p.Counted}, moment{&p.NextPart})
+			for _, span := range spans {
+				p.LoadedSpans = append(p.LoadedSpans, feed.Window{From: span.Lower, To: span.Upper})
+			}
+			return err
 		})
 	})
 	return p, err
@@ -74,9 +81,9 @@ func (m Mirror) update(ctx context.Context, ids []int, assignments string, args 
 	})
 }
 
-// AdvanceLoad implements mirror.Store.
-func (m Mirror) AdvanceLoad(ctx context.Context, ids []int, until time.Time) error {
-	return m.update(ctx, ids, `loaded_until = greatest(loaded_until, $2)`, until)
+// NoteLoaded implements mirror.Store.
+func (m Mirror) NoteLoaded(ctx context.Context, ids []int, w feed.Window) error {
+	return m.update(ctx, ids, `loaded_spans = loaded_spans + tstzmultirange(tstzrange($2, $3))`, w.From, w.To)
 }
 
 // AdvanceCheckpoint implements mirror.Store.
@@ -86,12 +93,12 @@ func (m Mirror) AdvanceCheckpoint(ctx context.Context, ids []int, checkpoint tim
 
 // NoteHistoryRefused implements mirror.Store.
 func (m Mirror) NoteHistoryRefused(ctx context.Context, ids []int) error {
-	return m.update(ctx, ids, `history_from = coalesce(history_from, checkpoint)`)
+	return m.update(ctx, ids, `history_from = coalesce(history_from, checkpoint), overlap = NULL`)
 }
 
 // NoteHistoryRead implements mirror.Store.
-func (m Mirror) NoteHistoryRead(ctx context.Context, ids []int) error {
-	return m.update(ctx, ids, `history_from = NULL`)
+func (m Mirror) NoteHistoryRead(ctx context.Context, ids []int, overlap []feed.Stretch) error {
+	return m.update(ctx, ids, `history_from = NULL, overlap = $2`, overlap)
 }
 
 // NoteCount implements mirror.Store.

@@ -40,6 +40,6 @@ func TestARefusalOfHistoryKeepsItsFirstCheckpointUntilHistoryIsRead(t *testing.T
 	rig.Must(t, store.AdvanceCheckpoint(t.Context(), ids, time.Now().Add(time.Minute)))
 	rig.Must(t, store.NoteHistoryRefused(t.Context(), ids))
 	b.Equal(b.SQL(`SELECT history_from FROM operator.views`), first)
-	rig.Must(t, store.NoteHistoryRead(t.Context(), ids))
+	rig.Must(t, store.NoteHistoryRead(t.Context(), ids, nil))
 	b.Equal(b.SQL(`SELECT history_from FROM operator.views`), "")
 }

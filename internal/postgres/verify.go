@@ -4,34 +4,36 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"slices"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/fhiroperator/fhir-operator/internal/feed"
+	"github.com/fhiroperator/fhir-operator/internal/mirror"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 )
 
 // idPage is one step of a walk through a definition's versions.
 type idPage struct {
-	// Read counts the versions, of which Last has the highest id.
+	// Read counts the versions, of which Last has the latest time.
 	Read int
-	Last string
+	Last time.Time
 	Live []string
 }
 
 // LiveIDs implements mirror.Store.
-func (m Mirror) LiveIDs(ctx context.Context, id int) iter.Seq2[[]string, error] {
+func (m Mirror) LiveIDs(ctx context.Context, id int, span feed.Window) iter.Seq2[[]string, error] {
 	const pageSize = 20_000
-	// The filter is outside the limit, so that the plan is a walk of the key whatever the statistics say.
 	sql := fmt.Sprintf(`
-		SELECT count(*), coalesce(max(resource_id), ''),
-			array_agg(resource_id) FILTER (WHERE NOT deleted AND NOT hidden)
-		FROM (SELECT resource_id, deleted, hidden FROM %s WHERE resource_id > $1 ORDER BY resource_id LIMIT %d) page`,
-		versionsTable(id), pageSize)
+		SELECT count(*), coalesce(max(last_updated), $1), array_agg(resource_id) FILTER (WHERE NOT hidden)
+		FROM (SELECT resource_id, last_updated, hidden %s ORDER BY last_updated FETCH FIRST %d ROWS WITH TIES) page`,
+		inSpan(id, "$1", "$2"), pageSize)
+	scan := pgx.RowToStructByPos[idPage]
 	return func(yield func([]string, error) bool) {
-		var after string
-		for {
-			pages, err := queryView(ctx, m.DB, id, "list stored resources", pgx.RowToStructByPos[idPage], sql, after)
+		for from := span.From; ; {
+			pages, err := queryView(ctx, m.DB, id, "list stored resources", scan, sql, from, span.To)
 			if err != nil {
 				yield(nil, err)
 				return
@@ -40,9 +42,23 @@ func (m Mirror) LiveIDs(ctx context.Context, id int) iter.Seq2[[]string, error] 
 			if !yield(page.Live, nil) || page.Read < pageSize {
 				return
 			}
-			after = page.Last
+			from = page.Last.Add(time.Microsecond)
 		}
 	}
+}
+
+// Verified implements mirror.Store.
+func (m Mirror) Verified(ctx context.Context, id int) (mirror.Parts, error) {
+	const sql = `SELECT verified FROM operator.views WHERE id = $1`
+	found, err := query(ctx, m.DB, "read what is verified", pgx.RowTo[mirror.Parts], sql, id)
+	return slices.Concat(found...), err
+}
+
+// NoteVerified implements mirror.Store. Unlike other progress it is no keepalive, since any replica may verify.
+func (m Mirror) NoteVerified(ctx context.Context, id int, parts mirror.Parts) error {
+	return m.record(ctx, nil, "store what is verified", func(batch *pgx.Batch) {
+		batch.Queue(`UPDATE operator.views SET verified = $2 WHERE id = $1`, id, parts)
+	})
 }
 
 // CountStrays implements mirror.Store.

@@ -17,8 +17,11 @@ func (m Mirror) Views(ctx context.Context) ([]report.View, error) {
 	var ids []int
 	views, err := query(ctx, m.DB, "read the views", func(row pgx.CollectableRow) (v report.View, err error) {
 		var id int
+		var verified mirror.Parts
 		err = row.Scan(&id, &v.Name, &v.Resource, &v.Live, &v.Trial, &v.Loaded, moment{&v.Checkpoint}, &v.LagSeconds,
-			&v.NoHistory, moment{&v.Counted}, &v.NoCounts, &v.Withheld, &v.Held, &v.Unreadable, &v.UnreadableIDs)
+			&v.NoHistory, moment{&v.Counted}, &v.NoCounts, &v.Withheld, &v.Held, &v.Unreadable, &v.UnreadableIDs,
+			&verified)
+		v.Verified = verified.Stalest().Verified
 		ids = append(ids, id)
 		return v, err
 	}, viewsSQL)
@@ -50,7 +53,8 @@ func (m Mirror) Views(ctx context.Context) ([]report.View, error) {
 const viewsSQL = `
 	SELECT id, name, resource_type, state = 'live', origin = 'trial', loaded, checkpoint,
 		greatest(0, extract(epoch FROM now() - checkpoint))::float8,
-		history_from IS NOT NULL, counted_at, no_counts, d.withheld, d.held, d.unnamed + cardinality(u.ids), u.ids[:3]
+		history_from IS NOT NULL, counted_at, no_counts, d.withheld, d.held, d.unnamed + cardinality(u.ids), u.ids[:3],
+		verified
 	FROM operator.views,
 		LATERAL (
 			SELECT coalesce(sum(withheld), 0) withheld, coalesce(sum(held), 0) held, coalesce(sum(unnamed), 0) unnamed

@@ -2,6 +2,7 @@ package projection
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -35,6 +36,22 @@ type Receipt struct {
 	Confirmed bool `json:"confirmed"`
 	// NotCleared names the places that may still hold the data.
 	NotCleared []string `json:"notCleared"`
+}
+
+// With returns the receipt with more that is cleared.
+func (r Receipt) With(tables []Cleared) Receipt {
+	r.Tables = slices.Clone(r.Tables)
+	for _, more := range tables {
+		i := slices.IndexFunc(r.Tables, func(c Cleared) bool { return c.Table == more.Table })
+		if i < 0 {
+			r.Tables = append(r.Tables, more)
+			continue
+		}
+		r.Tables[i].Resources += more.Resources
+		r.Tables[i].Rows += more.Rows
+		r.Tables[i].Shared += more.Shared
+	}
+	return r
 }
 
 // Cleared counts what an erasure removes from one table.

@@ -22,12 +22,14 @@ const (
 	JobCriteria   = "criteria"
 	JobHeartbeat  = "heartbeat"
 	JobDeliveries = "deliveries"
+	JobRetention  = "retention"
 )
 
 // Jobs lists every job, in the order in which people read about them.
 func Jobs() []string {
 	return []string{
 		JobReconcile, JobRenew, JobSweep, JobVerify, JobIndexes, JobQueues, JobCriteria, JobHeartbeat, JobDeliveries,
+		JobRetention,
 	}
 }
 
@@ -51,7 +53,7 @@ type Run struct {
 	// Unfinished asks for the next run at once: the job stopped early to let other work through.
 	Unfinished bool `json:"unfinished,omitempty"`
 
-	// Unchecked says what a diff could not compare, and why.
+	// Unchecked says what the run has left unchecked, and why or what would check it.
 	Unchecked []string `json:"unchecked,omitempty"`
 
 	Subscriptions []Subscription `json:"subscriptions,omitempty"`
@@ -139,6 +141,7 @@ const (
 	Index      Action = "index"
 	Repair     Action = "repair"
 	Redrive    Action = "redrive"
+	Prune      Action = "prune"
 )
 
 // Change is one intended or completed write.
@@ -150,6 +153,10 @@ type Change struct {
 	Fields   []Field  `json:"fields,omitempty"`
 	Notes    []string `json:"notes,omitempty"`
 	Matches  *Matches `json:"matches,omitempty"`
+
+	// IsRoutine says that, if it succeeds, the audit trail has it only among the Plans of one change for its whole run.
+	IsRoutine bool     `json:"-"`
+	Plans     []string `json:"-"`
 }
 
 // Field is one value before and after a change. An empty side is absent.

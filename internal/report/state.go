@@ -133,6 +133,9 @@ type View struct {
 	Failures []string `json:"failures,omitempty"`
 	// Counted is the server's time at the last count that agreed or was explained.
 	Counted time.Time `json:"counted,omitzero"`
+	// Verified is the server's time at which the part was verified that has gone without for longest. It is zero until
+	// every part has been.
+	Verified time.Time `json:"verified,omitzero"`
 	// NoCounts says that the server refuses to count, so only verify finds what a sweep has missed.
 	NoCounts bool `json:"noCounts,omitempty"`
 	// Withheld resources are counted by the server, and not shown to the operator's role.
@@ -214,6 +217,8 @@ type Audit struct {
 	Change Change    `json:"change"`
 	// Error is set when the server refused the write, or its answer was lost.
 	Error string `json:"error,omitempty"`
+	// Plans are those of the change. They are stored, and not read back.
+	Plans []string `json:"plans,omitempty" db:"-"`
 }
 
 // Job is what is remembered of a job between runs.

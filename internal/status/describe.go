@@ -46,7 +46,10 @@ func describeProgress(v report.View) string {
 	default:
 		text += ", counted " + Ago(v.Counted)
 	}
-	return text
+	if v.Verified.IsZero() {
+		return text + ", not all verified yet"
+	}
+	return text + ", oldest part verified " + Ago(v.Verified)
 }
 
 // DescribeCoverage says in a line where due events stand.

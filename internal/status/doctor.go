@@ -76,8 +76,9 @@ func (d *Doctor) Run(ctx context.Context) (checks []Check, reached bool) {
 	reached = d.server(ctx)
 	if reached {
 		d.identity(ctx)
+		watched := d.Watch.RunOnce(ctx, d.Known)
 		d.criteria(ctx)
-		d.liveSubscriptions(ctx)
+		d.liveSubscriptions(watched)
 		d.dueEvents(ctx)
 		d.outcomes(ctx)
 		d.heartbeat(ctx)
@@ -141,13 +142,18 @@ func (d *Doctor) identity(ctx context.Context) {
 	}
 }
 
+// criteria tries each search once, and none that the watch has had an answer to.
 func (d *Doctor) criteria(ctx context.Context) {
+	answers := map[string]error{}
 	for _, declared := range d.Declared {
 		if declared.Absent {
 			continue
 		}
 		name, flaws := "criteria "+declared.Name, declared.Flaws()
-		switch _, err := reconcile.Try(ctx, d.FHIR, declared.Criteria); {
+		if _, isTried := answers[declared.Criteria]; !isTried && !d.Watch.HasAnswered(declared.Criteria) {
+			_, answers[declared.Criteria] = reconcile.Try(ctx, d.FHIR, declared.Criteria)
+		}
+		switch err := answers[declared.Criteria]; {
 		case err != nil:
 			d.add(
 				name,
@@ -170,8 +176,7 @@ func (d *Doctor) criteria(ctx context.Context) {
 	}
 }
 
-func (d *Doctor) liveSubscriptions(ctx context.Context) {
-	run := d.Watch.RunOnce(ctx, d.Known)
+func (d *Doctor) liveSubscriptions(run report.Run) {
 	for _, p := range run.Problems {
 		switch p.Kind {
 		case report.Abandoned:

@@ -30,6 +30,7 @@ type Status struct {
 	Outcomes      []report.Outcome      `json:"outcomes"`
 	Coverage      *report.Coverage      `json:"coverage"`
 	Queues        []report.Queue        `json:"queues"`
+	Unchecked     []string              `json:"unchecked,omitempty"`
 	Views         []report.View         `json:"views"`
 	Jobs          []Job                 `json:"jobs"`
 	Pauses        []report.Pause        `json:"pauses"`
@@ -135,6 +136,7 @@ func (s *Status) addRun(job Job, run report.Run, pauses report.Pauses) {
 	s.Queues = append(s.Queues, run.Queues...)
 	s.Coverage = cmp.Or(run.Coverage, s.Coverage)
 	s.Outcomes = append(s.Outcomes, run.Outcomes...)
+	s.Unchecked = append(s.Unchecked, run.Unchecked...)
 	s.Problems = append(s.Problems, run.Health()...)
 
 	_, isPaused := pauses[job.Name]

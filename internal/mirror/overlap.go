@@ -1,0 +1,173 @@
+package mirror
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/fhiroperator/fhir-operator/internal/feed"
+	"github.com/fhiroperator/fhir-operator/internal/parallel"
+	"github.com/fhiroperator/fhir-operator/internal/projection"
+)
+
+// overlap is the stretches of recent history that the targets have all stored, and that are as they were then. Only the
+// rest is downloaded. It is safe for concurrent use.
+type overlap struct {
+	mu        sync.Mutex
+	stretches []feed.Stretch
+}
+
+func (o *overlap) add(stretches []feed.Stretch) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.stretches = append(o.stretches, stretches...)
+}
+
+// gapsIn returns what is left to read of a span.
+func (o *overlap) gapsIn(span feed.Window) []feed.Window {
+	windows := make([]feed.Window, len(o.stretches))
+	for i, s := range o.stretches {
+		windows[i] = s.Window
+	}
+	return span.Without(windows)
+}
+
+// since returns those that reach past a time, in order, with no time twice, and with the empty ones joined.
+func (o *overlap) since(t time.Time) (kept []feed.Stretch) {
+	slices.SortFunc(o.stretches, func(a, b feed.Stretch) int { return a.From.Compare(b.From) })
+	for _, s := range o.stretches {
+		last := len(kept) - 1
+		switch {
+		case !s.To.After(t) || last >= 0 && s.From.Before(kept[last].To):
+		case last >= 0 && s.Versions+kept[last].Versions == 0 && s.From.Equal(kept[last].To):
+			kept[last].To = s.To
+		case s.Versions == 0 && s.From.Before(t):
+			s.From = t
+			kept = append(kept, s)
+		default:
+			kept = append(kept, s)
+		}
+	}
+	return kept
+}
+
+// checkOverlap asks the server which of the stored stretches still stand.
+func (s *sweep) checkOverlap(ctx context.Context, targets []projection.Target) (*overlap, error) {
+	var standing overlap
+	for _, run := range unbrokenRuns(s.storedOverlap(targets)) {
+		if feed.Joined(run).Versions == 0 { // Reading it along with what is new costs no request.
+			continue
+		}
+		unchanged, err := s.unchanged(ctx, run)
+		if err != nil {
+			return nil, err
+		}
+		standing.add(unchanged)
+	}
+	if !s.proves {
+		return &standing, nil
+	}
+	var proven overlap
+	for _, group := range groupsOf(standing.stretches, s.feed.WindowSize) {
+		stands, err := s.hasAllResources(ctx, targets[0], feed.Joined(group))
+		if err != nil {
+			return nil, err
+		}
+		if stands {
+			proven.add(group)
+		}
+	}
+	return &proven, nil
+}
+
+// storedOverlap leaves out what lies past the checkpoint, which may have gone back with the server's clock. A person
+// who asks for changes again gets them again.
+func (s *sweep) storedOverlap(targets []projection.Target) []feed.Stretch {
+	if !s.request.Since.IsZero() {
+		return nil
+	}
+	checkpoint := s.earliest(targets, func(p Progress) time.Time { return p.Checkpoint })
+	shared := where(s.progress[targets[0].ID].Overlap, func(st feed.Stretch) bool { return !st.To.After(checkpoint) })
+	for _, t := range targets[1:] {
+		own := s.progress[t.ID].Overlap
+		shared = where(shared, func(st feed.Stretch) bool {
+			i, found := slices.BinarySearchFunc(own, st.From, func(s feed.Stretch, t time.Time) int {
+				return s.From.Compare(t)
+			})
+			return found && own[i].To.Equal(st.To) && own[i].Versions == st.Versions
+		})
+	}
+	return shared
+}
+
+// unbrokenRuns parts stretches wherever one does not follow on the last.
+func unbrokenRuns(stretches []feed.Stretch) (runs [][]feed.Stretch) {
+	for i, s := range stretches {
+		if i == 0 || !s.From.Equal(stretches[i-1].To) {
+			runs = append(runs, nil)
+		}
+		runs[len(runs)-1] = append(runs[len(runs)-1], s)
+	}
+	return runs
+}
+
+// groupsOf parts stretches into unbroken runs of about so many versions.
+func groupsOf(stretches []feed.Stretch, size int) (groups [][]feed.Stretch) {
+	for _, run := range unbrokenRuns(stretches) {
+		start, versions := 0, 0
+		for i, s := range run {
+			versions += s.Versions
+			if versions >= size || i == len(run)-1 {
+				groups = append(groups, run[start:i+1])
+				start, versions = i+1, 0
+			}
+		}
+	}
+	return groups
+}
+
+// unchanged finds, by halving an unbroken run, the stretches that have as many versions as they had.
+func (s *sweep) unchanged(ctx context.Context, run []feed.Stretch) ([]feed.Stretch, error) {
+	differs := s.feed.HasGrown
+	if s.proves {
+		differs = s.feed.HasChanged
+	}
+	isDifferent, err := differs(ctx, feed.Joined(run))
+	switch {
+	case err != nil || isDifferent && len(run) == 1:
+		return nil, err
+	case !isDifferent:
+		return run, nil
+	}
+	older, err := s.unchanged(ctx, run[:len(run)/2])
+	if err != nil {
+		return nil, err
+	}
+	newer, err := s.unchanged(ctx, run[len(run)/2:])
+	return slices.Concat(older, newer), err
+}
+
+// hasAllResources reports whether the server still has each resource that a stretch has brought. An expunge and a late
+// commit in one stretch would cancel in every other count.
+func (s *sweep) hasAllResources(ctx context.Context, t projection.Target, stretch feed.Stretch) (bool, error) {
+	if stretch.Versions == 0 {
+		return true, nil
+	}
+	stored, err := s.mirror.Store.Within(ctx, t.ID, stretch.Window)
+	if err != nil {
+		return false, err
+	}
+	ids := make([]string, len(stored))
+	for i, version := range stored {
+		ids[i] = version.ID
+	}
+	batches := slices.Collect(slices.Chunk(ids, projection.FetchBatch))
+	hasAll := make([]bool, len(batches))
+	count := func(ctx context.Context, i int, ids []string) (err error) {
+		hasAll[i], err = s.feed.HasAll(ctx, ids)
+		return err
+	}
+	err = parallel.All(ctx, s.feed.FHIR.Concurrency, batches, count)
+	return !slices.Contains(hasAll, false), err
+}

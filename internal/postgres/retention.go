@@ -1,0 +1,40 @@
+package postgres
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+// stillNeeded is true of an audit record a that is of a resend, of a stop that nobody has undone, or of one that may
+// explain an open gap.
+const stillNeeded = `CASE a.change->>'action'
+	WHEN 'resend' THEN true
+	WHEN 'stop' THEN a.error = '' AND (
+		EXISTS (SELECT FROM operator.gaps WHERE closed IS NULL AND since < a.at + interval '1 hour')
+		OR NOT EXISTS (
+			SELECT FROM operator.audit
+			WHERE ` + isNoRenewal + ` AND id > a.id AND error = '' AND change->>'action' IN ('reactivate', 'delete')
+				AND change->>'resource' = a.change->>'resource'))
+	ELSE false END`
+
+// Prune deletes the records of what ended longer ago than a time, and returns how many those were.
+func (c Control) Prune(ctx context.Context, olderThan time.Duration) (deleted int, err error) {
+	const cutoff = `now() - $1::interval`
+	for _, sql := range []string{
+		`DELETE FROM operator.audit a WHERE at < ` + cutoff + ` AND NOT ` + stillNeeded,
+		`DELETE FROM operator.gaps WHERE closed < ` + cutoff + ` AND until < ` + cutoff,
+		`DELETE FROM operator.problems WHERE until < ` + cutoff,
+	} {
+		err := c.use(ctx, "delete old records", func(conn *pgxpool.Conn) error {
+			result, err := conn.Exec(ctx, sql, olderThan)
+			deleted += int(result.RowsAffected())
+			return err
+		})
+		if err != nil {
+			return deleted, err
+		}
+	}
+	return deleted, nil
+}
