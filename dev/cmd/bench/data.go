@@ -100,7 +100,7 @@ func (b *bench) startWithOneCopy() {
 	for version := range extraVersions {
 		b.hapi.Put(rig.BP("seed-0", "p0", "amended", 200+version, 80))
 	}
-	// A sweep reads the last five minutes a second time, which for data at rest is nothing.
+	// A first load is followed by a read of the last five minutes, which for data at rest is nothing.
 	b.hapiSQL(`UPDATE hfj_resource SET res_updated = res_updated - interval '1 day';
 		UPDATE hfj_res_ver SET res_updated = res_updated - interval '1 day'`)
 }

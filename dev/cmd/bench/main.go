@@ -31,8 +31,8 @@ type bench struct {
 }
 
 func main() {
-	const usual = "view,instant,renew-memory,erase,load,hints,queue,commands,renew"
-	only := flag.String("only", usual, "the parts to run; add large, after load, for 2,000,000 resources on HAPI")
+	const usual = "view,instant,renew-memory,erase,erase-many,counts,scaling,load,hints,queue,commands,costs,renew"
+	only := flag.String("only", usual, "the parts to run; there are also day, verify-parts, and after load, large")
 	flag.Parse()
 	http.DefaultTransport.(*http.Transport).MaxIdleConnsPerHost = 100
 	http.DefaultTransport.(*http.Transport).MaxIdleConns = 0
@@ -54,6 +54,12 @@ func main() {
 			"instant":      b.instant,
 			"renew-memory": b.renewInMemory,
 			"erase":        b.erase,
+			"erase-many":   b.eraseMany,
+			"counts":       b.counts,
+			"scaling":      b.scaling,
+			"day":          b.day,
+			"costs":        b.costs,
+			"verify-parts": b.verifyInParts,
 			"load":         b.load,
 			"hints":        b.hints,
 			"queue":        b.queue,

@@ -43,13 +43,7 @@ func (b *bench) renewals(where string, n, rounds int, server rig.FHIR) {
 func (b *bench) renewInMemory() {
 	for _, n := range []int{10_000, 100_000} {
 		m := rig.NewInMemory(b.t).Listen()
-		for i := range n {
-			id := strconv.Itoa(1_000_000 + i)
-			m.Server.Load("CarePlan", id, rig.CarePlan(id, "active"), time.Now())
-			subscription := rig.Edit(rig.DueEvents(id, time.Now().Add(time.Hour)), "status", "active")
-			m.Server.Load("Subscription", "due-"+id, subscription, time.Now())
-			m.StandIn.Remember(id, "due-"+id)
-		}
+		loadPlans(m, n)
 		b.renewals("in memory", n, 1, rig.FHIR{T: b.t, URL: m.URL})
 	}
 }
@@ -71,4 +65,15 @@ func (b *bench) renewOnHAPI() {
 		return b.hapi.OK("GET", "Subscription?status=requested&_count=0", "").Get("total").Int() == 0
 	})
 	b.renewals("on HAPI", n, 3, rig.FHIR{T: b.t, URL: b.URL, Token: b.StandIn.Token})
+}
+
+// loadPlans stores active plans whose Subscriptions end within the hour.
+func loadPlans(m *rig.InMemory, n int) {
+	for i := range n {
+		id := strconv.Itoa(1_000_000 + i)
+		m.Server.Load("CarePlan", id, rig.CarePlan(id, "active"), time.Now())
+		subscription := rig.Edit(rig.DueEvents(id, time.Now().Add(time.Hour)), "status", "active")
+		m.Server.Load("Subscription", "due-"+id, subscription, time.Now())
+		m.StandIn.Remember(id, "due-"+id)
+	}
 }
