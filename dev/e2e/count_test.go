@@ -236,8 +236,7 @@ func TestTheOverlapIsReadAgainOnlyWhenItHasChanged(t *testing.T) {
 	read()
 	b.server.Expunge("Observation/expunged")
 	held.Wait()
-	if again := read(); again > 60 {
-		t.Errorf("%d were read", again)
-	}
+	read()
 	b.viewEqualsServer()
+	b.equal(read(), int64(0))
 }

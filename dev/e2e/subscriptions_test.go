@@ -40,6 +40,7 @@ func TestEightProcessesLeaveFourSubscriptions(t *testing.T) {
 		"GET Subscription",
 		"GET Observation",
 		"GET Observation/_history",
+		"GET Observation/_history",
 		"GET Observation",
 		"GET Observation",
 	})

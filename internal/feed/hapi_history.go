@@ -20,13 +20,13 @@ const (
 var errCrowded = errors.New("the window is crowded")
 
 // Latest implements Dialect.
-func (d HAPI) Latest(ctx context.Context, s Source, span Window, sink Sink) (bool, error) {
+func (HAPI) Latest(ctx context.Context, s Source, span Window, sink Sink) (bool, error) {
 	const tooManyWindows = 2
 	err := newHistoryWalk(s, span, sink).toEnd(ctx, func(walk *historyWalk) (bool, error) {
 		if walk.pages > 1 || !walk.last.more {
 			return false, nil
 		}
-		return d.Exceeds(ctx, s, span, tooManyWindows*s.WindowSize)
+		return reaches(ctx, s, span, probeSize, tooManyWindows*s.WindowSize)
 	})
 	if errors.Is(err, errCrowded) {
 		return false, nil
@@ -34,9 +34,14 @@ func (d HAPI) Latest(ctx context.Context, s Source, span Window, sink Sink) (boo
 	return err == nil, err
 }
 
-// Exceeds implements Dialect.
+// Exceeds implements Dialect. It looks at a whole page, so as to see past as many hidden versions as a reading does.
 func (HAPI) Exceeds(ctx context.Context, s Source, w Window, versions int) (bool, error) {
-	beyond, err := s.FHIR.PageAt(ctx, hapiHistory(s, w), versions, probeSize)
+	return reaches(ctx, s, w, s.PageSize, versions)
+}
+
+// reaches reports whether any of a few places of a history is taken, from an offset on.
+func reaches(ctx context.Context, s Source, w Window, places, offset int) (bool, error) {
+	beyond, err := s.FHIR.PageAt(ctx, hapiHistory(s, w), offset, places)
 	return beyond.Places() > 0 || beyond.More, err
 }
 
@@ -57,7 +62,7 @@ func neverCrowded(*historyWalk) (bool, error) { return false, nil }
 
 // historyInParts halves a window until each part is not crowded, or cannot be parted.
 func (d HAPI) historyInParts(ctx context.Context, s Source, w Window, sink Sink) error {
-	isCrowded, err := d.Exceeds(ctx, s, w, crowdedFactor*s.WindowSize)
+	isCrowded, err := reaches(ctx, s, w, probeSize, crowdedFactor*s.WindowSize)
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -55,14 +56,21 @@ func (s Source) count(ctx context.Context, w Window) (int, error) {
 	return count, err
 }
 
-// HasAll reports whether the server counts each of some resources, of which there are no more than fit a URL.
-func (s Source) HasAll(ctx context.Context, ids []string) (bool, error) {
-	params := url.Values{"_id": {strings.Join(ids, ",")}, "_summary": {"count"}}
-	count, err := s.FHIR.Count(ctx, fhir.Query{Type: s.Type, Params: params})
-	if fhir.Rejected(err) {
-		return false, nil
+// Uncounted returns those of some ids that a search does not find. They are no more than fit a URL. If it finds all,
+// which is usual, that costs only a count.
+func (s Source) Uncounted(ctx context.Context, ids []string) ([]string, error) {
+	list := strings.Join(ids, ",")
+	counting := url.Values{"_id": {list}, "_summary": {"count"}}
+	count, err := s.FHIR.Count(ctx, fhir.Query{Type: s.Type, Params: counting})
+	if err != nil && !fhir.Rejected(err) || count == len(ids) {
+		return nil, err
 	}
-	return count == len(ids), err
+	listing := url.Values{"_id": {list}, "_elements": {"id"}}
+	page, err := s.FHIR.PageAt(ctx, fhir.Query{Type: s.Type, Params: listing}, 0, len(ids))
+	isListed := func(id string) bool {
+		return slices.ContainsFunc(page.Entries, func(e fhir.Entry) bool { return e.ID == id })
+	}
+	return slices.DeleteFunc(slices.Clone(ids), isListed), err
 }
 
 func (s Source) search(w Window) fhir.Query {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
@@ -13,7 +14,14 @@ import (
 type Stretch struct {
 	Window
 	Versions int `json:"versions"`
+	// Deleted are the ids of the deletes among them, which no stored version has the time of. ManyDeleted stands in
+	// for more than fewDeletes.
+	Deleted     []string `json:"deleted,omitempty"`
+	ManyDeleted bool     `json:"manyDeleted,omitempty"`
 }
+
+// fewDeletes is how many are cheaper to look up one by one than to read their stretch again.
+const fewDeletes = 20
 
 // Joined is the one stretch that some make up, which follow one another.
 func Joined(stretches []Stretch) Stretch {
@@ -40,8 +48,11 @@ func (f Feed) HasChanged(ctx context.Context, s Stretch) (bool, error) {
 	return !hasAll, err
 }
 
-func (f Feed) exceeds(ctx context.Context, w Window, versions int) (bool, error) {
-	exceeds, err := f.Dialect.Exceeds(ctx, f.Source, w, versions)
+func (f Feed) exceeds(ctx context.Context, w Window, versions int) (exceeds bool, err error) {
+	err = f.shrinking(func(s Source) (err error) {
+		exceeds, err = f.Dialect.Exceeds(ctx, s, w, versions)
+		return err
+	})
 	if fhir.Rejected(err) {
 		return false, errors.Join(ErrNoHistory, err)
 	}
@@ -55,6 +66,7 @@ type surveyor struct {
 	// there is none next to one.
 	cuts     []cut
 	versions int
+	deletes  []deletion
 	// previous is the time of the last version, or zero if that had none. lowest is the earliest so far.
 	previous, lowest time.Time
 	// isSpoilt says that the pages cannot be counted on.
@@ -63,6 +75,12 @@ type surveyor struct {
 
 type cut struct {
 	at    time.Time
+	newer int
+}
+
+// deletion is a delete, with how many versions are newer.
+type deletion struct {
+	id    string
 	newer int
 }
 
@@ -77,6 +95,8 @@ func (s *surveyor) add(e fhir.Entry) {
 		if at.Before(s.previous) {
 			s.cuts = append(s.cuts, cut{at.Add(Tick), s.versions})
 		}
+	} else {
+		s.deletes = append(s.deletes, deletion{strings.Clone(e.ID), s.versions})
 	}
 	s.previous = at
 	s.versions++
@@ -88,15 +108,29 @@ func (s *surveyor) stretches() (stretches []Stretch) {
 	if s.isSpoilt {
 		return nil
 	}
-	cuts := append(s.cuts, cut{s.window.From, s.versions})
+	cuts := slices.Concat(s.cuts, []cut{{s.window.From, s.versions}})
 	end := cut{at: s.window.To}
 	for i, c := range cuts {
 		canGoOn := i+1 < len(cuts) && cuts[i+1].newer <= 4*end.newer
 		if !canGoOn && c.at.Before(end.at) {
-			stretches = append(stretches, Stretch{Window{c.at, end.at}, c.newer - end.newer})
+			stretches = append(stretches, s.between(c, end))
 			end = c
 		}
 	}
 	slices.Reverse(stretches)
 	return stretches
+}
+
+func (s *surveyor) between(start, end cut) Stretch {
+	stretch := Stretch{Window: Window{start.at, end.at}, Versions: start.newer - end.newer}
+	for _, d := range s.deletes {
+		if end.newer <= d.newer && d.newer < start.newer {
+			stretch.Deleted = append(stretch.Deleted, d.id)
+		}
+	}
+	if len(stretch.Deleted) > fewDeletes {
+		stretch.Deleted = nil
+		stretch.ManyDeleted = true
+	}
+	return stretch
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fhiroperator/fhir-operator/internal/feed"
+	"github.com/fhiroperator/fhir-operator/internal/fhir"
 	"github.com/fhiroperator/fhir-operator/internal/parallel"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 )
@@ -55,7 +56,15 @@ func (o *overlap) since(t time.Time) (kept []feed.Stretch) {
 // checkOverlap asks the server which of the stored stretches still stand.
 func (s *sweep) checkOverlap(ctx context.Context, targets []projection.Target) (*overlap, error) {
 	var standing overlap
-	for _, run := range unbrokenRuns(s.storedOverlap(targets)) {
+	stored := s.storedOverlap(targets)
+	if s.proves {
+		hasExpunge, err := s.hasExpunge(ctx, targets[0], stored)
+		if err != nil || hasExpunge {
+			return &standing, err
+		}
+		stored = where(stored, func(st feed.Stretch) bool { return !st.ManyDeleted })
+	}
+	for _, run := range unbrokenRuns(stored) {
 		if feed.Joined(run).Versions == 0 { // Reading it along with what is new costs no request.
 			continue
 		}
@@ -65,20 +74,7 @@ func (s *sweep) checkOverlap(ctx context.Context, targets []projection.Target) (
 		}
 		standing.add(unchanged)
 	}
-	if !s.proves {
-		return &standing, nil
-	}
-	var proven overlap
-	for _, group := range groupsOf(standing.stretches, s.feed.WindowSize) {
-		stands, err := s.hasAllResources(ctx, targets[0], feed.Joined(group))
-		if err != nil {
-			return nil, err
-		}
-		if stands {
-			proven.add(group)
-		}
-	}
-	return &proven, nil
+	return &standing, nil
 }
 
 // storedOverlap leaves out what lies past the checkpoint, which may have gone back with the server's clock. A person
@@ -112,21 +108,6 @@ func unbrokenRuns(stretches []feed.Stretch) (runs [][]feed.Stretch) {
 	return runs
 }
 
-// groupsOf parts stretches into unbroken runs of about so many versions.
-func groupsOf(stretches []feed.Stretch, size int) (groups [][]feed.Stretch) {
-	for _, run := range unbrokenRuns(stretches) {
-		start, versions := 0, 0
-		for i, s := range run {
-			versions += s.Versions
-			if versions >= size || i == len(run)-1 {
-				groups = append(groups, run[start:i+1])
-				start, versions = i+1, 0
-			}
-		}
-	}
-	return groups
-}
-
 // unchanged finds, by halving an unbroken run, the stretches that have as many versions as they had.
 func (s *sweep) unchanged(ctx context.Context, run []feed.Stretch) ([]feed.Stretch, error) {
 	differs := s.feed.HasGrown
@@ -148,26 +129,40 @@ func (s *sweep) unchanged(ctx context.Context, run []feed.Stretch) ([]feed.Stret
 	return slices.Concat(older, newer), err
 }
 
-// hasAllResources reports whether the server still has each resource that a stretch has brought. An expunge and a late
-// commit in one stretch would cancel in every other count.
-func (s *sweep) hasAllResources(ctx context.Context, t projection.Target, stretch feed.Stretch) (bool, error) {
-	if stretch.Versions == 0 {
-		return true, nil
+// hasExpunge reports whether a resource that the stretches have brought may have gone without a trace. Its versions
+// may have been in any of them, and a late commit there would cancel in every count.
+func (s *sweep) hasExpunge(ctx context.Context, t projection.Target, stretches []feed.Stretch) (bool, error) {
+	if len(stretches) == 0 || feed.Joined(stretches).Versions == 0 {
+		return false, nil
 	}
-	stored, err := s.mirror.Store.Within(ctx, t.ID, stretch.Window)
+	doubtful, err := s.uncountedSince(ctx, t, stretches[0].From)
 	if err != nil {
 		return false, err
+	}
+	for _, stretch := range stretches {
+		doubtful = append(doubtful, stretch.Deleted...)
+	}
+	entries, unread := s.mirror.Handler.Fetch(ctx, s.feed.Type, slices.Compact(slices.Sorted(slices.Values(doubtful))))
+	isAbsent := func(e fhir.Entry) bool { return e.State == fhir.Absent }
+	return len(unread) > 0 || slices.ContainsFunc(entries, isAbsent), unread.Outage()
+}
+
+// uncountedSince returns the resources that are stored as having changed since a time, and that no search finds.
+func (s *sweep) uncountedSince(ctx context.Context, t projection.Target, since time.Time) ([]string, error) {
+	stored, err := s.mirror.Store.Within(ctx, t.ID, feed.Window{From: since, To: feed.End()})
+	if err != nil {
+		return nil, err
 	}
 	ids := make([]string, len(stored))
 	for i, version := range stored {
 		ids[i] = version.ID
 	}
 	batches := slices.Collect(slices.Chunk(ids, projection.FetchBatch))
-	hasAll := make([]bool, len(batches))
+	uncounted := make([][]string, len(batches))
 	count := func(ctx context.Context, i int, ids []string) (err error) {
-		hasAll[i], err = s.feed.HasAll(ctx, ids)
+		uncounted[i], err = s.feed.Uncounted(ctx, ids)
 		return err
 	}
 	err = parallel.All(ctx, s.feed.FHIR.Concurrency, batches, count)
-	return !slices.Contains(hasAll, false), err
+	return slices.Concat(uncounted...), err
 }

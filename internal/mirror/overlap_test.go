@@ -60,32 +60,65 @@ func TestALateCommitCostsOnlyItsOwnStretch(t *testing.T) {
 
 // None of these changes the number of resources in any span that is counted.
 func TestTheOverlapFindsWhatNoCountOfResourcesShows(t *testing.T) {
-	const ago = 2 * time.Minute
+	const ago = 2 * time.Minute // That is the time of recent180.
+	retractLate := func(b *pgbed.Bed) {
+		retracted := rig.BP("recent5", "p1", "entered-in-error", 120, 80)
+		b.Server.Load("Observation", "recent5", retracted, time.Now().Add(-ago))
+	}
 	for name, fault := range map[string]func(*pgbed.Bed){
-		"a late update to entered-in-error": func(b *pgbed.Bed) {
-			retracted := rig.BP("recent5", "p1", "entered-in-error", 120, 80)
-			b.Server.Load("Observation", "recent5", retracted, time.Now().Add(-ago))
-		},
+		"a late update to entered-in-error": retractLate,
 		"an expunge beside a late create": func(b *pgbed.Bed) {
 			b.FHIR.Expunge("Observation/recent180")
 			commitLate(b, "late", ago)
 		},
 		"an expunge beside a late update": func(b *pgbed.Bed) {
 			b.FHIR.Expunge("Observation/recent180")
-			commitLate(b, "late", ago)
-			b.Server.Load("Observation", "recent5", rig.BP("recent5", "p1", "amended", 1, 1), time.Now().Add(-ago))
+			retractLate(b)
+		},
+		"the same, of one that has changed since": func(b *pgbed.Bed) {
+			amend(b, "recent180")
+			b.Sweep()
+			b.FHIR.Expunge("Observation/recent180")
+			retractLate(b)
+		},
+		"the same, of one that was deleted": func(b *pgbed.Bed) {
+			b.FHIR.OK("DELETE", "Observation/recent180", "")
+			b.Sweep()
+			b.FHIR.Expunge("Observation/recent180")
+			retractLate(b)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := withBusyOverlap(t)
 			fault(b)
 			ping(b)
+			b.Mirror.Overlap = time.Second // So the next sweep is the last that could find it.
 			b.Sweep()
 			b.EqualsServer()
-			b.Sweep() // It reads the stretch of an expunge once more.
 			b.Equal(b.Sweep().Tallies[0].Read, 0)
 		})
 	}
+}
+
+func TestADeleteOfARecentResourceDoesNotBringTheOverlapAgain(t *testing.T) {
+	b := withBusyOverlap(t)
+	b.FHIR.OK("DELETE", "Observation/recent180", "")
+	b.Equal([]int{b.Sweep().Tallies[0].Read, b.Sweep().Tallies[0].Read}, []int{1, 0})
+}
+
+func TestHiddenVersionsDoNotHideALateCommit(t *testing.T) {
+	b := withBusyOverlap(t)
+	b.StandIn.Switch(firearrow.Switches{HideTag: "hidden"})
+	for n := range 5 { // They are the oldest, and so the last in the history.
+		id := "hidden" + strconv.Itoa(n)
+		tagged := rig.Edit(rig.BP(id, "p1", "final", 1, 1), "meta.tag.0.system", "urn:test")
+		tagged = rig.Edit(tagged, "meta.tag.0.code", "hidden")
+		b.Server.Load("Observation", id, tagged, time.Now().Add(-209*time.Second-900*time.Millisecond))
+	}
+	retracted := rig.BP("recent200", "p1", "entered-in-error", 120, 80)
+	b.Server.Load("Observation", "recent200", retracted, time.Now().Add(-4*time.Minute))
+	ping(b)
+	b.Equal(b.SQL(`SELECT count(*) FROM bp WHERE resource_id = 'recent200'`), "0")
 }
 
 func TestANewViewOfATypeDoesNotGoByTheOthersOverlap(t *testing.T) {
@@ -140,4 +173,27 @@ func TestAScheduledVerifyGoesOnWhereItStopped(t *testing.T) {
 	b.Equal(stored(b).Verified.After(oldest), true)
 	b.Equal(b.Verify(mirror.VerifyRequest{}).Tallies[0].Read, 249)
 	b.Equal(b.SQL(`SELECT jsonb_array_length(verified) FROM operator.views`), "1")
+}
+
+func TestAPartsTroubleHoldsUpNoOtherAndIsReportedUntilItIsOver(t *testing.T) {
+	b := loaded(t, 320)
+	b.Mirror.PartSize = 100
+	for n := range 20 {
+		b.FHIR.Expunge("Observation/" + o(n))
+	}
+	b.Server.Damage("Observation", "o150")
+	b.FHIR.Expunge("Observation/o319")
+	night := func(kinds ...report.Kind) int {
+		b.Tick()
+		return b.Verify(mirror.VerifyRequest{InParts: true}, kinds...).Tallies[0].Repaired
+	}
+	night(report.MassRemoval)
+	night(report.MassRemoval, report.Unreadable)
+	night(report.MassRemoval, report.Unreadable)
+	b.Equal(night(report.MassRemoval, report.Unreadable), 1)
+
+	amend(b, "o150")
+	b.Verify(mirror.VerifyRequest{AllowMassRemoval: true})
+	night()
+	b.EqualsServer()
 }

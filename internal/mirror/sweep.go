@@ -120,7 +120,8 @@ func (s *sweep) begin(ctx context.Context, targets []projection.Target) error {
 	return nil
 }
 
-// load reads every current resource, but for the spans that are finished. History then covers the time from the checkpoint that was taken first.
+// load reads every current resource, but for the spans that are finished. History then covers the time from
+// the checkpoint that was taken first.
 func (s *sweep) load(ctx context.Context, targets []projection.Target) error {
 	everything := feed.Window{From: feed.Beginning(), To: s.now}
 	var lacking []feed.Window

@@ -8,25 +8,25 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/feed"
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
-	"github.com/fhiroperator/fhir-operator/internal/report"
 )
 
 // removeUnlisted is the second half of a verify. It first counts what is gone, and only then removes it.
 func (v *verification) removeUnlisted(ctx context.Context, t projection.Target) error {
 	gone, err := v.findGone(ctx, t)
-	switch {
-	case errors.Is(err, errMassRemoval):
-		v.record.flag(report.MassRemovalProblem(t.View.Name, gone.count))
-		return nil
-	case err != nil:
-		return err
-	case v.request.DryRun:
-		return v.previewRemoval(ctx, t, gone)
+	if errors.Is(err, errMassRemoval) {
+		return v.noteVerified(ctx, t, gone.count)
 	}
-	if err := v.remove(ctx, t, gone); err != nil {
+	if err != nil {
 		return err
 	}
-	return v.noteVerified(ctx, t)
+	remove := v.remove
+	if v.request.DryRun {
+		remove = v.previewRemoval
+	}
+	if err := remove(ctx, t, gone); err != nil {
+		return err
+	}
+	return v.noteVerified(ctx, t, 0)
 }
 
 // goneIDs stands for the stored resources that the server no longer has.
@@ -50,6 +50,9 @@ func (v *verification) findGone(ctx context.Context, t projection.Target) (goneI
 			stored.add(id)
 		}
 		storedCount += len(ids)
+	}
+	if v.span.From.After(feed.Beginning()) { // The last part may be a sliver of the view.
+		storedCount = max(storedCount, v.mirror.partSize())
 	}
 	gone := goneIDs{buckets: newBucketSet(v.listed.seed)}
 	err := v.reread(ctx, t, stored.differingFrom(v.listed), func(ids []string) error {
@@ -98,8 +101,7 @@ func (v *verification) dropSolvedDifferences(ctx context.Context, t projection.T
 	}
 	allReadable := v.unreadable.count() == 0
 	solved := where(differences, func(d Difference) bool {
-		isWithin := v.span.Contains(d.Window.From) && !d.Window.To.After(v.span.To)
-		return isWithin && (d.Held > 0 || d.hasUnreadable() && allReadable)
+		return v.span.Contains(d.Window.From) && (d.Held > 0 || d.hasUnreadable() && allReadable)
 	})
 	if len(solved) == 0 {
 		return nil

@@ -82,7 +82,6 @@ func (v *verification) run(ctx context.Context, targets []projection.Target) err
 			return err
 		}
 	}
-	v.unreadable.report(v.record, targets...)
 	if !v.request.AllowMassRemoval || v.request.DryRun {
 		return nil
 	}

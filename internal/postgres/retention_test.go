@@ -26,20 +26,21 @@ func TestRetentionSparesWhatIsStillNeeded(t *testing.T) {
 		record(79, "undoing", report.Reactivate, "1"),
 		record(78, "standing", report.Stop, "1"),
 		record(50, "of-an-open-gap", report.Stop, "2"),
-		record(49, "undoing", report.Reactivate, "2"),
+		record(49, "its-end", report.Reactivate, "2"),
 		record(29, "recent", report.Update, "1"),
 	}))
 	b.SQL(`INSERT INTO operator.gaps (code, system, name, since, until, closed)
-		SELECT '', '', name, now() - interval '50d', now() - interval '49d', now() - closed
-		FROM (VALUES ('open', NULL), ('closed', interval '48d'), ('just-closed', '1d')) g (name, closed);
+		SELECT '', '', name, now() - since, now() - since + '1d', now() - closed
+		FROM (VALUES ('open', interval '50d', NULL), ('closed', '60d', interval '58d'), ('just-closed', '60d', '1d'))
+			g (name, since, closed);
 		INSERT INTO operator.problems (source, kind, subject, detail, since, until)
-		SELECT '', '', subject, '', now() - interval '50d', now() - until
-		FROM (VALUES ('lasting', NULL), ('past', interval '48d')) p (subject, until)`)
+		SELECT '', '', subject, '', now() - interval '60d', now() - until
+		FROM (VALUES ('lasting', NULL), ('past', interval '58d'), ('its-cause', '49d')) p (subject, until)`)
 	deleted, err := control.Prune(t.Context(), 30*24*time.Hour)
-	b.Equal([]any{deleted, err}, []any{6, nil})
-	b.Equal(b.SQL(`SELECT reason FROM operator.audit ORDER BY id`), "resend standing of-an-open-gap recent")
+	b.Equal([]any{deleted, err}, []any{5, nil})
+	b.Equal(b.SQL(`SELECT reason FROM operator.audit ORDER BY id`), "resend standing of-an-open-gap its-end recent")
 	b.Equal(b.SQL(`SELECT name FROM operator.gaps UNION SELECT subject FROM operator.problems ORDER BY 1`),
-		"just-closed lasting open")
+		"its-cause just-closed lasting open")
 }
 
 func TestAPlansHistoryHasItsRoutineRenewals(t *testing.T) {

@@ -47,8 +47,8 @@ func (p Projection) share(ctx context.Context, subjects []projection.Ref) (share
 	return shares, nil
 }
 
-// settlePatients sorts the latest writes into the indexes of Patients, where the role may. Until then, each Patient that
-// is looked for is compared with every one of them. It holds up no writer.
+// settlePatients sorts the latest writes into the indexes of Patients, where the role may. Until then, each Patient
+// that is looked for is compared with every one of them. It holds up no writer.
 func (p Projection) settlePatients(ctx context.Context) error {
 	err := p.exec(ctx, "erase", `
 		SELECT gin_clean_pending_list(c.oid) FROM pg_class c JOIN pg_am am ON am.oid = relam

@@ -87,7 +87,10 @@ func TestDescriptions(t *testing.T) {
 				live(report.View{LagSeconds: 2, Counted: now.Add(-time.Minute), Verified: now.Add(-time.Hour)}),
 				"lag 2s, counted 1m0s ago, oldest part verified 1h0m ago",
 			},
-			{live(report.View{Failed: 1, Withheld: 2}), "lag 0s, 1 failed, 2 withheld from this role, not counted yet, not all verified yet"},
+			{
+				live(report.View{Failed: 1, Withheld: 2}),
+				"lag 0s, 1 failed, 2 withheld from this role, not counted yet, not all verified yet",
+			},
 			{
 				live(report.View{NoHistory: true, NoCounts: true}),
 				"lag 0s, no _history, the server refuses counts: only verify proves it whole, not all verified yet",

@@ -140,8 +140,8 @@ func (b *bench) steadyWrites(m metered, patient string, changes int) (busy, extr
 	return busy, busy.plus(idle, -busyTook.Seconds()/idleTook.Seconds())
 }
 
-// day watches five minutes on the default settings, in which each frequent job runs, and scales them up. The hourly work
-// is taken to be that of a start.
+// day watches five minutes on the default settings, in which each frequent job runs, and scales them up. The hourly
+// work is taken to be that of a start.
 func (b *bench) day() {
 	b.startHAPI(200)
 	m := b.metered()

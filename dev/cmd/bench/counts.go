@@ -67,7 +67,8 @@ func (b *bench) manySubscriptions() {
 	const n = 500
 	manifest := "subscriptions:\n"
 	for i := range n {
-		const entry = "- {name: s%d, tag: projo-managed-%[1]d, criteria: 'Goal?subject=Patient/%[1]d', queue: q-%[1]d}\n"
+		const entry = "- {name: s%d, tag: projo-managed-%[1]d, " +
+			"criteria: 'Goal?subject=Patient/%[1]d', queue: q-%[1]d}\n"
 		manifest += fmt.Sprintf(entry, i)
 	}
 	_, declaring := b.inMemory()
