@@ -1,15 +1,8 @@
-FROM --platform=$BUILDPLATFORM golang:1.26 AS build
-ARG TARGETOS TARGETARCH VERSION COMMIT
-WORKDIR /src
-COPY go.mod go.sum ./
-RUN go mod download
-COPY . .
-RUN GOOS=$TARGETOS GOARCH=$TARGETARCH make build
-
+# Run make linux first. The binary needs nothing else, so there is no image to pull, and any builder takes this.
 FROM scratch
-COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=build /src/bin/operator /usr/local/bin/operator
-ENV PATH=/usr/local/bin
+COPY bin/linux/operator /usr/local/bin/operator
+# USER and HOME stand in for /etc/passwd, for the name in audit records.
+ENV PATH=/usr/local/bin USER=operator HOME=/
 USER 65532:65532
 EXPOSE 8080 9090
 ENTRYPOINT ["operator"]

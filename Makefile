@@ -5,17 +5,22 @@ LINT     = .dev/bin/golangci-lint
 HAPI     = dev/hapi/target/built
 AZURITE  = .dev/azurite/node_modules/azurite/package.json
 
-.PHONY: build demo test tests lint fmt setup programs stack stack-down bench matcher calm soak chaos fuzz kube dist clean
+.PHONY: build linux demo test tests lint fmt setup programs stack stack-down bench matcher calm soak chaos fuzz kube image dist clean
 
 build:
 	$(BUILD) -o bin/operator ./cmd/operator
+
+# The image's binary, for amd64 unless GOARCH is set.
+linux:
+	GOOS=linux GOARCH=$(or $(GOARCH),amd64) $(BUILD) -o bin/linux/operator ./cmd/operator
+	@chmod 755 bin/linux/operator
 
 demo: setup build
 	@go run ./dev/cmd/demo
 
 # The tests spend much of their time waiting for servers, so the lint runs beside them. The race detector needs gcc.
 test: programs
-	@dev/setup.sh gcc:build-essential pgbouncer:pgbouncer promtool:prometheus chromium:chromium
+	@dev/setup.sh gcc:build-essential pgbouncer:pgbouncer promtool:prometheus chromedriver:chromium-driver
 	@$(MAKE) --no-print-directory -j2 tests lint
 
 # dev/incidents mostly waits, so it has a place of its own beside two packages that work.
@@ -23,7 +28,7 @@ tests: setup
 	go test -race -count=1 -timeout 40m -p 3 ./...
 
 lint: $(LINT)
-	@test -z "$$(gofmt -l cmd config dev duevents internal manifests reconcile subscriptions sweeper | tee /dev/stderr)"
+	@test -z "$$(gofmt -l cmd config dev docs duevents internal manifests reconcile subscriptions sweeper | tee /dev/stderr)"
 	go vet ./...
 	$(LINT) run ./...
 
@@ -74,15 +79,19 @@ fuzz:
 	done
 
 kube: setup build
-	@test -x .dev/kube/bin/kube-apiserver || micromamba create -y -q -p $(CURDIR)/.dev/kube -c conda-forge kubernetes-server kubernetes-client etcd
+	@test -x .dev/kube/bin/actionlint || micromamba create -y -q -p $(CURDIR)/.dev/kube -c conda-forge kubernetes-server kubernetes-client etcd actionlint
 	PATH="$(CURDIR)/.dev/kube/bin:$$PATH" go test -count=1 -v ./dev/kube
+
+image: setup linux
+	@dev/setup.sh buildah:buildah
+	go test -count=1 -v ./dev/kube -run TestTheImage -image
 
 dist:
 	rm -rf dist && mkdir dist
 	@for platform in linux_amd64 linux_arm64 darwin_amd64 darwin_arm64; do \
 		name=fhir-operator_$(VERSION)_$$platform && echo dist/$$name.tar.gz && mkdir dist/$$name && \
 		GOOS=$${platform%_*} GOARCH=$${platform#*_} $(BUILD) -o dist/$$name/operator ./cmd/operator && \
-		cp -R README.md CHANGELOG.md docs dist/$$name/ && tar -C dist -czf dist/$$name.tar.gz $$name && rm -r dist/$$name || exit 1; \
+		cp -R README.md CHANGELOG.md docs dist/$$name/ && rm dist/$$name/docs/docs.go && tar -C dist -czf dist/$$name.tar.gz $$name && rm -r dist/$$name || exit 1; \
 	done
 	cd dist && shasum -a 256 *.tar.gz >SHA256SUMS
 

@@ -14,6 +14,7 @@ import (
 
 // The ways to prove who the operator is.
 const (
+	AuthPassword      = "password"
 	AuthToken         = "token"
 	AuthOAuth2        = "oauth2"
 	AuthAzureWorkload = "azure-workload"
@@ -31,8 +32,8 @@ type Config struct {
 		Timeout                                time.Duration
 	}
 	Database struct {
-		URL    *input.Secret
-		Schema string
+		URL          *input.Secret
+		Schema, Auth string
 	}
 	Manifests, Owner, Actor, CacheDir     string
 	Interval, Recheck, ActivationDeadline time.Duration
@@ -71,6 +72,13 @@ type Config struct {
 	}
 	Log struct{ Level, Format string }
 
+	// Variables are the manifests', by their names in upper case.
+	Variables map[string]string
+
+	// Absent holds, by key, the errors of the files that Review has not found. IsAnotherMachines says that the manifests
+	// are named by the same settings file as those.
+	Absent            map[string]error
+	IsAnotherMachines bool
 	// Shared holds the Shared settings as they were written.
 	Shared map[string]string
 	// Warnings are about variables that look like settings and are not.

@@ -27,6 +27,10 @@ func readFile(path string, keys []string) (values map[string]any, places map[str
 			key := prefix + name
 			value := fields[name]
 			known := slices.Contains(keys, key)
+			if strings.HasPrefix(key, variablePrefix) { // Its name has no case, as in the environment.
+				known = true
+				key = variablePrefix + strings.ToUpper(strings.TrimPrefix(key, variablePrefix))
+			}
 			switch {
 			case !known && value.Kind == yaml.MappingNode:
 				walk(value, key+".")

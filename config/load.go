@@ -3,7 +3,10 @@ package config
 import (
 	"errors"
 	"fmt"
+	"io/fs"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -13,17 +16,8 @@ import (
 const (
 	fileSuffix     = "_file"
 	configVariable = "OPERATOR_CONFIG"
+	manifestsKey   = "manifests"
 )
-
-// AddFlags declares the flags that Load reads.
-func AddFlags(flags *pflag.FlagSet) {
-	flags.String("config", os.Getenv(configVariable), "A YAML file of settings. "+configVariable+" can name it too.")
-	for _, s := range Settings() {
-		if s.Flag != "" {
-			flags.String(s.Flag, "", s.Help)
-		}
-	}
-}
 
 // origin names the places at which one source gives a setting: directly, in its _file form, or both.
 type origin struct{ direct, file string }
@@ -31,16 +25,36 @@ type origin struct{ direct, file string }
 // loader leaves it to viper which value wins. Viper cannot say where that came from, so each source that gives a
 // setting replaces its origin, and sources are added from the weakest to the strongest.
 type loader struct {
-	settings []Setting
-	values   *viper.Viper
-	origins  map[string]origin
+	settings  []Setting
+	values    *viper.Viper
+	origins   map[string]origin
+	variables map[string]variable
+	// inFile holds the places of the file's keys.
+	inFile map[string]string
 }
 
 // Load reads and checks every setting. It does not insist on fhir.url, which offline commands do without.
 // deployed is the Shared settings of the Deployment, if any, which stand in for their defaults.
 func Load(flags *pflag.FlagSet, deployed map[string]string) (*Config, error) {
-	c := &Config{Shared: map[string]string{}}
-	l := loader{settings: c.settings(), values: viper.New(), origins: map[string]origin{}}
+	c, err := Review(flags, deployed)
+	if err != nil {
+		return nil, err
+	}
+	var errs []error
+	for _, key := range slices.Sorted(maps.Keys(c.Absent)) {
+		errs = append(errs, c.Absent[key])
+	}
+	return c, errors.Join(errs...)
+}
+
+// Review is Load for a settings file that may be another machine's. The files that it names, and that are not here, are
+// no mistake, but Absent.
+func Review(flags *pflag.FlagSet, deployed map[string]string) (*Config, error) {
+	c := &Config{Shared: map[string]string{}, Absent: map[string]error{}}
+	l := loader{
+		settings: c.settings(), values: viper.New(),
+		origins: map[string]origin{}, variables: map[string]variable{}, inFile: map[string]string{},
+	}
 	l.addDefaults(deployed)
 	if path, _ := flags.GetString("config"); path != "" {
 		if err := l.addFile(path); err != nil {
@@ -51,9 +65,15 @@ func Load(flags *pflag.FlagSet, deployed map[string]string) (*Config, error) {
 	if err := l.addFlags(flags); err != nil {
 		return nil, err
 	}
-	var errs []error
+	var err error
+	c.Variables, err = l.checkedVariables()
+	errs := []error{err}
 	for _, s := range l.settings {
-		errs = append(errs, l.apply(s))
+		if err := l.apply(s); errors.Is(err, fs.ErrNotExist) && l.isFromFile(s.Key) {
+			c.Absent[s.Key] = err
+		} else {
+			errs = append(errs, err)
+		}
 		if s.Shared {
 			c.Shared[s.Key] = l.values.GetString(s.Key)
 		}
@@ -61,8 +81,14 @@ func Load(flags *pflag.FlagSet, deployed map[string]string) (*Config, error) {
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
+	c.IsAnotherMachines = len(c.Absent) > 0 && l.isFromFile(manifestsKey)
 	c.Warnings = unknownVariables(l.settings)
 	return c, c.check()
+}
+
+// isFromFile reports whether the file's value of a setting is the one that has won.
+func (l loader) isFromFile(key string) bool {
+	return l.origins[key] == origin{direct: l.inFile[key], file: l.inFile[key+fileSuffix]} && l.origins[key] != origin{}
 }
 
 // noteOrigins takes the place at which one source gives each key.
@@ -93,6 +119,12 @@ func (l loader) addFile(path string) error {
 		return err
 	}
 	l.noteOrigins(places)
+	maps.Copy(l.inFile, places)
+	for key, value := range values {
+		if strings.HasPrefix(key, variablePrefix) {
+			l.addVariable(variable{key: key, value: value.(string), place: places[key]})
+		}
+	}
 	return l.values.MergeConfigMap(values)
 }
 
@@ -106,6 +138,7 @@ func (l loader) addEnvironment() {
 		}
 	}
 	l.noteOrigins(places)
+	l.addEnvironmentVariables()
 }
 
 func (l loader) addFlags(flags *pflag.FlagSet) error {
@@ -155,7 +188,7 @@ func unknownVariables(settings []Setting) (warnings []string) {
 	}
 	for _, pair := range os.Environ() {
 		name, _, _ := strings.Cut(pair, "=")
-		if strings.HasPrefix(name, "OPERATOR_") && !known[name] {
+		if strings.HasPrefix(name, "OPERATOR_") && !known[name] && !strings.HasPrefix(name, Variable(variablePrefix)) {
 			warnings = append(warnings, name+" is not a setting, and is ignored")
 		}
 	}

@@ -89,6 +89,9 @@ func baseURL(into *string) func(string) error {
 		if u.User != nil || u.RawQuery != "" || u.Fragment != "" {
 			return errors.New("the URL must have no user, password, query or fragment")
 		}
+		if err := input.CheckPort(u.Port()); err != nil {
+			return err
+		}
 		u.Host = strings.ToLower(u.Host)
 		*into = strings.TrimRight(u.String(), "/?")
 		return nil
@@ -98,10 +101,11 @@ func baseURL(into *string) func(string) error {
 func address(into *string) func(string) error {
 	return func(value string) error {
 		*into = value
-		if _, _, err := net.SplitHostPort(value); err != nil {
+		_, port, err := net.SplitHostPort(value)
+		if err != nil {
 			return fmt.Errorf("%q is not host:port, such as 127.0.0.1:9090 or :9090", value)
 		}
-		return nil
+		return input.CheckPort(port)
 	}
 }
 

@@ -3,7 +3,6 @@ package manifests
 import (
 	"cmp"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 
@@ -13,7 +12,7 @@ import (
 	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
 
-func (l *loader) channel(n *yaml.Node, sources sources) subscriptions.Channel {
+func (l *loader) channel(n *yaml.Node, sources Sources) subscriptions.Channel {
 	fields := l.Fields(n, "channel", channelKeys...)
 	written := l.String(fields["endpoint"], "endpoint")
 	c := subscriptions.Channel{
@@ -38,6 +37,9 @@ func (l *loader) channel(n *yaml.Node, sources sources) subscriptions.Channel {
 		const message = "the channel needs an endpoint, which for a rest-hook is an http or https URL"
 		l.Errorf(cmp.Or(fields["endpoint"], n), message)
 	}
+	if isURL && input.CheckPort(u.Port()) != nil {
+		l.Errorf(fields["endpoint"], "the endpoint's port is not from 0 to 65535")
+	}
 	if fields["header"] != nil {
 		c.Headers = []string{}
 	}
@@ -53,38 +55,4 @@ func (l *loader) channel(n *yaml.Node, sources sources) subscriptions.Channel {
 		c.Headers = append(c.Headers, header)
 	}
 	return c
-}
-
-// sources says what becomes of the places that a manifest names for its secrets.
-type sources int
-
-const (
-	leaveSources sources = iota
-	readSources
-)
-
-// expand replaces ${NAME} with a variable of the environment, and ${file:PATH} with a file's text.
-func (l *loader) expand(at *yaml.Node, text string, sources sources) string {
-	text, kept := strings.CutSuffix(text, subscriptions.Keep)
-	text = placeholder.ReplaceAllStringFunc(text, func(whole string) string {
-		if sources == leaveSources {
-			return whole
-		}
-		name := whole[len("${") : len(whole)-1]
-		secret := input.NewSecret(os.Getenv(name))
-		if path, ok := strings.CutPrefix(name, "file:"); ok {
-			secret = input.SecretFile(path)
-		}
-		value, err := secret.Value()
-		if err != nil {
-			l.Errorf(at, "%v", err)
-		} else if value == "" {
-			l.Errorf(at, "the environment variable %s is not set", name)
-		}
-		return value
-	})
-	if kept {
-		return text + subscriptions.Keep
-	}
-	return text
 }

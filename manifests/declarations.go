@@ -17,8 +17,7 @@ import (
 var (
 	namePattern = regexp.MustCompile(`^[A-Za-z0-9][\w.-]{0,127}$`)
 	// fold is the space that YAML leaves where criteria were broken over lines.
-	fold        = regexp.MustCompile(`\s*([?&=,])\s*`)
-	placeholder = regexp.MustCompile(`\$\{([^}]*)\}`)
+	fold = regexp.MustCompile(`\s*([?&=,])\s*`)
 
 	subscriptionKeys = []string{
 		"name", "owner", "tag", "criteria", "queue", "channel", "absent", "lifetime", "extension", "trust_criteria",
@@ -58,9 +57,9 @@ func (l *loader) subscription(n *yaml.Node) {
 
 		TrustCriteria: l.Bool(fields["trust_criteria"], "trust_criteria"),
 	}
-	sources := leaveSources
-	if !d.Absent && l.secrets(d.Owner) {
-		sources = readSources
+	sources := LeaveSources
+	if !d.Absent {
+		sources = l.secrets(d.Owner)
 	}
 	d.Extensions = l.extensions(fields["extension"], sources)
 	l.checkIdentity(d, at)
@@ -81,7 +80,7 @@ func (l *loader) subscription(n *yaml.Node) {
 		}
 	}
 	l.set.Subscriptions = append(l.set.Subscriptions, d)
-	if len(l.Errors) == mistakesBefore {
+	if len(l.Errors) == mistakesBefore && !usesVariable(n) {
 		l.sound.Subscriptions = append(l.sound.Subscriptions, d)
 		l.sound.Queues = append(l.sound.Queues, l.set.Queues[queuesBefore:]...)
 	}

@@ -26,13 +26,14 @@ type Deployment struct {
 	// Actor recorded it, at Since.
 	Actor string
 	Since time.Time
-	// Running says that some operator run is alive now.
+	// Running says that some operator run is alive now. Otherwise, Absent is for how long none has held a job.
 	Running bool
+	Absent  time.Duration
 }
 
 // Deployment returns the record of a set that one owner's process, or everyone's, has in force.
 func (s Set) Deployment(owner string) (Deployment, error) {
-	written, err := s.folder.Parse(NoSecrets)
+	written, err := s.folder.Parse(NoSecrets, s.variables)
 	if err != nil {
 		return Deployment{}, err
 	}
@@ -95,7 +96,7 @@ func merge(deployments []Deployment) (Set, error) {
 	var merged Set
 	covered := map[string]bool{}
 	for i, deployment := range deployments {
-		set, err := deployment.Files.Parse(NoSecrets)
+		set, err := deployment.Files.Parse(NoSecrets, nil)
 		if err != nil {
 			return Set{}, fmt.Errorf("the manifests that %s deployed do not load: %w", deployment.Actor, err)
 		}
@@ -125,7 +126,7 @@ func (s Set) clashesWith(d subscriptions.Declared) bool {
 
 // declaresSame reports whether a folder's set has the deployed views and queues, and one owner's Subscriptions or all.
 func (s Set) declaresSame(deployed Set, owner string) bool {
-	written, _ := s.folder.Parse(NoSecrets) // It has loaded once.
+	written, _ := s.folder.Parse(NoSecrets, s.variables) // It has loaded once.
 	summarize := func(s Set) (map[string]Entry, map[string]string) {
 		entries, views := map[string]Entry{}, map[string]string{}
 		for _, e := range s.entries(owner) {

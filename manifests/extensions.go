@@ -14,7 +14,7 @@ import (
 const hapiExtensions = "http://hapifhir.io/"
 
 // extensions reads a list of FHIR extensions. A valueString may hold a secret's source, as a header may.
-func (l *loader) extensions(n *yaml.Node, sources sources) (extensions subscriptions.Extensions) {
+func (l *loader) extensions(n *yaml.Node, sources Sources) (extensions subscriptions.Extensions) {
 	for _, item := range l.List(n, "extension") {
 		fields := l.Fields(item, "an extension")
 		url := l.String(fields["url"], "url")

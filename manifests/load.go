@@ -54,8 +54,7 @@ func readFolder(dir string, from files) (Folder, error) {
 	}
 	// A mounted ConfigMap keeps its real files in hidden folders.
 	entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool {
-		return e.IsDir() || strings.HasPrefix(e.Name(), ".") ||
-			!slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(e.Name())))
+		return e.IsDir() || !isManifestName(e.Name())
 	})
 	if len(entries) == 0 || len(entries) > maxFiles {
 		const message = "the folder has %d .yaml, .yml or .json files, and needs from 1 to %d"
@@ -73,45 +72,35 @@ func readFolder(dir string, from files) (Folder, error) {
 	return folder, nil
 }
 
+func isManifestName(name string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))) &&
+		!strings.HasPrefix(name, ".") && !slices.Contains(kustomizationNames, name)
+}
+
 // DefaultSubscriptions returns those of the embedded defaults, which the caller must not change.
 func DefaultSubscriptions() []subscriptions.Declared { return defaultSet().Subscriptions }
 
 var defaultSet = sync.OnceValue(func() Set {
 	folder, _ := Read("") // They are embedded, and a test loads them.
-	set, _ := folder.Parse(NoSecrets)
+	set, _ := folder.Parse(NoSecrets, nil)
 	return set
 })
 
-// Secrets says whose channel secrets Parse reads from the environment and from files.
-type Secrets func(owner string) bool
-
-// NoSecrets suits a command that neither compares nor writes a channel.
-func NoSecrets(string) bool { return false }
-
 // Parse checks and compiles the folder. Its error is an input.Errors, and comes with a Set of only the
 // Subscriptions that have no mistake, and their queues, for commands that must work in an emergency.
-func (folder Folder) Parse(secrets Secrets) (Set, error) {
-	l := loader{secrets: secrets, set: Set{ViewFiles: map[string][]byte{}, folder: folder}}
+func (folder Folder) Parse(secrets Secrets, variables Variables) (Set, error) {
+	l := loader{secrets: secrets, variables: variables}
+	l.set = Set{ViewFiles: map[string][]byte{}, folder: folder, variables: variables}
 	var mistakes input.Errors
 	for _, file := range folder {
-		l.File = input.Parse(file.Name, []byte(file.Text))
-		if len(l.Documents) == 0 && l.Err() == nil {
-			l.Errorf(nil, "the file is empty")
-		}
-		for _, document := range l.Documents {
-			if isView(document) {
-				l.view(document, file.Text)
-			} else {
-				l.declarations(document)
-			}
-		}
-		mistakes = append(mistakes, l.Errors...)
+		mistakes = append(mistakes, l.load(file)...)
 	}
 	if len(folder) > 0 && len(mistakes) == 0 && len(l.set.Subscriptions)+len(l.set.Queues)+len(l.set.Views) == 0 {
 		mistakes = input.Errors{{File: filepath.Dir(folder[0].Name), Message: "the folder declares nothing"}}
 	}
 	if len(mistakes) > 0 {
 		l.sound.Flaws = l.set.Flaws
+		l.sound.folder = folder
 		l.set = l.sound
 	}
 	slices.Sort(l.set.Queues)
@@ -125,7 +114,38 @@ func (folder Folder) Parse(secrets Secrets) (Set, error) {
 type loader struct {
 	*input.File
 	secrets    Secrets
+	variables  Variables
 	set, sound Set
+}
+
+// load adds what one file declares, and returns its mistakes.
+func (l *loader) load(file File) input.Errors {
+	l.File = input.Parse(file.Name, []byte(file.Text))
+	if l.Err() != nil {
+		return l.Errors
+	}
+	hadVariables := false
+	for _, document := range l.Documents {
+		hadVariables = l.fillIn(document) || hadVariables
+	}
+	unfilled := l.Errors
+	l.Errors = nil
+	if len(l.Documents) == 0 {
+		l.Errorf(nil, "the file is empty")
+	}
+	for _, document := range l.Documents {
+		if !isView(document) {
+			l.declarations(document)
+			continue
+		}
+		v := l.view(document)
+		l.set.ViewFiles[v.Name] = []byte(file.Text)
+		if hadVariables { // Whoever reads the record of it has no variables.
+			l.set.ViewFiles[v.Name] = v.Definition
+		}
+	}
+	l.set.Flaws = withoutSequels(l.set.Flaws, unfilled)
+	return slices.Concat(unfilled, withoutSequels(l.Errors, unfilled))
 }
 
 func isView(document *yaml.Node) bool {
@@ -146,7 +166,7 @@ func whyReserved(column string) string {
 }
 
 // view adds a view, if its names can be those of a table and its columns.
-func (l *loader) view(document *yaml.Node, text string) {
+func (l *loader) view(document *yaml.Node) *view.View {
 	v := view.CompileDocument(l.File, document)
 	switch {
 	case len(l.Documents) > 1:
@@ -175,5 +195,5 @@ func (l *loader) view(document *yaml.Node, text string) {
 	}
 	l.set.Flaws = append(l.set.Flaws, v.Flaws...)
 	l.set.Views = append(l.set.Views, v)
-	l.set.ViewFiles[v.Name] = []byte(text)
+	return v
 }

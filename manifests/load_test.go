@@ -20,7 +20,7 @@ func load(dir string) (Set, error) {
 	if err != nil {
 		return Set{}, err
 	}
-	return folder.Parse(func(string) bool { return true })
+	return folder.Parse(func(string) Sources { return ReadSources }, nil)
 }
 
 func TestShippedManifestsLoad(t *testing.T) {
@@ -168,7 +168,7 @@ func FuzzParse(f *testing.F) {
 	f.Add(one + "  - {name: b, tag: u, criteria: 'Task?', " +
 		"channel: {type: rest-hook, endpoint: 'https://h?${keep}', header: [A: b]}}\nqueues: [abc]")
 	f.Fuzz(func(t *testing.T, text string) {
-		_, err := Folder{{"dir/a.yaml", text}}.Parse(NoSecrets)
+		_, err := Folder{{"dir/a.yaml", text}}.Parse(NoSecrets, nil)
 		if err != nil && !strings.HasPrefix(err.Error(), "dir") {
 			t.Errorf("the error names no place: %v", err)
 		}

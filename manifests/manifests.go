@@ -28,9 +28,20 @@ type Set struct {
 	Default bool
 	// Flaws load, and do not do what they say: criteria that HAPI matches wrongly, and misspelt elements in views.
 	Flaws input.Errors
+	// AbsentSecrets are the sources that ReadPresentSources has not found.
+	AbsentSecrets []string
 	Provenance
 
-	folder Folder
+	folder    Folder
+	variables Variables
+}
+
+// Unchecked says which secrets are not compared with the server's.
+func (s Set) Unchecked() []string {
+	if len(s.AbsentSecrets) == 0 {
+		return nil
+	}
+	return []string{"the secrets that are not on this machine: " + strings.Join(s.AbsentSecrets, ", ")}
 }
 
 // Select returns the Subscriptions of one owner, or of all, narrowed to the given names if there are any.

@@ -24,6 +24,7 @@ type Source struct {
 	// Dir, Owner and Intake are the settings of those names. Each may be empty.
 	Dir, Owner, Intake string
 	Secrets            Secrets
+	Variables          Variables
 	// Store is nil without a database.
 	Store Store
 	// Check, if set, refuses a set that does not fit the settings.
@@ -181,7 +182,7 @@ func (src Source) loadFolder() (Set, error) {
 	if err != nil {
 		return Set{}, err
 	}
-	set, err := folder.Parse(src.Secrets)
+	set, err := folder.Parse(src.Secrets, src.Variables)
 	set.Intake, set.Default = src.Intake, src.Dir == ""
 	for i := range set.Subscriptions {
 		set.Subscriptions[i].Default = set.Default

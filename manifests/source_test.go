@@ -20,7 +20,7 @@ type store struct {
 
 func (s *store) Deployments(context.Context) ([]Deployment, error) { return s.deployments, s.err }
 
-func allSecrets(string) bool { return true }
+func allSecrets(string) Sources { return ReadSources }
 
 // deploy records a folder, or the defaults, as the newest Deployment of an owner.
 func (s *store) deploy(t *testing.T, owner, dir string) {

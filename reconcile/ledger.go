@@ -6,19 +6,22 @@ import (
 	"time"
 
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
+	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
 
 // ledgerTimeout is all that a database in trouble can add to a step of a pass.
 const ledgerTimeout = 2 * time.Second
 
-// Ledger remembers which Subscriptions were managed.
+// Ledger remembers which Subscriptions were managed, and who has stopped any.
 type Ledger interface {
 	RecordManaged(ctx context.Context, managed []Managed) error
 	// Managed returns each Subscription that has been seen delivering as declared, and has not been released.
 	Managed(ctx context.Context) ([]Managed, error)
 	// Release forgets that a Subscription was managed, and says whether it was.
 	Release(ctx context.Context, id string) (bool, error)
+	// StandingStops returns the records of the stops that nobody has undone, newest first.
+	StandingStops(ctx context.Context) ([]report.Audit, error)
 }
 
 // Managed is a Subscription on the server, and how it was declared. A record from schema 1 has only ID and Name.

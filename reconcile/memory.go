@@ -23,6 +23,8 @@ type memory struct {
 	// clampedEnd is the end that the server granted instead of the one asked for. It is left until retryEnd.
 	clampedEnd, retryEnd time.Time
 	past                 past
+	// stop is the record of why it is off, if it is and there is one.
+	stop *report.Audit
 }
 
 // past says whether the Subscription has ever delivered as it is now declared.

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
 	"github.com/fhiroperator/fhir-operator/subscriptions"
@@ -34,6 +35,8 @@ func List(ctx context.Context, client *fhir.Client, params url.Values) (fhir.Lis
 
 // observeEach returns all that the diff for each attempt rests on.
 func (p *pass) observeEach(ctx context.Context, attempts []*attempt) ([]subscriptions.Observed, error) {
+	p.reconciler.asked.Store(new(time.Now()))
+	defer p.reconciler.asked.Store(nil)
 	if p.request.ID != "" && len(attempts) > 0 {
 		observed, err := p.observeByID(ctx)
 		return []subscriptions.Observed{observed}, err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
@@ -27,6 +28,16 @@ type Reconciler struct {
 	Witness Witness
 
 	memories map[string]*memory
+	// asked is when the observation began that a pass is waiting for, if it is.
+	asked atomic.Pointer[time.Time]
+}
+
+// Waited is how long the pass under way has been waiting for the server to show the Subscriptions.
+func (r *Reconciler) Waited() time.Duration {
+	if asked := r.asked.Load(); asked != nil {
+		return time.Since(*asked)
+	}
+	return 0
 }
 
 // Goal is what a pass does to its Subscriptions.
@@ -116,6 +127,7 @@ func (r *Reconciler) Pass(ctx context.Context, req Request) (report.Run, error) 
 		err = p.converge(ctx)
 	}
 	p.tasks.wait()
+	p.explainStops(ctx)
 	for _, a := range p.attempts {
 		run.Changes = append(run.Changes, a.changes...)
 		run.Problems = append(run.Problems, a.problems...)
@@ -240,7 +252,7 @@ func (p *pass) assess(a *attempt, observed subscriptions.Observed) subscriptions
 		a.flag(report.Clamped, "the server grants a shorter end than was asked for, so it is extended more often")
 	}
 	if pause, paused := a.declared.Pause(p.request.Pauses); paused {
-		a.problems = []report.Problem{pause.Problem()}
+		a.problems = append(a.problems, pause.Problem())
 		return subscriptions.Diff{}
 	}
 	return diff

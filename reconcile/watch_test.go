@@ -157,3 +157,5 @@ func (l ledger) Release(_ context.Context, id string) (bool, error) {
 	delete(l, id)
 	return wasManaged, nil
 }
+
+func (ledger) StandingStops(context.Context) ([]report.Audit, error) { return nil, nil }

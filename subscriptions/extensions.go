@@ -93,7 +93,8 @@ func (e Extension) Kept() Extension {
 	return e
 }
 
-func (e Extension) isKept() bool { return gjson.Get(e.JSON, "valueString").Str == Keep }
+func (e Extension) text() string { return gjson.Get(e.JSON, "valueString").Str }
+func (e Extension) isKept() bool { return e.text() == Keep }
 
 // Extensions is a list of them. A declared list owns the URLs that it has, and leaves all others alone.
 type Extensions []Extension
@@ -131,20 +132,23 @@ func (list Extensions) isSecret(url string) bool {
 	return slices.ContainsFunc(list, func(e Extension) bool { return e.URL == url && e.Secret })
 }
 
-// resolve fills the kept secrets in from a live list. It is not ok if one cannot be found.
+// resolve fills the kept and unseen secrets in from a live list. It is not ok if a kept one cannot be found.
 func (list Extensions) resolve(live Extensions) (resolved Extensions, ok bool) {
 	resolved = slices.Clone(list)
 	unused := slices.Clone(live)
 	for i, e := range list {
-		if !e.isKept() {
+		if !e.isKept() && !strings.Contains(e.text(), Unseen) {
 			continue
 		}
-		found := slices.IndexFunc(unused, func(other Extension) bool { return other.URL == e.URL })
-		if found < 0 {
+		found := slices.IndexFunc(unused, func(other Extension) bool {
+			return other.URL == e.URL && (e.isKept() || meets(e.text())(other.text()))
+		})
+		if found >= 0 {
+			resolved[i].JSON = unused[found].JSON
+			unused = slices.Delete(unused, found, found+1)
+		} else if e.isKept() {
 			return list, false
 		}
-		resolved[i].JSON = unused[found].JSON
-		unused = slices.Delete(unused, found, found+1)
 	}
 	return resolved, true
 }

@@ -161,7 +161,7 @@ var (
 
 func placeholder(p parameter) (Flaw, bool) {
 	instead := p.key + "=" + variable.ReplaceAllLiteralString(p.value, "VALUE")
-	return p.mismatch("is taken literally, since criteria have no variables", instead), variable.MatchString(p.value)
+	return p.mismatch("is taken literally, since only ${var:NAME} is filled in", instead), variable.MatchString(p.value)
 }
 
 func quoted(p parameter) (Flaw, bool) {

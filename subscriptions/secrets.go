@@ -3,13 +3,16 @@ package subscriptions
 import (
 	"net/url"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 )
 
 const (
 	// Keep ends a declared endpoint, header or extension whose secret part stays as the server has it.
-	Keep   = "${keep}"
+	Keep = "${keep}"
+	// Unseen stands for a secret that a review does not have. Any text meets it.
+	Unseen = "${unseen}"
 	masked = "***"
 )
 
@@ -124,20 +127,29 @@ func (d Declared) keepsOtherSecrets(a, b Live) bool {
 	return okA && okB && !reflect.DeepEqual(fromA, fromB)
 }
 
-// resolve fills the kept parts of a declaration in from a live copy. It is not ok if one cannot be found.
+// meets returns the test of whether a live text is a declared one, but for its Keep and Unseen parts.
+func meets(declared string) func(live string) bool {
+	start, isKept := strings.CutSuffix(declared, Keep)
+	if !isKept && !strings.Contains(declared, Unseen) {
+		return func(live string) bool { return live == declared }
+	}
+	pattern := "(?s)^" + strings.ReplaceAll(regexp.QuoteMeta(strings.TrimSpace(start)), regexp.QuoteMeta(Unseen), ".+")
+	if !isKept {
+		pattern += "$"
+	}
+	form, err := regexp.Compile(pattern) // A secret may not be UTF-8.
+	return func(live string) bool { return err == nil && live != "" && form.MatchString(live) }
+}
+
+// resolve fills the kept and unseen parts of a declaration in from a live copy. It is not ok if a kept one cannot be
+// found.
 func (d Declared) resolve(live Live) (resolved Declared, ok bool) {
 	ok = true
 	fill := func(declared string, candidates ...string) string {
-		prefix, kept := strings.CutSuffix(declared, Keep)
-		if !kept {
-			return declared
+		if i := slices.IndexFunc(candidates, meets(declared)); i >= 0 {
+			return candidates[i]
 		}
-		for _, candidate := range candidates {
-			if candidate != "" && strings.HasPrefix(candidate, strings.TrimSpace(prefix)) {
-				return candidate
-			}
-		}
-		ok = false
+		ok = ok && !strings.HasSuffix(declared, Keep)
 		return declared
 	}
 	c := &d.Channel

@@ -27,9 +27,9 @@ func (s *Sweeper) coordinate(ctx context.Context) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err != nil && !s.storeDown {
+	if err != nil && s.errStore == nil {
 		s.Log.Warn("the database is down: repair and renewal go on without it", zap.Error(err))
-	} else if err == nil && s.storeDown {
+	} else if err == nil && s.errStore != nil {
 		s.Log.Info("the database is back")
 	}
 	for _, w := range s.workers {
@@ -38,7 +38,11 @@ func (s *Sweeper) coordinate(ctx context.Context) {
 			w.nudge()
 		}
 	}
-	s.storeDown, s.held = err != nil, held
+	s.errStore = err
+	s.held = held
+	if len(held) == 0 { // It will record nothing that could clear this.
+		s.errRecord = nil
+	}
 }
 
 func (s *Sweeper) askStore(ctx context.Context) (held map[string]int64, err error) {
@@ -68,7 +72,7 @@ func (s *Sweeper) mayRun(job Job) bool {
 	_, paused := s.Pauses.InForce()[job.Name]
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.storeDown {
+	if s.errStore != nil {
 		return !paused && !job.NeedsStore
 	}
 	_, held := s.held[job.Key]

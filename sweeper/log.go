@@ -46,10 +46,9 @@ func isSameChange(a, b report.Change) bool { return a.Action == b.Action && a.Su
 
 // newProblems returns those that after has and before has not.
 func newProblems(before, after report.Run) []report.Problem {
-	identity := func(p report.Problem) report.Problem { return report.Problem{Kind: p.Kind, Subject: p.Subject} }
 	known := map[report.Problem]bool{}
 	for _, p := range before.Problems {
-		known[identity(p)] = true
+		known[p.Identity()] = true
 	}
-	return slices.DeleteFunc(slices.Clone(after.Problems), func(p report.Problem) bool { return known[identity(p)] })
+	return slices.DeleteFunc(slices.Clone(after.Problems), func(p report.Problem) bool { return known[p.Identity()] })
 }

@@ -1,6 +1,7 @@
 package sweeper
 
 import (
+	"cmp"
 	"context"
 	"maps"
 
@@ -9,8 +10,8 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/report"
 )
 
-// Jobs returns the latest record of each job, by key, from this replica or another. With an error, it returns this
-// replica's own.
+// Jobs returns the latest record of each job, by key, from this replica or another. It also fails if the store can be read
+// and not written. With an error, it returns at least this replica's own.
 func (s *Sweeper) Jobs(ctx context.Context) (map[string]report.Job, error) {
 	jobs := map[string]report.Job{}
 	var err error
@@ -31,15 +32,44 @@ func (s *Sweeper) Jobs(ctx context.Context) (map[string]report.Job, error) {
 		}
 		jobs[key] = job
 	}
-	return jobs, err
+	return jobs, cmp.Or(err, s.errStore, s.errRecord)
 }
 
 func (s *Sweeper) record(ctx context.Context, w *worker, p *part, run report.Run) {
 	w.recording.Lock()
 	defer w.recording.Unlock()
-	key := w.Key
 	run = w.merge(p, run)
+	var previous report.Run
+	if run.Error != "" {
+		previous = s.recorded(ctx, w.Key).Last
+	}
+	run = run.After(previous)
+	if storeIsUp := s.remember(w.Key, run); !storeIsUp {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	err := s.Store.RecordRun(ctx, w.Key, run)
+	if err != nil {
+		s.Log.Warn("the run was not recorded", zap.String("job", run.Job), zap.Error(err))
+	}
 	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.errRecord = err
+}
+
+// recorded is as much as can be read of a job's record.
+func (s *Sweeper) recorded(ctx context.Context, key string) report.Job {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	jobs, _ := s.Jobs(ctx)
+	return jobs[key]
+}
+
+// remember keeps a run in this replica's own records.
+func (s *Sweeper) remember(key string, run report.Run) (storeIsUp bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if s.records == nil {
 		s.records = map[string]report.Job{}
 	}
@@ -49,14 +79,5 @@ func (s *Sweeper) record(ctx context.Context, w *worker, p *part, run report.Run
 		job.LastSuccess = run.Started
 	}
 	s.records[key] = job
-	skip := s.Store == nil || s.storeDown
-	s.mu.Unlock()
-	if skip {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	if err := s.Store.RecordRun(ctx, key, run); err != nil {
-		s.Log.Warn("the run was not recorded", zap.String("job", run.Job), zap.Error(err))
-	}
+	return s.Store != nil && s.errStore == nil
 }

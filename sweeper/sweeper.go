@@ -38,6 +38,8 @@ type Job struct {
 	// Parts, if set, names the job's present shares. Each runs on its own time, so one that hangs delays no other. They
 	// share the job's lease, pause and record.
 	Parts func() []string
+	// Trouble, if set, is asked during a run. Its error is recorded without waiting for the run's end.
+	Trouble func() error
 	// Run is given the part, or "" if the job has none.
 	Run func(ctx context.Context, part string) report.Run
 }
@@ -73,11 +75,12 @@ type Sweeper struct {
 
 	workers []*worker
 
-	mu        sync.Mutex
-	held      map[string]int64
-	asking    map[string]bool
-	storeDown bool
-	records   map[string]report.Job
+	mu     sync.Mutex
+	held   map[string]int64
+	asking map[string]bool
+	// errStore is why the leases cannot be taken, and errRecord why the last run could not be recorded.
+	errStore, errRecord error
+	records             map[string]report.Job
 }
 
 // Add registers a job. It must come before Run.

@@ -198,3 +198,25 @@ func TestAMissedTickIsMadeUpOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestTroubleIsRecordedWhileTheRunGoesOn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &Sweeper{Log: zap.NewNop()}
+		job := Job{
+			Name: "slow", Key: "slow", Every: time.Hour, Timeout: time.Hour,
+			Trouble: func() error { return errors.New("no answer") },
+			Run: func(context.Context, string) report.Run {
+				run := report.Start("slow", false)
+				time.Sleep(time.Minute)
+				if meanwhile := s.recorded(t.Context(), "slow"); meanwhile.Last.Error != "no answer" {
+					t.Errorf("during the run: %+v", meanwhile)
+				}
+				return run.Finish(nil)
+			},
+		}
+		runFor(2*time.Minute, s, job)
+		if after := s.recorded(t.Context(), "slow"); after.Last.Error != "" || after.LastSuccess.IsZero() {
+			t.Errorf("after it: %+v", after)
+		}
+	})
+}

@@ -37,7 +37,7 @@ func (s *Sweeper) work(ctx context.Context, w *worker, p *part) {
 		case time.Now().Before(t.due):
 			wait = min(beat, time.Until(t.due))
 		default:
-			run := runOnce(ctx, w.Job, p.name)
+			run := s.runWatched(ctx, w, p)
 			if ctx.Err() != nil {
 				return
 			}
@@ -80,10 +80,8 @@ func (s *Sweeper) firstDue(ctx context.Context, job Job, processStarted time.Tim
 	if job.Every > 0 {
 		return time.Now()
 	}
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	jobs, _ := s.Jobs(ctx) // Without the record, the next tick is the best guess.
-	if last := jobs[job.Key].LastSuccess; !last.IsZero() {
+	// Without the record, the next tick is the best guess.
+	if last := s.recorded(ctx, job.Key).LastSuccess; !last.IsZero() {
 		return job.Schedule.Next(last)
 	}
 	return job.Schedule.Next(processStarted)

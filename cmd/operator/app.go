@@ -30,10 +30,11 @@ type app struct {
 	stdin, stdout, stderr *os.File
 	output                string
 
-	flags   *pflag.FlagSet
-	cfg     *config.Config
-	log     *zap.Logger
-	command string
+	loadSettings func(*pflag.FlagSet, map[string]string) (*config.Config, error)
+	flags        *pflag.FlagSet
+	cfg          *config.Config
+	log          *zap.Logger
+	command      string
 	// db is nil without database.url, and so are pauses.
 	db      *postgres.DB
 	pauses  *sweeper.Pauses
@@ -47,7 +48,7 @@ type action func(ctx context.Context, args []string) error
 // configured makes a command that reads the settings first.
 func (a *app) configured(run action) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		cfg, err := config.Load(cmd.Flags(), nil)
+		cfg, err := a.loadSettings(cmd.Flags(), nil)
 		if err != nil {
 			return err
 		}
@@ -97,7 +98,7 @@ func (a *app) openDatabase() error {
 	if a.cfg.Database.URL == nil || a.db != nil {
 		return nil
 	}
-	db, err := postgres.Open(a.cfg.Database.URL, a.cfg.Database.Schema, 2*a.cfg.FHIR.Concurrency)
+	db, err := postgres.Open(a.login(), a.cfg.Database.Schema, 2*a.cfg.FHIR.Concurrency)
 	if err != nil {
 		return err
 	}

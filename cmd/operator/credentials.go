@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"net/http"
 	"os"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/fhiroperator/fhir-operator/config"
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
+	"github.com/fhiroperator/fhir-operator/internal/postgres"
 	"github.com/fhiroperator/fhir-operator/internal/queues"
 )
 
@@ -31,6 +33,23 @@ func (a *app) credential(client *http.Client) fhir.Credential {
 		return fhir.StaticToken(c.Token)
 	}
 	return nil
+}
+
+// login makes an Azure identity anew for each connection, since one would hand back the token that it has cached.
+func (a *app) login() postgres.Login {
+	c := a.cfg.Database
+	if c.Auth == config.AuthPassword {
+		return postgres.Login{URL: c.URL}
+	}
+	request := policy.TokenRequestOptions{Scopes: []string{"https://ossrdbms-aad.database.windows.net/.default"}}
+	return postgres.Login{URL: c.URL, Token: func(ctx context.Context) (string, error) {
+		identity, err := azureIdentity(c.Auth, "")
+		if err != nil {
+			return "", err
+		}
+		token, err := identity.GetToken(ctx, request)
+		return token.Token, err
+	}}
 }
 
 // azureIdentity makes the one kind of identity that was asked for. The SDK's default chain would try them all.

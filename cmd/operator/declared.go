@@ -16,13 +16,18 @@ import (
 )
 
 // ownSecrets reads the channel secrets of the Subscriptions that this process manages, and of no others.
-func (a *app) ownSecrets(owner string) bool { return a.cfg.Owner == "" || owner == a.cfg.Owner }
+func (a *app) ownSecrets(owner string) manifests.Sources {
+	if a.cfg.Owner == "" || owner == a.cfg.Owner {
+		return manifests.ReadSources
+	}
+	return manifests.LeaveSources
+}
 
 // source asks the database only if that has been opened.
 func (a *app) source(secrets manifests.Secrets) manifests.Source {
 	intake := a.cfg.Queues.Intake
 	src := manifests.Source{
-		Dir: a.cfg.Manifests, Owner: a.cfg.Owner, Intake: intake, Secrets: secrets,
+		Dir: a.cfg.Manifests, Owner: a.cfg.Owner, Intake: intake, Secrets: secrets, Variables: a.cfg.Variables,
 		Check: func(set manifests.Set) error { return queues.CheckOwn("queues.intake", intake, set.Queues) },
 	}
 	if a.db != nil {
@@ -73,7 +78,7 @@ func (a *app) inherit(set manifests.Set) error {
 	if a.cfg.Manifests != "" || set.Deployed == nil {
 		return nil
 	}
-	cfg, err := config.Load(a.flags, set.Deployed.Settings)
+	cfg, err := a.loadSettings(a.flags, set.Deployed.Settings)
 	if err != nil {
 		return err
 	}

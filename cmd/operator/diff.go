@@ -16,23 +16,30 @@ func (a *app) diffCommand() *cobra.Command {
 		Use:   "diff",
 		Short: "Print what a pass would change",
 		Long: `Prints what a pass would change. It only reads. With a database, it compares the views too.
+Secrets that are not on this machine are not compared, and it says so.
 Exit 0: nothing differs. 1: there are changes or problems. 2: it failed, or new criteria are refused.`,
 		Example:     "  operator diff\n  operator diff --manifests deploy/declarations --output markdown",
 		Annotations: map[string]string{moreOutputs: "markdown"},
 		Args:        cobra.NoArgs,
-		RunE:        a.configured(a.diff),
+		RunE:        a.reviewing(a.diff),
 	}
 }
 
 func (a *app) diff(ctx context.Context, _ []string) error {
-	runner, set, err := a.connect(ctx, report.ReadOnly, a.ownSecrets)
+	unchecked := a.dropAbsentDatabase()
+	runner, set, err := a.connect(ctx, report.ReadOnly, a.presentSecrets)
 	if err != nil {
 		return err
 	}
+	if err := set.CheckKustomization(a.cfg.Manifests); err != nil {
+		return err
+	}
+	unchecked = append(unchecked, a.dropAbsentQueues()...)
 	if err := a.addQueues(runner); err != nil {
 		return err
 	}
 	run := runner.Diff(ctx, set)
+	run.Unchecked = append(run.Unchecked, unchecked...)
 	errPrint := a.print(run, func(p *page) {
 		if a.output == "markdown" {
 			p.markdown(run, summarizeDiff(run))

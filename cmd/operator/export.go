@@ -27,7 +27,8 @@ func (a *app) exportCommand() *cobra.Command {
 		RunE:    a.configured(func(ctx context.Context, _ []string) error { return a.export(ctx, dir) }),
 	}
 	cmd.Flags().StringVar(&dir, "dir", "",
-		"Write a whole manifest folder here, with the current queues and views. It must be new or empty.")
+		"Write a whole manifest folder here, with the current queues and views, and its kustomization. "+
+			"It must be new or empty.")
 	return cmd
 }
 
@@ -72,6 +73,7 @@ func (a *app) exportFolder(ctx context.Context, set manifests.Set, manifest mani
 	if err != nil {
 		return err
 	}
+	files = append(files, files.Kustomization())
 	if err := writeFolder(dir, files); err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	_ "golang.org/x/crypto/x509roots/fallback" // The image has no certificates of its own.
 
 	"github.com/fhiroperator/fhir-operator/config"
 	"github.com/fhiroperator/fhir-operator/internal/report"
@@ -28,7 +29,7 @@ func main() {
 	// A sweep's live heap is a few megabytes, which would have the collector run every few pages. This is
 	// never touched, so it takes no memory, and only spaces the collections out.
 	ballast := make([]byte, 8<<20)
-	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, loadSettings: config.Load}
 	err := a.rootCommand().ExecuteContext(ctx)
 	a.close()
 	runtime.KeepAlive(ballast)

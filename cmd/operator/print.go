@@ -14,6 +14,7 @@ import (
 	"github.com/fatih/color"
 
 	"github.com/fhiroperator/fhir-operator/internal/report"
+	"github.com/fhiroperator/fhir-operator/internal/status"
 )
 
 // page is text for people. Every line is made safe for a terminal, whatever went into it.
@@ -44,7 +45,13 @@ func (p *page) table(indent string, rows [][]string) {
 
 func (p *page) problems(problems []report.Problem) {
 	for _, problem := range problems {
-		p.painted(color.FgRed, "! %s (%s): %s", problem.Subject, problem.Kind, problem.Detail)
+		p.painted(
+			color.FgRed,
+			"! %s (%s): %s",
+			problem.Subject,
+			problem.Kind,
+			problem.Detail+status.IfOld(problem.Evidence),
+		)
 		p.line("    next: %s", problem.Next)
 	}
 }
@@ -174,6 +181,7 @@ func subscriptionRows(subs []report.Subscription) (rows [][]string) {
 		if s.SecretsUnchecked {
 			row[3] += " (its secrets are not checked)"
 		}
+		row[3] += status.IfOld(s.Evidence)
 		rows = append(rows, row)
 	}
 	return rows

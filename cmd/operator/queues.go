@@ -129,7 +129,7 @@ func queueRows(states []report.Queue) (rows [][]string) {
 		if last := len(rows) - 1; q.Poison && last >= 0 && rows[last][0]+input.PoisonSuffix == q.Name {
 			rows[last] = append(rows[last], "poison: "+status.DescribeQueue(q))
 		} else {
-			rows = append(rows, []string{q.Name, status.DescribeQueue(q)})
+			rows = append(rows, []string{q.Name, status.DescribeQueue(q) + status.IfOld(q.Evidence)})
 		}
 	}
 	return rows

@@ -18,7 +18,7 @@ func (a *app) statusCommand() *cobra.Command {
 		Use:   "status [Type/id]",
 		Short: "Say whether patients are getting their messages, and what to type if not",
 		Long: "Asks the server, the queues and the database, and works with any of them down. " +
-			"Exit 1 means that there is a problem.\n" +
+			"Exit 1 means that there is a problem, or that evidence is missing.\n" +
 			"Given a Patient, a CarePlan or any other resource, it says how the messages of that one stand.",
 		Example: "  operator status\n  operator status Patient/123\n  operator status CarePlan/123\n" +
 			"  operator status CommunicationRequest/123",
@@ -33,7 +33,7 @@ func (a *app) statusCommand() *cobra.Command {
 }
 
 func (a *app) status(ctx context.Context) error {
-	set, errSet := a.lastGood(ctx, a.ownSecrets)
+	set, errSet := a.lastGood(ctx, a.presentSecrets)
 	client, errClient := a.client(report.ReadOnly)
 	if err := cmp.Or(errSet, errClient); err != nil {
 		return err
@@ -46,13 +46,13 @@ func (a *app) status(ctx context.Context) error {
 	s.History = nil
 	errPrint := a.print(s, func(p *page) {
 		p.health(s)
-		for _, what := range s.Unchecked {
-			p.line("? not checked: %s", what)
-		}
 		p.section("Subscriptions", subscriptionRows(s.Subscriptions))
 		p.section("Deliveries", deliveryRows(s))
 		if s.Coverage != nil {
-			p.section("Due events", [][]string{{status.DescribeCoverage(*s.Coverage)}})
+			p.section(
+				"Due events",
+				[][]string{{status.DescribeCoverage(*s.Coverage) + status.IfOld(s.Coverage.Evidence)}},
+			)
 		}
 		p.section("Queues", queueRows(s.Queues))
 		p.section("Views", viewRows(s.Views))
@@ -61,25 +61,33 @@ func (a *app) status(ctx context.Context) error {
 		}
 		p.section("Recent changes", auditRows(s.Changes))
 	})
+	if s.Verdict == status.Unchecked {
+		return cmp.Or(errPrint, errFound)
+	}
 	return cmp.Or(errPrint, verdict(report.Run{Problems: s.Problems}))
 }
 
 func (p *page) health(s status.Status) {
-	if s.Healthy {
-		p.painted(color.FgGreen, "OK: no problems found.")
-		return
+	switch s.Verdict {
+	case status.OK:
+		p.painted(color.FgGreen, "OK: %s.", s.Headline())
+	case status.Unchecked:
+		p.painted(color.FgYellow, "NOT CHECKED: %s.", s.Headline())
+	case status.Troubled:
+		p.painted(color.FgRed, "NOT OK: %s.", s.Headline())
 	}
-	p.painted(color.FgRed, "NOT OK: %s.", report.Count(len(s.Problems), "problem"))
-	// One screen has room for a few of each kind.
-	const perKind = 4
-	seen := map[report.Kind]int{}
-	shown := slices.DeleteFunc(slices.Clone(s.Problems), func(problem report.Problem) bool {
-		seen[problem.Kind]++
-		return seen[problem.Kind] > perKind
-	})
-	p.problems(shown)
-	if len(shown) < len(s.Problems) {
-		p.line("  and %d more like these: --output json lists them all", len(s.Problems)-len(shown))
+	const perKind = 4 // One screen has room for a few of each.
+	for _, group := range s.Groups {
+		p.problems(group.First(perKind))
+		if more := group.Beyond(perKind); more > 0 {
+			p.line("  and %d more that are %s: --output json lists them", more, group.Kind)
+		}
+		for _, command := range group.Bulk {
+			p.line("    for many at once: %s", command)
+		}
+	}
+	for _, what := range slices.Concat(s.Lacking, s.Unchecked) {
+		p.line("? not checked: %s", what)
 	}
 }
 
@@ -98,7 +106,7 @@ func deliveryRows(s status.Status) [][]string {
 	var undeclared []string
 	for _, outcome := range s.Outcomes {
 		if outcome.IsDeclared() {
-			rows = append(rows, []string{outcome.Name, outcome.String()})
+			rows = append(rows, []string{outcome.Name, outcome.String() + status.IfOld(outcome.Evidence)})
 		} else {
 			undeclared = append(undeclared, outcome.Name)
 		}

@@ -50,6 +50,7 @@ func (a *app) stop(ctx context.Context, subject, reason string) error {
 			"or if nothing declares it, set its status to requested on the server"
 	}
 	run := runner.Reconciler.RunOnce(ctx, req)
+	runner.AskService(ctx, report.JobReconcile, run)
 	return a.finish(run, func(p *page) {
 		p.table("", subscriptionRows(run.Subscriptions))
 		if verdict(run) == nil && run.Subscriptions[0].Status == subscriptions.Off {

@@ -319,18 +319,21 @@ func TestARunFromALaptopGivesWayToTheDeployment(t *testing.T) {
 
 func TestALaptopSeesEachOwnersDeployment(t *testing.T) {
 	b, _ := inMemory(t)
+	var daemons []*rig.Process
 	for _, owner := range []string{"sidecar", "projo"} {
-		daemon := b.operator.With("OWNER="+owner, "RENEW_WINDOW=2d").Serve()
+		daemons = append(daemons, b.operator.With("OWNER="+owner, "RENEW_WINDOW=2d", "RECHECK=0s").Serve())
 		rig.Eventually(t, "its pass is recorded", func() bool {
 			return b.sql(`SELECT to_regclass('operator.jobs') IS NOT NULL`) == "t" &&
 				b.sql(`SELECT count(last_success) FROM operator.jobs WHERE job = 'reconcile/`+owner+`'`) == "1"
 		})
-		daemon.Terminate()
 	}
-	b.operator.Run(0, "status")
+	rig.Eventually(t, "all is well", func() bool { return b.operator.Start("status").Wait() == 0 })
 	b.sql(`UPDATE operator.jobs SET last_success = now() - interval '1 day' WHERE job = 'reconcile/projo'`)
 	b.equal(kinds(b.operator, "status"), `["overdue"]`)
 
+	for _, daemon := range daemons {
+		daemon.Terminate()
+	}
 	b.operator.Serve()
 	rig.Eventually(t, "a setting that is taken away is gone", func() bool {
 		return b.sql(`SELECT owner, settings->>'renew.window' FROM operator.deployments`) == "|30d"

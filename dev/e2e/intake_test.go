@@ -201,7 +201,7 @@ func (b bed) consume(queue string, count func(outcome string)) (stop func()) {
 	account, err := queues.FromConnectionString(input.NewSecret(services.Azurite.ConnectionString))
 	rig.Must(b, err)
 	own, _ := account.Own("queues.intake", queue, nil)
-	db, err := postgres.Open(input.NewSecret(b.database), "public", 4)
+	db, err := postgres.Open(postgres.Login{URL: input.NewSecret(b.database)}, "public", 4)
 	rig.Must(b, err)
 	bp, _ := view.Compile("bp", []byte(b.bp()))
 	client := fhir.New(fhir.Options{

@@ -1,4 +1,5 @@
-// Package kube applies the Kubernetes objects to a real API server. make kube installs one and runs this.
+// Package kube tests what is shipped for Kubernetes: the objects, on a real API server, and the example workflow, by
+// make kube; and the image, by make image.
 package kube
 
 import (
@@ -81,10 +82,14 @@ func startAPIServer(t *testing.T) kubectl {
 	return run
 }
 
-func TestTheObjectsApplyAndTheBinaryRunsAsDeployed(t *testing.T) {
+func needPrograms(t *testing.T) {
 	if _, err := exec.LookPath("kube-apiserver"); err != nil {
 		t.Skip("run make kube")
 	}
+}
+
+func TestTheObjectsApplyAndTheBinaryRunsAsDeployed(t *testing.T) {
+	needPrograms(t)
 	run := startAPIServer(t)
 	must := func(stdin string, args ...string) string {
 		output, err := run(stdin, args...)

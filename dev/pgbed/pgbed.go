@@ -80,7 +80,7 @@ func On(t *testing.T, postgres *stack.Postgres) *Bed {
 
 // Replica returns another operator on the same server, which reaches the database by a URL.
 func (b *Bed) Replica(url string) *Bed {
-	db, err := postgres.Open(input.NewSecret(url), "public", 8)
+	db, err := postgres.Open(postgres.Login{URL: input.NewSecret(url)}, "public", 8)
 	rig.Must(b, err)
 	b.Cleanup(db.Close)
 	replica := *b

@@ -131,7 +131,7 @@ func newWorld(t *testing.T, seed uint64, url string, seen *coverage) *world {
 func (w *world) declare() {
 	folder, err := manifests.Read("")
 	rig.Must(w, err)
-	w.set, err = folder.Parse(manifests.NoSecrets)
+	w.set, err = folder.Parse(manifests.NoSecrets, nil)
 	rig.Must(w, err)
 	shipped := rig.ProjectFile(w, "manifests/base/declarations/bp.yaml")
 	changed, err := view.Compile("bp", []byte(shipped+"      - {name: status, path: status}\n"))
@@ -143,7 +143,7 @@ func (w *world) declare() {
 func (w *world) connect(url string) {
 	rig.SQL(w, url, `DROP SCHEMA IF EXISTS operator CASCADE; DROP TABLE IF EXISTS bp`)
 	var err error
-	w.db, err = postgres.Open(input.NewSecret(url), "public", 4)
+	w.db, err = postgres.Open(postgres.Login{URL: input.NewSecret(url)}, "public", 4)
 	rig.Must(w, err)
 	w.Cleanup(w.db.Close)
 	w.conn, err = pgx.Connect(w.Context(), url)

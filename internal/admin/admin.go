@@ -1,4 +1,4 @@
-// Package admin serves health, metrics and the status page.
+// Package admin serves health, metrics, the status page and the manual.
 //
 // Everything it serves is read-only and free of clinical content. Liveness and readiness depend on no other service,
 // so an outage elsewhere never restarts the operator or hides its status.
@@ -39,13 +39,16 @@ func Handler(read func(context.Context) status.Status, ready func() bool, metric
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(current())
 	})
-	page := parsePage()
-	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		w.Header().Set("Content-Security-Policy", pagePolicy)
-		_ = page.Execute(w, current()) // It fails only when the viewer has gone.
+	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) { writeHTML(w, "page.html", current()) })
+	mux.HandleFunc("GET /docs/{page}", serveManual)
+	mux.Handle("GET /static/", http.FileServerFS(staticFiles))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set(
+			"Cache-Control",
+			"no-store",
+		) // An old verdict must not come back from a proxy or a tab's history.
+		mux.ServeHTTP(w, r)
 	})
-	return mux
 }
 
 // cached reads the status again only when it is older than maxAge. No viewer who leaves can cancel the read.

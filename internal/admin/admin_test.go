@@ -48,13 +48,18 @@ func get(h http.Handler, path string) *httptest.ResponseRecorder {
 // troubled is a status with something of every kind in it.
 func troubled() status.Status {
 	at := time.Unix(1000, 0)
+	fresh := report.Evidence{Checked: at}
+	problems := []report.Problem{
+		report.Poisoned.About(report.OfQueue("sms-poison"), "<img> since 2027-01-02T03:04:05Z"),
+		report.Poisoned.About(report.OfQueue("old-poison"), "more"),
+	}
 	return status.Status{
-		Problems: []report.Problem{
-			report.Poisoned.About(report.OfQueue("sms-poison"), "<script>"),
-			report.Poisoned.About(report.OfQueue("old-poison"), "more"),
-		},
+		Verdict:  status.Troubled,
+		Problems: problems,
+		Groups:   report.Grouped(problems, map[report.Kind]int{report.Poisoned: 3}),
 		Subscriptions: []report.Subscription{
-			{Name: "texts", Criteria: "Task?", Queue: "sms", Status: report.StatusActive, Copies: 2, Delivering: true},
+			{Name: "texts", Queue: "sms", Status: report.StatusActive, Copies: 2, Delivering: true, Evidence: fresh},
+			{Name: "old", Status: report.StatusActive, Delivering: true, Evidence: report.Evidence{IsOld: true}},
 			{Name: "lost", Queue: "unseen", Status: report.StatusMissing},
 			{Name: "retired", Endpoint: "http://hook", Status: report.StatusAbsent},
 		},
@@ -64,7 +69,7 @@ func troubled() status.Status {
 		Queues: []report.Queue{
 			{Name: "sms", Exists: true, Depth: 5, OldestSeconds: 7},
 			{Name: "sms-poison", Poison: true, Exists: true, Depth: 1},
-			{Name: "spare", Exists: true},
+			{Name: "spare", Exists: true, Evidence: fresh},
 		},
 		Views: []report.View{
 			{Name: "bp", Live: true, Loaded: true, LagSeconds: 9, Failed: 3},
@@ -73,10 +78,10 @@ func troubled() status.Status {
 			{Name: "trial", Live: true, Loaded: true, Trial: true},
 		},
 		Jobs: []status.Job{
-			{Name: report.JobReconcile, Key: "reconcile/mine", LastSuccess: at, Limit: time.Minute},
-			{Name: report.JobSweep, Key: "sweep", Limit: time.Hour},
+			{Name: report.JobReconcile, Key: "reconcile/mine", LastSuccess: at, Limit: time.Minute, Evidence: fresh},
+			{Name: report.JobSweep, Key: "sweep", Limit: time.Hour, Idle: time.Minute},
 		},
-		Changes: []report.Audit{{Actor: "on-call", Reason: "by hand", Error: "409"}},
+		Changes: []report.Audit{{Actor: "on-call", Reason: "by hand <img>", Error: "409"}},
 		History: []report.Point{
 			{Job: "reconcile/mine", Seconds: 2, Changes: 1},
 			{Job: "reconcile/theirs", Seconds: 100},

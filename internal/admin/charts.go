@@ -57,7 +57,7 @@ func draw(title string, runs []report.Point, seconds func(report.Point) float64)
 			X:      float64(i * barPitch),
 			Y:      chartHeight - height,
 			Height: height,
-			Label:  fmt.Sprintf("%s: %s", report.Time(run.Started), rounded(seconds(run))),
+			Label:  fmt.Sprintf("%s, %s", rounded(seconds(run)), status.Ago(run.Started)),
 			Run:    run,
 		})
 	}

@@ -9,14 +9,17 @@ import (
 
 // The gauges that derive from the status. A job's label is "name", since Prometheus has one named job of its own.
 var (
-	healthy  = gauge("healthy", "1 when status finds no problem.")
+	healthy  = gauge("healthy", "1 when status finds no problem, on fresh evidence.")
+	lacking  = gauge("lacking_evidence", "Checks whose result is too old, or not there yet.")
 	problems = gauge("problems", "Problems that need a person.", "kind")
 
 	jobSuccess = gauge("job_last_success_timestamp_seconds", "When the job's last successful run began, or 0.", "name")
+	jobIdle    = gauge("job_without_success_seconds", "Time since that, or else since this replica started.", "name")
 	jobLimit   = gauge("job_overdue_after_seconds", "How long the job may go without a success.", "name")
 
-	delivering = gauge("subscription_delivering", "1 when it is active and as declared.", "subscription")
-	copies     = gauge("subscription_copies", "Subscriptions that carry its tag.", "subscription")
+	delivering = gauge("subscription_delivering",
+		"1 when it is active and as declared, and absent if that is only the last known state.", "subscription")
+	copies = gauge("subscription_copies", "Subscriptions that carry its tag.", "subscription")
 
 	heartbeat = gauge("heartbeat", "1 for the state of the path from the server to the queues.", "state")
 	unhandled = gauge("unhandled_resources", "Resources that have been pending for too long.", "subscription")
@@ -55,19 +58,17 @@ func (read statusCollector) Collect(out chan<- prometheus.Metric) {
 	}
 	s := read()
 	set(healthy, oneIf(s.Healthy))
-	byKind := map[report.Kind]float64{}
-	for _, p := range s.Problems {
-		byKind[p.Kind]++
-	}
-	for kind, count := range byKind {
-		set(problems, count, string(kind))
+	set(lacking, float64(len(s.Lacking)))
+	for _, group := range s.Groups {
+		set(problems, float64(group.Count), string(group.Kind))
 	}
 	for _, job := range s.Jobs {
 		set(jobSuccess, float64(max(0, job.LastSuccess.Unix())), job.Name)
+		set(jobIdle, job.Idle.Seconds(), job.Name)
 		set(jobLimit, job.Limit.Seconds(), job.Name)
 	}
 	for _, sub := range s.Subscriptions {
-		if sub.Status != report.StatusAbsent {
+		if sub.Status != report.StatusAbsent && (!sub.IsOld || !sub.Delivering) {
 			set(delivering, oneIf(sub.Delivering), sub.Name)
 			set(copies, float64(sub.Copies), sub.Name)
 		}

@@ -39,6 +39,7 @@ func TestCountersTellWhatThisReplicaDid(t *testing.T) {
 		`healthy 1`,
 		`heartbeat{state="delivering"} 1`,
 		`hints_total{outcome="Applied",route="queue"} 1`,
+		`lacking_evidence 0`,
 	})
 }
 
@@ -53,12 +54,15 @@ func TestGaugesFollowTheStatus(t *testing.T) {
 		`job_last_success_timestamp_seconds{name="sweep"} 0`,
 		`job_overdue_after_seconds{name="reconcile"} 60`,
 		`job_overdue_after_seconds{name="sweep"} 3600`,
+		`job_without_success_seconds{name="reconcile"} 0`,
+		`job_without_success_seconds{name="sweep"} 60`,
+		`lacking_evidence 0`,
 		`nearest_expiry_timestamp_seconds 1000`,
 		`plans{state="covered"} 4`,
 		`plans{state="doubled"} 1`,
 		`plans{state="expiring"} 3`,
 		`plans{state="uncovered"} 2`,
-		`problems{kind="poison"} 2`,
+		`problems{kind="poison"} 5`,
 		`queue_messages{queue="sms"} 5`,
 		`queue_messages{queue="sms-poison"} 1`,
 		`queue_messages{queue="spare"} 0`,

@@ -1,9 +1,9 @@
 package admin
 
 import (
-	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/internal/status"
@@ -12,29 +12,35 @@ import (
 func page(s status.Status) string { return get(serve(s, newMetrics()), "/").Body.String() }
 
 func TestAHealthyPage(t *testing.T) {
-	w := get(serve(status.Status{Healthy: true}, newMetrics()), "/")
+	w := get(serve(status.Status{Healthy: true, Verdict: status.OK}, newMetrics()), "/")
 	contains(t, w.Header().Get("Content-Security-Policy"), "default-src 'none'", "frame-ancestors 'none'")
-	contains(t, w.Body.String(), "✓ No problems found", "No Subscription has been observed.", "</html>")
+	equal(t, w.Header().Get("Cache-Control"), "no-store")
+	contains(t, w.Body.String(), "✓ OK: no problems found", "No Subscription has been seen.", "</html>")
 	equal(t, strings.Contains(w.Body.String(), "<svg"), false)
 }
 
 func TestThePageMarksWhatIsTroubledAndEscapesItsWords(t *testing.T) {
 	text := page(troubled())
-	contains(t, text, "✗ 2 problems for a person", "&lt;script&gt;", "✓ texts", "<code>http://hook</code>")
-	contains(t, text, "✗ sms</b>", "poison: 1 message", "not inspected", "✓ spare</b>")
-	contains(t, text, "✗ due events", "✓ reconcile", "(failed)", "on-call: by hand", "</html>")
-	equal(t, strings.Contains(text, "<script"), false)
+	contains(t, text, "✗ 5 problems", "✗ poison × 5", "✓ texts", "? old", "<code>http://hook</code>")
+	contains(t, text, `&lt;img&gt; since <time datetime="2027-01-02T03:04:05Z">`, "Messages failed five times.")
+	contains(t, text, "✗ queue sms</b>", "poison: 1 message", "? queue unseen", "✓ queue spare</b>")
+	contains(t, text, "✗ due events", "✓ reconcile", "? sweep", "(failed)", "on-call: by hand", "</html>")
+	equal(t, strings.Contains(text, "<img"), false)
 }
 
 func TestOtherQueuesAreTheMainOnesWithoutASubscription(t *testing.T) {
 	equal(t, otherQueues(troubled()), []string{"spare"})
 }
 
-func TestOnlyTheFirstProblemsAreShown(t *testing.T) {
-	problem := report.Failing.About(report.OfArea("database"), "it is down")
-	text := page(status.Status{Problems: slices.Repeat([]report.Problem{problem}, 20)})
-	contains(t, text, "✗ 20 problems", "Problems: the first 12")
-	equal(t, strings.Count(text, "it is down"), 12)
+func TestTheTimelineScalesToItsEarliestSpell(t *testing.T) {
+	now := time.Now()
+	ago := func(minutes time.Duration) time.Time { return now.Add(-minutes * time.Minute) }
+	spells := []report.Spell{{Since: ago(25)}, {Since: ago(100), Until: ago(50)}, {Since: now, Until: now}}
+	var got [][2]float64
+	for _, row := range newTimeline(status.Status{Time: now, Timeline: spells}).Rows {
+		got = append(got, [2]float64{row.X, row.Width})
+	}
+	equal(t, got, [][2]float64{{75, 25}, {0, 50}, {99, 1}})
 }
 
 func TestAChartScalesItsOwnJobsRunsToTheirPeak(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 
 	"github.com/fhiroperator/fhir-operator/internal/admin"
 	"github.com/fhiroperator/fhir-operator/internal/jobs"
@@ -49,8 +50,11 @@ type Daemon struct {
 	Intake           Intake
 	Log              *zap.Logger
 
+	started time.Time
 	sweeper *sweeper.Sweeper
-	metrics *admin.Metrics
+	// failedHints spaces out the sweeps that they bring on.
+	failedHints rate.Sometimes
+	metrics     *admin.Metrics
 	// end stops the process.
 	end              context.CancelCauseFunc
 	leftWorkInFlight bool
@@ -60,6 +64,8 @@ type Daemon struct {
 func (d *Daemon) Run(ctx context.Context) error {
 	ctx, d.end = context.WithCancelCause(ctx)
 	defer d.end(nil)
+	d.started = time.Now()
+	d.failedHints.Interval = 20 * time.Second
 	d.metrics = admin.NewMetrics(d.Jobs.FHIR.Limit)
 	d.Jobs.FHIR.Observe = d.metrics.Request
 	d.sweeper = d.newSweeper()
@@ -108,7 +114,7 @@ func (d *Daemon) newSweeper() *sweeper.Sweeper {
 	for _, job := range d.Jobs.All() {
 		scheduled := sweeper.Job{
 			Name: job.Name, Key: d.Jobs.Key(job), NeedsStore: job.NeedsDatabase,
-			Every: job.Every, Steady: job.Steady, Schedule: job.Schedule, Timeout: job.Timeout,
+			Every: job.Every, Steady: job.Steady, Schedule: job.Schedule, Timeout: job.Timeout, Trouble: job.Trouble,
 			Run: func(ctx context.Context, part string) report.Run { return d.runJob(ctx, job, part) },
 		}
 		if job.Parts != nil {
@@ -150,7 +156,9 @@ func (d *Daemon) syncViews(ctx context.Context) {
 }
 
 func (d *Daemon) status(ctx context.Context) status.Status {
-	return d.Jobs.StatusSource(d.sweeper.Jobs).Read(ctx, nil, d.Manifests.Problems()...)
+	src := d.Jobs.StatusSource(d.sweeper.Jobs)
+	src.Started = d.started
+	return src.Read(ctx, nil, d.Manifests.Problems()...)
 }
 
 func (d *Daemon) serveAdmin(ctx context.Context) (*http.Server, error) {

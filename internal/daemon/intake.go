@@ -36,7 +36,7 @@ func (d *Daemon) startIntake(ctx context.Context, running *sync.WaitGroup) error
 		return err
 	}
 	consumer := &intake.Consumer{
-		Queue: own, Batcher: batcher, Count: d.metrics.Hint, Log: d.Log,
+		Queue: own, Batcher: batcher, Count: d.countHint, Log: d.Log,
 		Hide: 30 * time.Second, FirstDelay: time.Second, LongestDelay: time.Minute,
 	}
 	running.Go(func() { consumer.Run(ctx) })
@@ -62,7 +62,7 @@ func (d *Daemon) newBatcher() *intake.Batcher {
 
 func (d *Daemon) startListener(ctx context.Context, running *sync.WaitGroup, batcher *intake.Batcher) error {
 	listener := &intake.Listener{
-		Callers: d.Intake.Callers, Batcher: batcher, Reader: d.Intake.Reader, Count: d.metrics.Hint, Log: d.Log,
+		Callers: d.Intake.Callers, Batcher: batcher, Reader: d.Intake.Reader, Count: d.countHint, Log: d.Log,
 		Ping: func() { d.sweeper.Wake(report.JobSweep) },
 	}
 	server, err := d.listen("intake.listen", d.Intake.Address, listener.Handler())
@@ -74,4 +74,12 @@ func (d *Daemon) startListener(ctx context.Context, running *sync.WaitGroup, bat
 		_ = server.Shutdown(context.WithoutCancel(ctx)) // Run bounds the wait.
 	})
 	return nil
+}
+
+// countHint has a sweep follow a hint that has failed. That stores the change, or puts the failure on record.
+func (d *Daemon) countHint(route, outcome string) {
+	d.metrics.Hint(route, outcome)
+	if intake.IsFailure(outcome) {
+		d.failedHints.Do(func() { d.sweeper.Wake(report.JobSweep) })
+	}
 }

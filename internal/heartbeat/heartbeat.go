@@ -110,7 +110,9 @@ func (m *Monitor) RunOnce(ctx context.Context, req Request) report.Run {
 // forgetState keeps a silence, which only a beat that arrives can end.
 func (m *Monitor) forgetState(why string) {
 	if m.known.State != report.PathSilent {
-		m.known.State, m.known.Why = report.PathUnchecked, why
+		m.known.State = report.PathUnchecked
+		m.known.Why = why
+		m.known.IsExpected = true
 	}
 }
 

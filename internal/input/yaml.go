@@ -62,6 +62,8 @@ var suspects = []struct{ pattern, cause string }{
 	{"\u00a0", "has a no-break space"},
 	{"\n```", "is a Markdown fence"},
 	{": [*]", "needs quotes around [*]"},
+	{"[${", "needs quotes around ${...}, which stands within [ ]"},
+	{", ${", "needs quotes around ${...}, which stands within [ ]"},
 }
 
 // likelyCause names the first of the suspects that the text holds, with its line.

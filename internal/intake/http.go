@@ -33,6 +33,9 @@ const (
 	outcomePoison   = "Poison"
 )
 
+// IsFailure reports whether a counted outcome is that of a hint that could not be read or stored.
+func IsFailure(outcome string) bool { return outcome == outcomeFailed || outcome == outcomePutBack }
+
 // Reader reads one resource back from a live view. It returns nil for one that is not there.
 type Reader interface {
 	Read(ctx context.Context, view, id string) (*projection.Stored, error)

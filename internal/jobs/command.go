@@ -33,12 +33,25 @@ func (r *Runner) RunNow(ctx context.Context, name string, order Order) report.Ru
 	}
 	run := job.Run(ctx, order)
 	speaksForAll := len(order.Command.Only) == 0 && !order.Manifests.Trial
-	if r.Records != nil && speaksForAll && run.Error == "" {
-		ctx, cancel := context.WithTimeout(ctx, recordTimeout)
-		defer cancel()
-		_ = r.Records.RecordRun(ctx, r.Key(job), run) // ReadPauses has warned of a database that is down.
+	if r.Records == nil || !speaksForAll || run.Error != "" {
+		r.AskService(ctx, name, run)
+		return run
 	}
+	ctx, cancel := context.WithTimeout(ctx, recordTimeout)
+	defer cancel()
+	_ = r.Records.RecordRun(ctx, r.Key(job), run) // ReadPauses has warned of a database that is down.
 	return run
+}
+
+// AskService has the service run a job early if a command's run has changed anything, so that its status follows.
+func (r *Runner) AskService(ctx context.Context, name string, run report.Run) {
+	job := r.Named(name)
+	if r.Records == nil || job.Every == 0 || len(run.Changes) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, recordTimeout)
+	defer cancel()
+	_ = r.Records.Ask(ctx, []string{r.Key(job)}) // It runs by itself before long.
 }
 
 // MayWrite keeps a command from acting on the embedded defaults only because the database is out of reach.
@@ -73,11 +86,17 @@ func (r *Runner) SweepNow(ctx context.Context, order Order) report.Run {
 func (r *Runner) Diff(ctx context.Context, set manifests.Set) report.Run {
 	order := Order{Manifests: set, DryRun: true, By: Person}
 	run := r.reconcile(ctx, order)
+	run.Unchecked = set.Unchecked()
 	if run.Error == "" {
 		others := r.undeclared(ctx, set)
 		run.Flag(others.Problems...)
 		run.Others, run.Error = others.Others, others.Error
 		run.Outcomes = r.Overdue(ctx, set)
+	}
+	for _, v := range set.Views {
+		for _, flaw := range v.Flaws { // It would load, but validate fails it.
+			run.Flag(report.BadManifest.About(report.OfView(v.Name), "%v", flaw))
+		}
 	}
 	if r.Account != nil {
 		queues := r.queues(ctx, order)

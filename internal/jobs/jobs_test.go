@@ -31,6 +31,7 @@ import (
 type database struct {
 	pauses report.Pauses
 	jobs   map[string]report.Job
+	asked  []string
 }
 
 func (d *database) Pauses(context.Context) (report.Pauses, error) { return d.pauses, nil }
@@ -40,6 +41,13 @@ func (d *database) Jobs(context.Context) (map[string]report.Job, error) {
 func (*database) CountedViews(context.Context) ([]report.View, error)        { return nil, nil }
 func (*database) RecentChanges(context.Context, int) ([]report.Audit, error) { return nil, nil }
 func (*database) History(context.Context, int) ([]report.Point, error)       { return nil, nil }
+
+func (*database) Spells(context.Context, time.Duration, int) ([]report.Spell, error) { return nil, nil }
+
+func (d *database) Ask(_ context.Context, keys []string) error {
+	d.asked = append(d.asked, keys...)
+	return nil
+}
 
 func (d *database) RecordRun(_ context.Context, key string, run report.Run) error {
 	d.jobs[key] = report.Job{Last: run, LastSuccess: run.Started}
@@ -155,7 +163,7 @@ func TestOnlyAWholeRunOfTheDeployedManifestsIsRecorded(t *testing.T) {
 		w.equal(w.reconcile("unknown").Error != "", true)
 		w.set.Trial = true
 		w.equal(len(w.reconcile().Changes), 3)
-		w.equal(w.recorded(), "")
+		w.equal([]any{w.recorded(), w.database.asked}, []any{"", []string{"reconcile", "reconcile"}})
 		w.set.Trial = false
 		w.reconcile()
 		w.equal(w.recorded(), "reconcile")
@@ -229,6 +237,16 @@ func TestStatusAsksTheServerAndSeesEachOwner(t *testing.T) {
 	})
 }
 
+func TestStatusTellsOfADeploymentThatHoldsNoJob(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.reconcile()
+		w.set.Deployed = &manifests.Deployment{Absent: time.Second}
+		w.equal(brief(w.runner.Status(w.Context(), w.set).Problems), "")
+		w.set.Deployed.Absent = time.Minute
+		w.equal(brief(w.runner.Status(w.Context(), w.set).Problems), "failing operator run")
+	})
+}
+
 func TestWhatASetMayDoToViewsAndSayOfSubscriptions(t *testing.T) {
 	running := &manifests.Deployment{Running: true}
 	type provenance = manifests.Provenance
@@ -274,7 +292,8 @@ func TestStatusTriesFewCriteriaAndSaysWhichItHasNot(t *testing.T) {
 		status := func() (unchecked []string, isBad bool) {
 			w.runner.Criteria = &reconcile.Watch{FHIR: w.runner.FHIR}
 			s := w.runner.Status(w.Context(), w.set)
-			return s.Unchecked, report.Run{Problems: s.Problems}.Found(report.BadCriteria)
+			isOther := func(what string) bool { return !strings.Contains(what, "criteria") }
+			return slices.DeleteFunc(s.Unchecked, isOther), report.Run{Problems: s.Problems}.Found(report.BadCriteria)
 		}
 		w.equal(w.runner.RunNow(w.Context(), report.JobReconcile, Order{Manifests: w.set}).Error, "")
 		foreign("old", "Goal?status=active")

@@ -18,9 +18,16 @@ func (r *Runner) StatusSource(recorded func(context.Context) (map[string]report.
 		src.Records = r.Records
 	}
 	for _, job := range r.All() {
-		src.Jobs = append(src.Jobs, status.Job{
-			Name: job.Name, Key: r.Key(job), Limit: job.Overdue, Fresh: 2*job.Every + time.Minute,
-		})
+		src.Jobs = append(
+			src.Jobs,
+			status.Job{
+				Name:          job.Name,
+				Key:           r.Key(job),
+				Limit:         job.Overdue,
+				Fresh:         job.Fresh,
+				NeedsDatabase: job.NeedsDatabase,
+			},
+		)
 	}
 	return src
 }
@@ -41,7 +48,26 @@ func (r *Runner) Status(ctx context.Context, set manifests.Set) status.Status {
 		}
 		return r.recordedForAll(ctx, set.Owners)
 	}
-	return r.StatusSource(recorded).Read(ctx, fresh, set.Problems()...)
+	src := r.StatusSource(recorded)
+	for i, job := range r.All() {
+		if job.NeedsService && set.Deployed == nil { // No service is known of, so none is waited for.
+			src.Jobs[i].Fresh = 0
+		}
+	}
+	s := src.Read(ctx, fresh, slices.Concat(set.Problems(), absence(set.Deployed))...)
+	s.Unchecked = append(s.Unchecked, set.Unchecked()...)
+	return s
+}
+
+// absence reports a Deployment that cannot tell of its own trouble. Its jobs change hands in less than handover.
+func absence(deployed *manifests.Deployment) []report.Problem {
+	const handover = 3 * time.Second
+	if deployed == nil || deployed.Absent < handover {
+		return nil
+	}
+	const detail = "no replica has held a job for %s: none runs, or none can write to this database"
+	problem := report.Failing.About(report.OfArea("operator run"), detail, report.Span(deployed.Absent))
+	return []report.Problem{problem.WithNext(report.ShowPods)}
 }
 
 // recordedForAll lets a command without an owner see the jobs that each owner's Deployment runs for itself.
@@ -58,11 +84,13 @@ func (r *Runner) recordedForAll(ctx context.Context, owners []string) (map[strin
 	return recorded, nil
 }
 
-// joinOwners returns a record that has the problems of all, and is as old as the oldest.
+// joinOwners returns a record that has the findings of all, and is as old as the oldest.
 func joinOwners(recorded map[string]report.Job, name string, owners []string) (joined report.Job) {
 	for _, owner := range owners {
 		job := recorded[ownersKey(name, owner)]
-		joined.Last.Problems = report.AppendNew(joined.Last.Problems, job.Last.Problems...)
+		last := job.Last.Dated()
+		joined.Last.Problems = report.AppendNew(joined.Last.Problems, last.Problems...)
+		joined.Last.Subscriptions = append(joined.Last.Subscriptions, last.Subscriptions...)
 		isOlder := !job.LastSuccess.IsZero() && job.LastSuccess.Before(joined.LastSuccess)
 		if joined.LastSuccess.IsZero() || isOlder {
 			joined.LastSuccess = job.LastSuccess

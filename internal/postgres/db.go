@@ -13,8 +13,6 @@ import (
 	"sync/atomic"
 
 	"github.com/jackc/pgx/v5/pgconn"
-
-	"github.com/fhiroperator/fhir-operator/internal/input"
 )
 
 // The advisory locks, each held for one transaction.
@@ -53,8 +51,8 @@ type DB struct {
 }
 
 // Open prepares a pool with room for the given number of concurrent writers, unless the URL sets pool_max_conns.
-func Open(url *input.Secret, schema string, writers int) (*DB, error) {
-	pool, err := newPool(url, writers)
+func Open(login Login, schema string, writers int) (*DB, error) {
+	pool, err := newPool(login, writers)
 	if err != nil {
 		return nil, err
 	}

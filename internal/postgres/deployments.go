@@ -16,8 +16,9 @@ type Deployments struct{ *DB }
 func (d Deployments) Deployments(ctx context.Context) ([]manifests.Deployment, error) {
 	return peek(ctx, d.DB, "read what is deployed", pgx.RowToStructByPos[manifests.Deployment], `
 		SELECT owner, chosen, files, intake, settings, actor, since,
-			EXISTS (SELECT FROM operator.leases WHERE expires > now())
-		FROM operator.deployments ORDER BY owner`)
+			EXISTS (SELECT FROM operator.leases WHERE expires > now()),
+			(SELECT greatest(now() - coalesce(max(expires), d.since), '0') FROM operator.leases)
+		FROM operator.deployments d ORDER BY owner`)
 }
 
 // Record notes what is in force, unless that would put the embedded defaults in the place of what somebody chose. It

@@ -5,6 +5,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/reconcile"
 )
 
@@ -44,4 +45,14 @@ func (m Managed) Release(ctx context.Context, id string) (bool, error) {
 	released, err := query(ctx, m.DB, "release the Subscription", pgx.RowTo[string],
 		`DELETE FROM operator.managed WHERE subscription_id = $1 RETURNING name`, id)
 	return len(released) > 0, err
+}
+
+// StandingStops implements reconcile.Ledger. A stop was undone by hand if its problem has come and gone.
+func (m Managed) StandingStops(ctx context.Context) ([]report.Audit, error) {
+	return peek(ctx, m.DB, "read the stops", pgx.RowToStructByPos[report.Audit], `
+		SELECT at, actor, reason, change, error FROM operator.audit a
+		WHERE `+isNoRenewal+` AND `+isStandingStop+` AND NOT EXISTS (
+			SELECT FROM operator.problems
+			WHERE kind = 'off' AND subject = a.change->>'subject' AND since >= a.at AND until >= a.at)
+		ORDER BY id DESC`)
 }

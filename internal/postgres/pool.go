@@ -2,16 +2,12 @@ package postgres
 
 import (
 	"context"
-	"errors"
 	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/semaphore"
-
-	"github.com/fhiroperator/fhir-operator/internal/input"
 )
 
 const (
@@ -21,12 +17,6 @@ const (
 	crowdedWait = 10 * time.Second
 	// crowdedFor is how long the pool stays one smaller after such a refusal.
 	crowdedFor = time.Minute
-)
-
-var (
-	errReadOnly   = errors.New("it is read-only, as a standby is: point database.url at the primary")
-	errInvalidURL = errors.New("database.url is not a valid PostgreSQL URL, " +
-		"such as postgres://user:password@host/database, or names a file that cannot be read")
 )
 
 // pool lends connections. It makes do with as many as the server allows, and leaves a server that has become read-only.
@@ -39,51 +29,14 @@ type pool struct {
 	refused atomic.Int64
 }
 
-func parseURL(url *input.Secret, defaultSize int) (*pgxpool.Config, error) {
-	value, err := url.Value()
-	if err != nil {
-		return nil, err
-	}
-	config, err := pgxpool.ParseConfig(value)
-	if err != nil { // Its own text quotes the URL.
-		return nil, errInvalidURL
-	}
-	// The pool's parser takes its own parameters out, and this one leaves them in.
-	if whole, err := pgconn.ParseConfig(value); err != nil || whole.RuntimeParams["pool_max_conns"] == "" {
-		config.MaxConns = int32(defaultSize)
-	}
-	conn := config.ConnConfig
-	conn.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
-	if conn.ConnectTimeout == 0 {
-		conn.ConnectTimeout = 5 * time.Second
-	}
-	if conn.RuntimeParams["application_name"] == "" {
-		conn.RuntimeParams["application_name"] = "fhir-operator"
-	}
-	conn.ValidateConnect = requireWritable
-	return config, nil
-}
-
-// requireWritable makes a URL of several hosts lead to the primary.
-func requireWritable(ctx context.Context, conn *pgconn.PgConn) error {
-	results, err := conn.Exec(ctx, `SHOW transaction_read_only`).ReadAll()
-	if err != nil {
-		return err
-	}
-	if string(results[0].Rows[0][0]) == "on" {
-		return errReadOnly
-	}
-	return nil
-}
-
-func newPool(url *input.Secret, writers int) (*pool, error) {
-	config, err := parseURL(url, writers+spareConnections)
+func newPool(login Login, writers int) (*pool, error) {
+	config, err := login.parse(writers + spareConnections)
 	if err != nil {
 		return nil, err
 	}
 	size := int64(config.MaxConns)
 	config.BeforeConnect = func(_ context.Context, conn *pgx.ConnConfig) error {
-		current, err := parseURL(url, int(size)) // The password may have been rotated.
+		current, err := login.parse(int(size)) // The password may have been rotated.
 		if err != nil {
 			return err
 		}

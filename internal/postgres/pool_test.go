@@ -8,12 +8,12 @@ import (
 )
 
 func TestThePasswordIsInNoAddressAndNoError(t *testing.T) {
-	config, err := parseURL(input.NewSecret("postgres://user:hunter2@127.0.0.1:no-port/db"), 1)
+	config, err := Login{URL: input.NewSecret("postgres://user:hunter2@127.0.0.1:no-port/db")}.parse(1)
 	if config != nil || !errors.Is(err, errInvalidURL) {
 		t.Errorf("got %v", err)
 	}
 	// Open does not connect.
-	db, err := Open(input.NewSecret("postgres://user:hunter2@db.example:6432/views"), "public", 1)
+	db, err := Open(Login{URL: input.NewSecret("postgres://user:hunter2@db.example:6432/views")}, "public", 1)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -47,3 +47,14 @@ func (j Jobs) Episodes(ctx context.Context, since time.Time) ([]report.Episode, 
 		SELECT kind, subject, detail, since, until FROM operator.problems
 		WHERE until IS NULL OR until >= $1 ORDER BY since, id`, since)
 }
+
+// Spells implements status.Records.
+func (j Jobs) Spells(ctx context.Context, within time.Duration, limit int) ([]report.Spell, error) {
+	return query(ctx, j.DB, "read recent problems", func(row pgx.CollectableRow) (s report.Spell, err error) {
+		err = row.Scan(&s.Kind, &s.Subject, &s.Count, moment{&s.Since}, moment{&s.Until})
+		return s, err
+	}, `
+		SELECT kind, min(subject), count(*), since, until FROM operator.problems
+		WHERE until IS NULL OR until >= now() - $1::interval
+		GROUP BY kind, since, until ORDER BY until DESC NULLS FIRST, since DESC, kind LIMIT $2`, within, limit)
+}

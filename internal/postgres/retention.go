@@ -7,22 +7,20 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// stillNeeded is true of an audit record a that is of a resend, or of a stop that nobody has undone.
-const stillNeeded = `CASE a.change->>'action'
-	WHEN 'resend' THEN true
-	WHEN 'stop' THEN a.error = '' AND NOT EXISTS (
-		SELECT FROM operator.audit
-		WHERE ` + isNoRenewal + ` AND id > a.id AND error = '' AND change->>'action' IN ('reactivate', 'delete')
-			AND change->>'resource' = a.change->>'resource')
-	ELSE false END`
+// isStandingStop is true of an audit record a that is of a stop that no command has undone.
+const isStandingStop = `(a.change->>'action' = 'stop' AND a.error = '' AND NOT EXISTS (
+	SELECT FROM operator.audit
+	WHERE ` + isNoRenewal + ` AND id > a.id AND error = '' AND change->>'action' IN ('reactivate', 'delete')
+		AND change->>'resource' = a.change->>'resource'))`
 
-// Prune deletes the records of what ended longer ago than a time, and returns how many those were. It spares all
-// from an hour before the oldest open gap, since any of that may explain it.
+// Prune deletes the records of what ended longer ago than a time, and returns how many those were. It spares
+// resends, standing stops, and all from an hour before the oldest open gap, since any of that may explain it.
 func (c Control) Prune(ctx context.Context, olderThan time.Duration) (deleted int, err error) {
 	const cutoff = `least(now() - $1::interval,
 		(SELECT min(since) - interval '1 hour' FROM operator.gaps WHERE closed IS NULL))`
 	for _, sql := range []string{
-		`DELETE FROM operator.audit a WHERE at < ` + cutoff + ` AND NOT ` + stillNeeded,
+		`DELETE FROM operator.audit a WHERE at < ` + cutoff + ` AND change->>'action' <> 'resend' AND NOT ` +
+			isStandingStop,
 		`DELETE FROM operator.gaps WHERE closed < ` + cutoff + ` AND until < ` + cutoff,
 		`DELETE FROM operator.problems WHERE until < ` + cutoff,
 	} {

@@ -7,6 +7,8 @@ type Heartbeat struct {
 	State PathState `json:"state"`
 	// Why says why the path is not checked.
 	Why string `json:"why,omitempty"`
+	// IsExpected says that it is not checked only for now.
+	IsExpected bool `json:"expected,omitempty"`
 	// Proven is the server's time when the last beat that arrived in time was sent, and Seconds how long it took.
 	Proven  time.Time `json:"proven,omitzero"`
 	Seconds float64   `json:"seconds,omitempty"`
@@ -39,6 +41,7 @@ type Outcome struct {
 	// Overdue counts the resources that have been pending for longer than WithinSeconds.
 	WithinSeconds float64 `json:"withinSeconds,omitempty"`
 	Overdue       int     `json:"overdue"`
+	Evidence
 }
 
 // IsDeclared is false of a Subscription that has no handled_within.

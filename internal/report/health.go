@@ -29,13 +29,17 @@ func (r Run) Health() []Problem {
 	})
 	for _, s := range r.Subscriptions {
 		if !Troubled(problems, s.Subject()) {
-			problems = append(problems, s.problems()...)
+			problems = append(problems, restingOn(s.Evidence, s.problems())...)
 		}
 	}
 	for _, q := range r.Queues {
-		problems = append(problems, q.Problems()...)
+		problems = append(problems, restingOn(q.Evidence, q.Problems())...)
 	}
 	return problems
+}
+
+func restingOn(evidence Evidence, problems []Problem) []Problem {
+	return edited(problems, func(e *Evidence) { *e = evidence })
 }
 
 func (s Subscription) problems() []Problem {

@@ -2,7 +2,8 @@ package report
 
 import "slices"
 
-// Kind names a sort of problem. To add one, give it a constant, a row in the table below, and a heading in the runbook.
+// Kind names a sort of problem. To add one, give it a constant, a place in worstFirst, a row in kinds, and a heading in
+// the runbook.
 type Kind string
 
 // Problems of Subscriptions.
@@ -63,6 +64,19 @@ const (
 	BadManifest Kind = "bad-manifest"
 )
 
+// worstFirst starts with what costs every patient their messages, and has a cause before its effects.
+var worstFirst = []Kind{
+	BadCriteria, Silent, Off, Errored, Missing, Stuck, Doubled, Drifted, Mismatched, Stalled,
+	Failing, Overdue,
+	Uncovered, Unsupported, Missed, Unhandled, Poisoned, Claimed, Untraceable,
+	Conflict, Abandoned, Refused, Contested, NotHeld, Incomplete, BadManifest, Unadopted, Expiring,
+	Damaged, MassRemoval, Unreadable, Unevaluable, Lagging, Blocked, Superseded, Undeclared,
+	Clamped, Paused,
+}
+
+// Kinds lists them all, worst first.
+func Kinds() []Kind { return slices.Clone(worstFirst) }
+
 // Severity is what a problem means for the command that finds it.
 type Severity int
 
@@ -87,6 +101,9 @@ type traits struct {
 	// staleIn lists the jobs whose record of it is not to be believed, since the stored state or another job is newer.
 	staleIn []string
 }
+
+// ShowPods is what to type if the service may be down.
+const ShowPods = "kubectl get pods -l app.kubernetes.io/name=fhir-operator"
 
 var kinds = map[Kind]traits{
 	Missing:     {next: "operator reconcile SUBJECT"},
@@ -132,7 +149,7 @@ var kinds = map[Kind]traits{
 
 	Paused:      {next: "operator resume SUBJECT", staleIn: Jobs()},
 	Failing:     {next: "operator doctor"},
-	Overdue:     {next: "kubectl get pods -l app.kubernetes.io/name=fhir-operator"},
+	Overdue:     {next: ShowPods},
 	BadManifest: {next: "operator validate"},
 }
 

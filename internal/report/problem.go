@@ -14,7 +14,11 @@ type Problem struct {
 	Detail  string  `json:"detail"`
 	// Next is the command to type.
 	Next string `json:"next"`
+	Evidence
 }
+
+// Identity is what stays the same of a problem for as long as it lasts.
+func (p Problem) Identity() Problem { return Problem{Kind: p.Kind, Subject: p.Subject} }
 
 // About makes a problem of this kind, with the kind's usual command to type next.
 func (k Kind) About(subject Subject, format string, args ...any) Problem {
@@ -55,7 +59,7 @@ type Findings struct {
 
 // Findings include the run's own failure.
 func (r Run) Findings() Findings {
-	found := Findings{Problems: r.Health(), At: r.Started.Add(Seconds(r.Seconds)), AreAll: r.Error == ""}
+	found := Findings{Problems: r.Health(), At: r.Ended(), AreAll: r.Error == ""}
 	if r.Error != "" {
 		found.Problems = append(found.Problems, r.Failure())
 	}
@@ -71,4 +75,15 @@ type Episode struct {
 	Subject, Detail string
 	// Until is zero while it lasts.
 	Since, Until time.Time
+}
+
+// Spell is the episodes of one kind that began and ended together.
+type Spell struct {
+	Kind Kind `json:"kind"`
+	// Subject is the first of Count.
+	Subject string    `json:"subject"`
+	Count   int       `json:"count"`
+	Since   time.Time `json:"since"`
+	// Until is zero while it lasts.
+	Until time.Time `json:"until,omitzero"`
 }

@@ -4,8 +4,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -36,6 +38,7 @@ func TestEveryKindHasARowACommandAndARunbookEntry(t *testing.T) {
 	}
 	constants := regexp.MustCompile(`Kind = "(.+)"`).FindAllStringSubmatch(string(source), -1)
 	equal(t, len(constants), len(kinds))
+	equal(t, slices.Sorted(slices.Values(Kinds())), slices.Sorted(maps.Keys(kinds)))
 	for _, constant := range constants {
 		kind := Kind(constant[1])
 		if next := kind.About(OfView("x"), "").Next; next == "" || strings.Contains(next, "SUBJECT") {
@@ -49,7 +52,7 @@ func TestEveryKindHasARowACommandAndARunbookEntry(t *testing.T) {
 
 func TestTextInADetailOrASubjectStaysText(t *testing.T) {
 	got := Off.About(OfSubscription("a"), "%s", "100%s SUBJECT")
-	equal(t, got, Problem{Off, OfSubscription("a"), "100%s SUBJECT", "operator reconcile a --reactivate"})
+	equal(t, []string{got.Detail, got.Next}, []string{"100%s SUBJECT", "operator reconcile a --reactivate"})
 	equal(t, []Severity{Refused.Severity(), Off.Severity()}, []Severity{FailsTheJob, NeedsAPerson})
 }
 
@@ -149,7 +152,8 @@ func TestAViewsHealth(t *testing.T) {
 func TestAPauseIsAboutAJobOrASubscription(t *testing.T) {
 	job := Pause{Name: JobRenew, Actor: "me", Reason: "why", Until: time.Unix(0, 0)}
 	equal(t, job.Problem(), Problem{
-		Paused, OfJob(JobRenew), "paused by me until 1970-01-01T00:00:00Z: why", "operator resume renew",
+		Kind: Paused, Subject: OfJob(JobRenew),
+		Detail: "paused by me until 1970-01-01T00:00:00Z: why", Next: "operator resume renew",
 	})
 	subscription := Pause{Name: "a", Tag: "t"}
 	equal(t, subscription.Problem().Subject, OfSubscription("a"))

@@ -7,6 +7,7 @@ package report
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"slices"
 	"time"
 )
@@ -48,6 +49,8 @@ type Run struct {
 	DryRun   bool      `json:"dryRun"`
 	Changes  []Change  `json:"changes"`
 	Problems []Problem `json:"problems"`
+	// Omitted counts, by kind, the problems that a record has left out.
+	Omitted map[Kind]int `json:"omitted,omitempty"`
 	// Error is set when the job could not do its work.
 	Error string `json:"error,omitempty"`
 	// Unfinished asks for the next run at once: the job stopped early to let other work through.
@@ -79,12 +82,24 @@ func (r Run) Finish(err error) Run {
 	return r
 }
 
-// Abridged keeps only the first changes and problems, for a record that is read often. The log has them all.
+// Abridged keeps only the first changes, and the first problems of each kind, for a record that is read often. The log
+// has them all.
 func (r Run) Abridged() Run {
 	const kept = 200
 	r.Others = nil
 	r.Changes = r.Changes[:min(len(r.Changes), kept)]
-	r.Problems = r.Problems[:min(len(r.Problems), kept)]
+	omitted, seen := map[Kind]int{}, map[Kind]int{}
+	maps.Copy(omitted, r.Omitted)
+	r.Problems = slices.DeleteFunc(slices.Clone(r.Problems), func(p Problem) bool {
+		seen[p.Kind]++
+		if seen[p.Kind] > kept {
+			omitted[p.Kind]++
+		}
+		return seen[p.Kind] > kept
+	})
+	if len(omitted) > 0 {
+		r.Omitted = omitted
+	}
 	return r
 }
 

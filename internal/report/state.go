@@ -20,6 +20,7 @@ type Subscription struct {
 	Delivering bool `json:"delivering"`
 	// SecretsUnchecked says that the declaration has ${keep}, which any value meets.
 	SecretsUnchecked bool `json:"secretsUnchecked,omitempty"`
+	Evidence
 }
 
 // Subject is what changes and problems call the Subscription.
@@ -87,6 +88,7 @@ type Coverage struct {
 	NearestExpiry time.Time `json:"nearestExpiry,omitzero"`
 	// Unsupported says that the server lacks the two due-event operations.
 	Unsupported bool `json:"unsupported,omitempty"`
+	Evidence
 }
 
 // Tally counts what one run did to one view.
@@ -150,6 +152,7 @@ type View struct {
 	Damage string `json:"damage,omitempty"`
 	// Error is set when the view's stored versions could not be read.
 	Error string `json:"error,omitempty"`
+	Evidence
 }
 
 // RowCount is the size of a view's table.
@@ -182,6 +185,7 @@ type Queue struct {
 	Newest time.Time `json:"newest,omitzero"`
 	// Identity tells the queue from an earlier one of its name. It is empty if the operator could not give it one.
 	Identity string `json:"-"`
+	Evidence
 }
 
 // Subject is what changes and problems call the queue.

@@ -88,6 +88,14 @@ func Ago(t time.Time) string {
 	return report.Span(time.Since(t)) + " ago"
 }
 
+// IfOld is what to add to a finding that is only the last known.
+func IfOld(e report.Evidence) string {
+	if !e.IsOld {
+		return ""
+	}
+	return " (last known, " + Ago(e.Checked) + ")"
+}
+
 // DescribeHeartbeat says in a few words what is known of the path from the server to the queues.
 func DescribeHeartbeat(h report.Heartbeat) string {
 	last := "none has arrived in time"

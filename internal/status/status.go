@@ -1,7 +1,7 @@
 // Package status decides what is healthy and what is not, and holds the checks of doctor.
 //
-// It only reads. A dependency that is down is one more problem, never a reason to show nothing, and every problem
-// comes with the command to type next.
+// It only reads. Nothing is OK without fresh evidence. A dependency that is down is one more problem, never a reason to
+// show nothing, and every problem comes with the command to type next.
 package status
 
 import (
@@ -9,6 +9,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/fhiroperator/fhir-operator/internal/report"
@@ -18,23 +19,34 @@ const (
 	recentChanges = 8
 	chartedRuns   = 60
 	storeTimeout  = 3 * time.Second
+	// TimelineSpan is how far back the timeline goes, and timelineRows how many spells it has at most.
+	TimelineSpan = 24 * time.Hour
+	timelineRows = 15
 )
 
 // Status answers whether patients are getting their messages.
 type Status struct {
-	Healthy       bool                  `json:"healthy"`
-	Time          time.Time             `json:"time"`
-	Problems      []report.Problem      `json:"problems"`
+	// Healthy says that the Verdict is OK.
+	Healthy bool      `json:"healthy"`
+	Verdict Verdict   `json:"verdict"`
+	Time    time.Time `json:"time"`
+	// Groups and Problems are worst first.
+	Groups   []report.Group   `json:"kinds"`
+	Problems []report.Problem `json:"problems"`
+	// Lacking is the evidence that should be there, and Unchecked what is not looked at, given the settings and roles.
+	Lacking   []string `json:"lacking,omitempty"`
+	Unchecked []string `json:"unchecked,omitempty"`
+
 	Subscriptions []report.Subscription `json:"subscriptions"`
 	Heartbeat     report.Heartbeat      `json:"heartbeat"`
 	Outcomes      []report.Outcome      `json:"outcomes"`
 	Coverage      *report.Coverage      `json:"coverage"`
 	Queues        []report.Queue        `json:"queues"`
-	Unchecked     []string              `json:"unchecked,omitempty"`
 	Views         []report.View         `json:"views"`
 	Jobs          []Job                 `json:"jobs"`
 	Pauses        []report.Pause        `json:"pauses"`
 	Changes       []report.Audit        `json:"changes"`
+	Timeline      []report.Spell        `json:"timeline,omitempty"`
 	History       []report.Point        `json:"history,omitempty"`
 	// Standing are those of the problems that are neither a run's nor a pause.
 	Standing report.Findings `json:"-"`
@@ -45,11 +57,15 @@ type Job struct {
 	Name        string    `json:"name"`
 	LastSuccess time.Time `json:"lastSuccess,omitzero"`
 	Error       string    `json:"error,omitempty"`
+	report.Evidence
 	// Key names its records, and Limit is how long it may go without a success.
 	Key   string        `json:"-"`
 	Limit time.Duration `json:"-"`
-	// Fresh is how long what a run has found is taken to hold.
-	Fresh time.Duration `json:"-"`
+	// Fresh is how long what a run has found is taken to hold. It is zero if the verdict does not wait for the job.
+	Fresh         time.Duration `json:"-"`
+	NeedsDatabase bool          `json:"-"`
+	// Idle is how long it has gone without a success, as far as is known.
+	Idle time.Duration `json:"-"`
 }
 
 // Subject is what problems call the job.
@@ -60,12 +76,15 @@ type Records interface {
 	CountedViews(ctx context.Context) ([]report.View, error)
 	RecentChanges(ctx context.Context, limit int) ([]report.Audit, error)
 	History(ctx context.Context, perJob int) ([]report.Point, error)
+	// Spells returns those that last, and then the latest that have ended within a time.
+	Spells(ctx context.Context, within time.Duration, limit int) ([]report.Spell, error)
 }
 
 // Source is where a status comes from.
 type Source struct {
-	// Jobs lists the jobs that should be running.
-	Jobs []Job
+	// Jobs lists the jobs that should be running, at least since Started, if that is known.
+	Jobs    []Job
+	Started time.Time
 	// Recorded returns the latest record of each job, by key. With an error it may still return some.
 	Recorded func(ctx context.Context) (map[string]report.Job, error)
 	// Records is nil without a database.
@@ -78,9 +97,8 @@ type Source struct {
 // Read assembles the status. Fresh runs stand in for the recorded ones of the same jobs.
 func (src Source) Read(ctx context.Context, fresh []report.Run, problems ...report.Problem) Status {
 	s := Status{
-		Time: time.Now(), Problems: append([]report.Problem{}, problems...), Subscriptions: []report.Subscription{},
+		Problems: slices.Clone(problems), Subscriptions: []report.Subscription{}, Outcomes: []report.Outcome{},
 		Queues: []report.Queue{}, Views: []report.View{}, Pauses: []report.Pause{}, Changes: []report.Audit{},
-		Outcomes:  []report.Outcome{},
 		Heartbeat: report.Heartbeat{State: report.PathUnchecked, Why: "no record of operator run can be seen"},
 	}
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
@@ -89,31 +107,32 @@ func (src Source) Read(ctx context.Context, fresh []report.Run, problems ...repo
 	if err == nil && src.Records != nil {
 		err = s.readRecords(ctx, src.Records)
 	}
+	s.Time = time.Now()
 	pauses := src.Pauses()
-	for _, name := range slices.Sorted(maps.Keys(pauses)) {
-		s.Pauses = append(s.Pauses, pauses[name])
-	}
+	omitted := map[report.Kind]int{}
 	for _, job := range src.Jobs {
-		run := recorded[job.Key].Last
-		if i := slices.IndexFunc(fresh, func(r report.Run) bool { return r.Job == job.Name }); i >= 0 {
-			run = fresh[i].WithMemory(run)
+		_, isPaused := pauses[job.Name]
+		job.IsOld = err != nil && job.NeedsDatabase
+		run := s.addJob(job, recorded[job.Key], fresh, isPaused)
+		s.addRun(run)
+		for kind, count := range run.Omitted {
+			omitted[kind] += count
 		}
-		job.LastSuccess, job.Error = recorded[job.Key].LastSuccess, run.Error
-		s.addRun(job, run, pauses)
 	}
 	ofRuns := len(s.Problems)
-	for _, v := range s.Views {
-		s.Problems = v.Health(s.Problems, src.MaxLag)
-	}
-	s.Standing.Problems = slices.Concat(problems, s.Standing.Problems, s.Problems[ofRuns:])
-	s.Standing.At, s.Standing.AreAll = s.Time, err == nil
-	for _, pause := range s.Pauses {
-		s.Problems = append(s.Problems, pause.Problem())
+	s.judgeOverdue(src.Started, pauses)
+	s.judgeViews(src.MaxLag)
+	s.judgeHeartbeat()
+	s.Standing = report.Findings{Problems: slices.Concat(problems, s.Problems[ofRuns:]), At: s.Time, AreAll: err == nil}
+	for _, name := range slices.Sorted(maps.Keys(pauses)) {
+		s.Pauses = append(s.Pauses, pauses[name])
+		s.Problems = append(s.Problems, pauses[name].Problem())
 	}
 	if err != nil {
-		s.Problems = append(s.Problems, report.Failing.About(report.OfArea("database"), "%v", err))
+		cause := strings.TrimPrefix(err.Error(), "database: ")
+		s.Problems = append(s.Problems, report.Failing.About(report.OfArea("database"), "%s", cause))
 	}
-	s.Healthy = len(s.Problems) == 0
+	s.conclude(omitted)
 	return s
 }
 
@@ -121,43 +140,79 @@ func (s *Status) readRecords(ctx context.Context, records Records) error {
 	views, errViews := records.CountedViews(ctx)
 	changes, errChanges := records.RecentChanges(ctx, recentChanges)
 	history, errHistory := records.History(ctx, chartedRuns)
+	timeline, errTimeline := records.Spells(ctx, TimelineSpan, timelineRows)
 	s.Views = append(s.Views, views...)
 	s.Changes = append(s.Changes, changes...)
 	s.History = history
-	return cmp.Or(errViews, errChanges, errHistory)
+	s.Timeline = timeline
+	return cmp.Or(errViews, errChanges, errHistory, errTimeline)
 }
 
-// Troubled reports whether any problem is about the subject.
-func (s Status) Troubled(subject report.Subject) bool { return report.Troubled(s.Problems, subject) }
-
-func (s *Status) addRun(job Job, run report.Run, pauses report.Pauses) {
+// addJob returns the run that speaks for a job: a fresh one if there is any, and else the recorded one.
+func (s *Status) addJob(job Job, recorded report.Job, fresh []report.Run, isPaused bool) report.Run {
+	run := recorded.Last.Dated()
+	job.LastSuccess = recorded.LastSuccess
+	job.Error = run.Error
+	job.IsOld = job.IsOld || isPaused || s.Time.Sub(run.Ended()) > cmp.Or(job.Fresh, job.Limit)
+	if i := slices.IndexFunc(fresh, func(r report.Run) bool { return r.Job == job.Name }); i >= 0 {
+		if job.IsOld || job.Error == "" {
+			job.Error = fresh[i].Error
+		} else { // What works from here may well fail there.
+			job.Error = cmp.Or(fresh[i].Error, "in operator run: "+job.Error)
+		}
+		job.IsOld = false
+		run = fresh[i].WithMemory(run).After(run)
+	}
+	job.Checked = run.Ended()
 	s.Jobs = append(s.Jobs, job)
+	if job.Error != "" {
+		failing := report.Failing.About(job.Subject(), "%s", job.Error)
+		failing.Evidence = job.Evidence
+		s.Problems = append(s.Problems, failing)
+	}
+	if !job.IsOld {
+		return run
+	}
+	switch {
+	case job.Fresh == 0:
+	case job.Checked.IsZero():
+		s.lack("the job %s: no run of it has ended yet", job.Name)
+	case isPaused:
+		s.lack("the job %s: it is paused", job.Name)
+	default:
+		s.lack("the job %s: its last run ended %s", job.Name, Ago(job.Checked))
+	}
+	return run.Aged()
+}
+
+func (s *Status) addRun(run report.Run) {
 	s.Subscriptions = append(s.Subscriptions, run.Subscriptions...)
 	s.Queues = append(s.Queues, run.Queues...)
 	s.Coverage = cmp.Or(run.Coverage, s.Coverage)
 	s.Outcomes = append(s.Outcomes, run.Outcomes...)
 	s.Unchecked = append(s.Unchecked, run.Unchecked...)
 	s.Problems = append(s.Problems, run.Health()...)
+	s.Heartbeat = *cmp.Or(run.Heartbeat, &s.Heartbeat)
+}
 
-	_, isPaused := pauses[job.Name]
-	since := s.Time.Sub(job.LastSuccess)
-	switch {
-	case run.Error != "":
-		s.Problems = append(s.Problems, report.Failing.About(job.Subject(), "%s", run.Error))
-	case !job.LastSuccess.IsZero() && since > job.Limit && !isPaused:
-		const detail = "it last succeeded %s ago: operator run may be down"
-		overdue := report.Overdue.About(job.Subject(), detail, report.Span(since))
-		s.Problems = append(s.Problems, overdue)
-		s.Standing.Problems = append(s.Standing.Problems, overdue)
+// judgeOverdue counts from started for a job that has never succeeded.
+func (s *Status) judgeOverdue(started time.Time, pauses report.Pauses) {
+	for i, job := range s.Jobs {
+		idle := s.Time.Sub(cmp.Or(job.LastSuccess, started, s.Time))
+		s.Jobs[i].Idle = idle
+		if _, isPaused := pauses[job.Name]; idle > job.Limit && job.Error == "" && !isPaused {
+			const detail = "it has had no success for %s: operator run may be down"
+			s.Problems = append(s.Problems, report.Overdue.About(job.Subject(), detail, report.Span(idle)))
+		}
 	}
-	if run.Heartbeat != nil {
-		s.Heartbeat = *run.Heartbeat
+}
+
+// Job returns the state of a job, which is empty if that is not to run.
+func (s Status) Job(name string) Job {
+	if i := slices.IndexFunc(s.Jobs, func(job Job) bool { return job.Name == name }); i >= 0 {
+		return s.Jobs[i]
 	}
-	// An old beat proves nothing about now.
-	if run.Heartbeat != nil && s.Heartbeat.State == report.PathDelivers &&
-		(isPaused || s.Time.Sub(run.Started) > job.Fresh) {
-		s.Heartbeat.State, s.Heartbeat.Why = report.PathUnchecked, "the last beat was sent "+Ago(run.Started)
-	}
+	return Job{}
 }
 
 // Outcome returns what is known of a Subscription's.

@@ -21,6 +21,8 @@ func (r records) CountedViews(context.Context) ([]report.View, error)      { ret
 func (records) RecentChanges(context.Context, int) ([]report.Audit, error) { return nil, nil }
 func (records) History(context.Context, int) ([]report.Point, error)       { return nil, nil }
 
+func (records) Spells(context.Context, time.Duration, int) ([]report.Spell, error) { return nil, nil }
+
 func brief(s Status) string {
 	var parts []string
 	for _, p := range s.Problems {
@@ -44,7 +46,11 @@ func TestWhatIsHealthy(t *testing.T) {
 		"an old one":                 {recorded: stale, want: "overdue renew"},
 		"a failure":                  {recorded: failed, want: "failing renew"},
 		"a failure that is now over": {recorded: failed, fresh: []report.Run{{Job: report.JobRenew}}},
-		"a database that is down":    {records: records{err: errors.New("down")}, want: "failing database"},
+		"a failure that only the service has": {
+			recorded: report.Job{Last: report.Run{Job: report.JobRenew, Started: time.Now(), Error: "401"}},
+			fresh:    []report.Run{{Job: report.JobRenew}}, want: "failing renew",
+		},
+		"a database that is down": {records: records{err: errors.New("down")}, want: "failing database"},
 		"an old one, under a pause": {
 			recorded: stale, pauses: report.Pauses{report.JobRenew: {Name: report.JobRenew}}, want: "paused renew",
 		},
@@ -64,7 +70,7 @@ func TestWhatIsHealthy(t *testing.T) {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 		// A view may have the name of a job, whose problems are not its own.
-		if isJobs := s.Troubled(s.Jobs[0].Subject()); isJobs && s.Troubled(report.OfView("renew")) {
+		if report.Troubled(s.Problems, s.Jobs[0].Subject()) && report.Troubled(s.Problems, report.OfView("renew")) {
 			t.Errorf("%s: the problem is about both the job and the view", name)
 		}
 	}
@@ -130,5 +136,71 @@ func TestOnlyAFreshBeatShowsThatThePathDelivers(t *testing.T) {
 		if got := src.Read(t.Context(), nil).Heartbeat; got.State != want {
 			t.Errorf("after %s: %+v", age, got)
 		}
+	}
+}
+
+func TestNothingIsOKWithoutFreshEvidence(t *testing.T) {
+	saw := func(ago time.Duration) report.Run {
+		active := report.Subscription{Name: "a", Status: report.StatusActive, Delivering: true}
+		return report.Run{
+			Job: report.JobReconcile, Started: time.Now().Add(-ago), Subscriptions: []report.Subscription{active},
+		}
+	}
+	beat := func(h report.Heartbeat) report.Run {
+		run := saw(0)
+		run.Heartbeat = &h
+		return run
+	}
+	failed := report.Run{Job: report.JobReconcile, Started: time.Now(), Error: "503"}
+	for name, c := range map[string]struct {
+		last   report.Run
+		fresh  []report.Run
+		pauses report.Pauses
+		views  []report.View
+		// want is the verdict on everything, and then on each Subscription.
+		want string
+	}{
+		"a recent run":           {last: saw(time.Second), want: "ok ok"},
+		"no run yet":             {want: "unchecked"},
+		"an old run":             {last: saw(time.Hour), want: "unchecked unchecked"},
+		"an old and a fresh one": {last: saw(time.Hour), fresh: []report.Run{saw(0)}, want: "ok ok"},
+		"a failed run":           {last: failed.After(saw(time.Second)), want: "problems unchecked"},
+		"a failed fresh one":     {last: saw(time.Second), fresh: []report.Run{failed}, want: "problems unchecked"},
+		"a view that is loading": {last: saw(0), views: []report.View{{Live: true}}, want: "unchecked ok"},
+		"a lost beat":            {last: beat(report.Heartbeat{State: report.PathInDoubt}), want: "unchecked ok"},
+		"no heartbeat":           {last: beat(report.Heartbeat{State: report.PathUnchecked}), want: "ok ok"},
+		"no beat yet": {
+			last: beat(report.Heartbeat{State: report.PathUnchecked, IsExpected: true}), want: "unchecked ok",
+		},
+		"a paused job": {
+			last: saw(0), pauses: report.Pauses{report.JobReconcile: {Name: report.JobReconcile}},
+			want: "problems unchecked",
+		},
+	} {
+		s := Source{
+			Jobs:    []Job{{Name: report.JobReconcile, Key: "k", Limit: 24 * time.Hour, Fresh: time.Minute}},
+			Records: records{views: c.views}, Pauses: func() report.Pauses { return c.pauses },
+			Recorded: func(context.Context) (map[string]report.Job, error) {
+				return map[string]report.Job{"k": {Last: c.last}}, nil
+			},
+		}.Read(t.Context(), c.fresh)
+		got := string(s.Verdict)
+		for _, sub := range s.Subscriptions {
+			got += " " + string(s.Of(sub.Subject(), sub.Evidence))
+		}
+		if got != c.want || s.Healthy != (s.Verdict == OK) {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestAJobThatHasNeverSucceededIsOverdueFromTheStart(t *testing.T) {
+	src := Source{
+		Jobs: []Job{{Name: report.JobSweep, Limit: time.Minute}}, Started: time.Now().Add(-time.Hour),
+		Pauses:   func() report.Pauses { return nil },
+		Recorded: func(context.Context) (map[string]report.Job, error) { return nil, nil },
+	}
+	if got := brief(src.Read(t.Context(), nil)); got != "overdue sweep" {
+		t.Error(got)
 	}
 }

@@ -10,6 +10,8 @@ metadata:
   name: fhir-operator
 spec:
   replicas: 2
+  selector:
+    matchLabels: {app.kubernetes.io/name: fhir-operator}
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   template:

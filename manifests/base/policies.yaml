@@ -7,8 +7,8 @@ spec:
   selector:
     matchLabels: {app.kubernetes.io/name: fhir-operator}
 ---
-# The admin listener has no authentication, so only the namespace monitoring may reach it. Outgoing traffic is left
-# open, since where the FHIR server, the database and the queues are differs from one installation to the next.
+# The admin listener has no authentication, so only Prometheus may reach it. Outgoing traffic is left open,
+# since where the FHIR server, the database and the queues are differs from one installation to the next.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -21,6 +21,11 @@ spec:
     - from:
         - namespaceSelector:
             matchLabels: {kubernetes.io/metadata.name: monitoring}
+        # Azure's managed Prometheus.
+        - namespaceSelector:
+            matchLabels: {kubernetes.io/metadata.name: kube-system}
+          podSelector:
+            matchLabels: {rsName: ama-metrics}
       ports: [{port: admin}]
     - from:
         - podSelector: {}

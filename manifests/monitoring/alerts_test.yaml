@@ -14,13 +14,12 @@ tests:
               runbook_url: https://github.com/fhiroperator/fhir-operator/blob/main/docs/runbook.md#overdue
   - interval: 1m
     input_series:
-      - {series: 'fhir_operator_job_last_success_timestamp_seconds{name="reconcile",instance="a"}', values: 60x30}
-      - {series: 'fhir_operator_job_last_success_timestamp_seconds{name="sweep",instance="a"}', values: 0x30}
-      - {series: 'fhir_operator_job_last_success_timestamp_seconds{name="queues",instance="a"}', values: 1+60x30}
+      - {series: 'fhir_operator_job_without_success_seconds{name="reconcile",instance="a"}', values: 0+60x30}
+      - {series: 'fhir_operator_job_without_success_seconds{name="sweep",instance="a"}', values: 0+60x30}
+      - {series: 'fhir_operator_job_without_success_seconds{name="queues",instance="a"}', values: 30x30}
       - {series: 'fhir_operator_job_overdue_after_seconds{name="reconcile",instance="a"}', values: 900x30}
       - {series: 'fhir_operator_job_overdue_after_seconds{name="sweep",instance="a"}', values: 900x30}
       - {series: 'fhir_operator_job_overdue_after_seconds{name="queues",instance="a"}', values: 900x30}
-      - {series: 'process_start_time_seconds{instance="a"}', values: 1x30}
     alert_rule_test:
       - {eval_time: 10m, alertname: FhirOperatorJobOverdue, exp_alerts: []}
       - eval_time: 25m
@@ -196,3 +195,54 @@ tests:
             exp_annotations:
               summary: "Some messages have not been handled in time."
               runbook_url: https://github.com/fhiroperator/fhir-operator/blob/main/docs/runbook.md#unhandled
+  - interval: 1m
+    input_series:
+      - {series: 'fhir_operator_problems{kind="failing"}', values: _x10 1x20}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: FhirOperatorFailing, exp_alerts: []}
+      - eval_time: 25m
+        alertname: FhirOperatorFailing
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "A job, or the database, keeps failing."
+              runbook_url: https://github.com/fhiroperator/fhir-operator/blob/main/docs/runbook.md#failing
+  - interval: 1m
+    input_series:
+      - {series: 'fhir_operator_lacking_evidence', values: 0x10 1x40}
+    alert_rule_test:
+      - {eval_time: 30m, alertname: FhirOperatorNotChecked, exp_alerts: []}
+      - eval_time: 45m
+        alertname: FhirOperatorNotChecked
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Something has gone unchecked, so a problem there would not be seen."
+              runbook_url: https://github.com/fhiroperator/fhir-operator/blob/main/docs/runbook.md#not-checked
+  # One installation that works hides nothing of another.
+  - interval: 1m
+    input_series:
+      - {series: 'fhir_operator_healthy{namespace="staging"}', values: 1x30}
+      - {series: 'fhir_operator_healthy{namespace="production"}', values: 1x10 stale}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: FhirOperatorDown, exp_alerts: []}
+      - eval_time: 20m
+        alertname: FhirOperatorDown
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: production}
+            exp_annotations:
+              summary: "No operator is being scraped."
+              runbook_url: https://github.com/fhiroperator/fhir-operator/blob/main/docs/runbook.md#overdue
+  - interval: 1m
+    input_series:
+      - {series: 'fhir_operator_subscription_delivering{namespace="staging",subscription="cr-events"}', values: 1x20}
+      - {series: 'fhir_operator_subscription_delivering{namespace="production",subscription="cr-events"}', values: 1x10 0x10}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: FhirOperatorSubscriptionDown, exp_alerts: []}
+      - eval_time: 15m
+        alertname: FhirOperatorSubscriptionDown
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: production, subscription: cr-events}
+            exp_annotations:
+              summary: "cr-events is not active as declared, so patients may get no messages."
+              runbook_url: https://github.com/fhiroperator/fhir-operator/blob/main/docs/runbook.md#missing

@@ -1,4 +1,4 @@
-# Azure workload identity, for the FHIR server and the queues. Fill in the client id here, and operator.yaml.
+# Azure workload identity, for the FHIR server, the database and the queues. Fill in the client id here, and operator.yaml.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [../../base]

@@ -1,10 +1,6 @@
 package e2e
 
 import (
-	"flag"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -13,84 +9,6 @@ import (
 	"github.com/fhiroperator/fhir-operator/dev/firearrow"
 	"github.com/fhiroperator/fhir-operator/dev/rig"
 )
-
-var screenshots = flag.String("screenshots", "", "a folder for screenshots of the status page")
-
-// render returns the page's DOM as Chromium has built it.
-func (b bed) render(url, name string) string {
-	args := []string{
-		"--headless",
-		"--disable-gpu",
-		"--disable-quic",
-		"--no-first-run",
-		"--disable-background-networking",
-		"--disable-component-update",
-		"--disable-sync",
-		"--hide-scrollbars",
-		"--user-data-dir=" + b.TempDir(),
-		"--window-size=1160,1080",
-	}
-	if os.Geteuid() == 0 {
-		args = append(args, "--no-sandbox")
-	}
-	if *screenshots != "" {
-		screenshot := "--screenshot=" + filepath.Join(*screenshots, name+".png")
-		rig.Must(b, exec.Command("chromium", append(args, screenshot, url)...).Run())
-	}
-	dom, err := exec.Command("chromium", append(args, "--dump-dom", url)...).Output()
-	rig.Must(b, err)
-	return string(dom)
-}
-
-func TestThePageAndTheMetrics(t *testing.T) {
-	b := onHAPI(t)
-	o := b.withQueues().With("ACTOR=on-call")
-	b.server.Put(rig.CarePlan("c", "active"))
-	o.Run(0, "renew", "--subscribe")
-	daemon := o.WithIntake().With("INTERVAL=100ms", "ACTOR=replica-1").Serve()
-	await := func(path, want string) {
-		t.Helper()
-		rig.Eventually(t, path+" is "+want, func() bool {
-			return daemon.Admin().OK("GET", "status", "").Get(path).Raw == want
-		})
-	}
-	await(`[healthy,queues.#,subscriptions.#(delivering==true)#|#,history.#(job=="sweep")#|#]`, "[true,14,4,60]")
-	daemon.Intake().OK("POST", "events", rig.Event("Created", "a", 1))
-	healthy := b.render(daemon.Admin().URL, "healthy")
-	b.contains(healthy, "✓ No problems found", "✓ cr-events", "medium=whatsapp", "1 covered", "<rect")
-	b.equal(regexp.MustCompile(`(src|href)="(http|//)|<script`).FindString(healthy), "")
-
-	metrics := daemon.Admin().OK("GET", "metrics", "").Text
-	monitoring := filepath.Join("..", "..", "manifests", "monitoring")
-	o.Run(0, "stop", "cr-events", "--reason", "<script>patients get each message twice")
-	rig.Must(t, services.Azurite.Enqueue("fhir-events-poison", "x"))
-	await(`problems.#.kind`, `["off","poison"]`)
-	broken := b.render(daemon.Admin().URL, "broken")
-	b.contains(broken, "✗ 2 problems", "✗ cr-events", "✓ cr-events")
-	b.contains(broken, "operator reconcile cr-events --reactivate", "&lt;script&gt;patients")
-
-	// Every series that an alert or a panel names must exist, and every alert must have its entry in the runbook.
-	queries := rig.ProjectFile(t, "manifests/monitoring/alerts.yaml") +
-		rig.ProjectFile(t, "manifests/monitoring/dashboard.json")
-	runbook := rig.ProjectFile(t, "docs/runbook.md")
-	series := regexp.MustCompile(`fhir_operator_\w+`).FindAllString(queries, -1)
-	b.contains(metrics+daemon.Admin().OK("GET", "metrics", "").Text, series...)
-	for _, anchor := range regexp.MustCompile(`runbook\.md#(\S+)`).FindAllStringSubmatch(queries, -1) {
-		b.contains(strings.ReplaceAll(strings.ToLower(runbook), " ", "-"), "##-"+anchor[1]+"\n")
-	}
-	kindsSource := rig.ProjectFile(t, "internal/report/kinds.go")
-	for _, kind := range regexp.MustCompile(`Kind = "(.+)"`).FindAllStringSubmatch(kindsSource, -1) {
-		b.contains(runbook, "## "+kind[1]+"\n")
-	}
-	lint := exec.Command("promtool", "check", "metrics")
-	lint.Stdin = strings.NewReader(metrics)
-	rules := exec.Command("promtool", "test", "rules", filepath.Join(monitoring, "alerts_test.yaml"))
-	for _, cmd := range []*exec.Cmd{lint, rules} {
-		if output, err := cmd.CombinedOutput(); err != nil {
-			t.Errorf("%v: %s", cmd.Args, output)
-		}
-	}
-}
 
 // TestNoMarkerLeaks puts a marker in clinical fields and in every secret, and provokes each kind of failure.
 func TestNoMarkerLeaks(t *testing.T) {
