@@ -38,17 +38,19 @@ fmt: $(LINT)
 setup: $(HAPI) $(AZURITE)
 
 programs:
-	@dev/setup.sh initdb:postgresql javac:default-jdk-headless mvn:maven node:nodejs npm:npm
+	@dev/setup.sh initdb:postgresql
+	@command -v javac >/dev/null && command -v mvn >/dev/null && node -e 'process.exit(parseInt(process.versions.node) < 26 ? 1 : 0)' || \
+		{ echo "The test bed needs Java 25, Maven 3.10 and Node.js 26 on the PATH." >&2; exit 1; }
 
 $(HAPI): dev/hapi/pom.xml $(shell find dev/hapi/src -type f) | programs
 	cd dev/hapi && mvn -B -q dependency:copy-dependencies -DincludeScope=runtime -DoutputDirectory=target/lib compile
 	@touch $@
 
 $(AZURITE): | programs
-	npm install --prefix .dev/azurite --no-package-lock --no-audit --no-fund --loglevel=error azurite@3.35.0
+	npm install --prefix .dev/azurite --no-package-lock --no-audit --no-fund --loglevel=error azurite@3.38.0
 
 $(LINT):
-	GOBIN=$(CURDIR)/.dev/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+	GOBIN=$(CURDIR)/.dev/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.16.0
 
 stack: setup
 	@go build -o .dev/bin/stack ./dev/cmd/stack && .dev/bin/stack up

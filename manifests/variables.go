@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/fhiroperator/fhir-operator/internal/input"
 )
@@ -29,10 +29,22 @@ func (l *loader) fillIn(n *yaml.Node) (hadAny bool) {
 		return hadAny
 	}
 	n.Value = variableUse.ReplaceAllStringFunc(n.Value, func(use string) string { return l.variable(n, use) })
-	if asTyped := (&yaml.Node{Kind: n.Kind, Style: n.Style, Value: n.Value}).ShortTag(); asTyped != "!!null" {
-		n.Tag = asTyped
+	if n.Style == 0 { // Without quotes, it is a flag or a number if it would be when typed there.
+		n.Tag = tagAsTyped(n.Value)
 	}
 	return true
+}
+
+// tagAsTyped takes anything but one plain flag or number for text.
+func tagAsTyped(value string) string {
+	var document yaml.Node
+	if yaml.Unmarshal([]byte(value), &document) == nil && len(document.Content) == 1 {
+		typed := document.Content[0]
+		if typed.Value == value && slices.Contains([]string{"!!bool", "!!int", "!!float"}, typed.Tag) {
+			return typed.Tag
+		}
+	}
+	return "!!str"
 }
 
 // variable returns a use as it is, if it has no value.

@@ -44,7 +44,7 @@ func allForms() []string {
 		code-value-quantity=urn:s|other$5 code-value-quantity=other$gt4 code-value-string=other$hello
 		value-quantity=5.0 value-quantity=120 value-quantity=5|http://unitsofmeasure.org|mg value-quantity=5||mg
 		value-quantity=gt4|http://unitsofmeasure.org|mg date=ge2026-06-15&date=lt2026-06-16`)...)
-	for _, result := range strings.Fields(`
+	for result := range strings.FieldsSeq(`
 		_format=json _pretty=true _count=1 _offset=0 _sort=date _total=accurate _summary=true _elements=id
 		_include=Observation:subject _revinclude=Provenance:target _count=0 _count=2 _summary=count`) {
 		forms = append(forms, "Observation?status=amended&"+result)
@@ -56,7 +56,7 @@ func allForms() []string {
 			"RiskAssessment?probability="+prefix+"0.5",
 			"CarePlan?date="+prefix+"2026-06-15",
 		)
-		for _, date := range strings.Fields(`2026 2026-06 2026-06-15 2026-06-15T10:30Z 2026-06-15T10:30:20
+		for date := range strings.FieldsSeq(`2026 2026-06 2026-06-15 2026-06-15T10:30Z 2026-06-15T10:30:20
 			2026-06-15T10:30:20Z 2026-06-15T10:30:20.500Z 2026-06-15T12:30:20%2B02:00`) {
 			forms = append(forms, "Observation?date="+prefix+date)
 		}

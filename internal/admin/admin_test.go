@@ -59,7 +59,7 @@ func troubled() status.Status {
 		Groups:   report.Grouped(problems, map[report.Kind]int{report.Poisoned: 3}),
 		Subscriptions: []report.Subscription{
 			{Name: "texts", Queue: "sms", Status: report.StatusActive, Copies: 2, Delivering: true, Evidence: fresh},
-			{Name: "old", Status: report.StatusActive, Delivering: true, Evidence: report.Evidence{IsOld: true}},
+			{Name: "old", Status: report.StatusActive, Delivering: true, IsOld: true},
 			{Name: "lost", Queue: "unseen", Status: report.StatusMissing},
 			{Name: "retired", Endpoint: "http://hook", Status: report.StatusAbsent},
 		},

@@ -9,11 +9,11 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/yuin/goldmark"
-	"github.com/yuin/goldmark/ast"
-	"github.com/yuin/goldmark/extension"
-	"github.com/yuin/goldmark/parser"
-	"github.com/yuin/goldmark/text"
+	"github.com/yuin/goldmark/v2/ast"
+	"github.com/yuin/goldmark/v2/extension"
+	"github.com/yuin/goldmark/v2/parser"
+	"github.com/yuin/goldmark/v2/renderer/html"
+	"github.com/yuin/goldmark/v2/text"
 
 	"github.com/fhiroperator/fhir-operator/docs"
 	"github.com/fhiroperator/fhir-operator/internal/report"
@@ -47,20 +47,18 @@ func serveManual(w http.ResponseWriter, r *http.Request) {
 
 // render turns a part of a page into HTML. Root is the way from where that is shown to the listener's root.
 func render(source []byte, page, root string) template.HTML {
-	markdown := goldmark.New(
-		goldmark.WithExtensions(extension.NewTable(extension.WithTableCellAlignMethod(extension.TableCellAlignNone))),
-		goldmark.WithParserOptions(parser.WithAutoHeadingID()),
-	)
-	document := markdown.Parser().Parse(text.NewReader(source))
+	document := parser.New(parser.WithAutoHeadingID(), parser.WithExtensions(extension.TableParser)).Parse(source)
 	_ = ast.Walk(document, func(node ast.Node, entering bool) (ast.WalkStatus, error) {
 		if link, isLink := node.(*ast.Link); isLink && entering {
-			link.Destination = []byte(relink(string(link.Destination), page, root))
+			destination := relink(link.Destination.Value(source), page, root)
+			link.Destination = text.NewSingleLineValueFromString(destination, text.IdentityDecoder)
 		}
 		return ast.WalkContinue, nil
 	})
-	var html strings.Builder
-	_ = markdown.Renderer().Render(&html, source, document) // Only the writer could fail.
-	return template.HTML(html.String())
+	var rendered strings.Builder
+	renderer := html.New(html.WithExtensions(extension.TableHTMLRenderer))
+	_ = renderer.Render(&rendered, source, document) // Only the writer could fail.
+	return template.HTML(rendered.String())
 }
 
 // relink keeps links relative, since a proxy may serve the listener under a path.

@@ -118,6 +118,6 @@ func (t *Tracker) endBadCriteria(ctx context.Context, ref string, since time.Tim
 			until = s.Until
 		}
 	}
-	t.note(outage{cause: BadCriteria, about: ref, Span: Span{Until: until}})
+	t.note(outage{cause: BadCriteria, about: ref, Until: until})
 	return nil
 }

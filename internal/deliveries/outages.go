@@ -86,8 +86,8 @@ func (t *Tracker) record(ctx context.Context, o outage) error {
 // Silent implements heartbeat.Witness.
 func (t *Tracker) Silent(since time.Time) {
 	isOnAQueue := func(_ subscriptions.Criteria, queue string) bool { return queue != "" }
-	t.note(outage{cause: Silence, Span: Span{Since: since}, harms: isOnAQueue})
+	t.note(outage{cause: Silence, Since: since, harms: isOnAQueue})
 }
 
 // Heard implements heartbeat.Witness.
-func (t *Tracker) Heard(at time.Time) { t.note(outage{cause: Silence, Span: Span{Until: at}}) }
+func (t *Tracker) Heard(at time.Time) { t.note(outage{cause: Silence, Until: at}) }

@@ -116,7 +116,7 @@ func TestAPlansLostTasksGoToItsNewSubscription(t *testing.T) {
 	w.at(100).FHIR.OK("DELETE", "Subscription/due-p", "")
 	w.task(120, "lost", "p")
 	w.task(120, "anothers", "other")
-	one := deliveries.Question{Scope: deliveries.Scope{Plans: true, Plan: "p"}}
+	one := deliveries.Question{Plans: true, Plan: "p"}
 	a, err := w.at(150).tracker.Ask(w.Context(), one)
 	w.Equal([]any{err, verdicts(a.Items), a.Items[0].Patient}, []any{nil, "lost:lost", "Patient/of-lost"})
 	w.renew(duevents.Request{})

@@ -167,7 +167,7 @@ func (t timeline) moments() []moment {
 
 // best is the copy that delivers most, and of those the one that changed last.
 func (m moment) best() phase {
-	best := phase{standing: standing{delivers: nothingYet}}
+	best := phase{delivers: nothingYet}
 	for _, p := range m.copies {
 		if p.delivers > best.delivers || p.delivers == best.delivers && p.from.After(best.from) {
 			best = p

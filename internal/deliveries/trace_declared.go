@@ -72,7 +72,7 @@ func (t *Tracker) traceSightings(
 		case !isChanged:
 			tracings = append(tracings, Tracing{Track: track, Step: Advanced})
 		default:
-			q := &inquiry{timeline: timeline{track: track, now: s.Observed.Now}, listed: idsOf(s.Observed.Copies)}
+			q := &inquiry{track: track, now: s.Observed.Now, listed: idsOf(s.Observed.Copies)}
 			inquiries = append(inquiries, q)
 			declarations[q] = s.Declared
 		}

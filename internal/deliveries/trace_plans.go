@@ -78,7 +78,7 @@ func (t *Tracker) tracePlans(ctx context.Context, covers []duevents.Cover) ([]Tr
 		case c.Active && track.Sight != sight:
 			track.Sight = sight
 			track.Copies = append(track.Copies, c.Former...)
-			q := &inquiry{timeline: timeline{track: track, now: now}}
+			q := &inquiry{track: track, now: now}
 			q.judge = t.judgeForPlan(q)
 			for _, listed := range c.Copies {
 				q.listed = append(q.listed, listed.ID)

@@ -105,7 +105,7 @@ func TestPagesShrinkUntilTheyFit(t *testing.T) {
 		{1, []int{200, 50, 12, 3, 2}, fhir.ErrTooLarge},
 	} {
 		dialect := &tooLarge{above: c.above}
-		f := feed.Feed{Source: feed.Source{PageSize: 200}, Dialect: dialect}
+		f := feed.Feed{PageSize: 200, Dialect: dialect}
 		err := f.Relist(t.Context(), feed.Window{}, 1, feed.Sink{})
 		if !errors.Is(err, c.err) || !slices.Equal(dialect.tried, c.tried) {
 			t.Errorf("above %d: tried %v, with %v", c.above, dialect.tried, err)

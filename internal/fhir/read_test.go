@@ -123,7 +123,7 @@ func TestTheServersOwnNameIsAskedForOnce(t *testing.T) {
 
 func TestAPageIsReadAroundWhatIsDamaged(t *testing.T) {
 	m := rig.NewInMemory(t)
-	for _, id := range strings.Fields("a b c d e") {
+	for id := range strings.FieldsSeq("a b c d e") {
 		m.FHIR.Put(rig.CarePlan(id, "active"))
 	}
 	m.Server.Damage("CarePlan", "c")

@@ -71,7 +71,7 @@ func planIndexes(ctx context.Context, q querier, o objects) (steps []indexStep, 
 }
 
 func (o objects) planIndex(c view.Column, indexes []index) indexStep {
-	step := indexStep{IndexChange: mirror.IndexChange{Column: c.Name, Action: mirror.DropIndex}}
+	step := indexStep{Column: c.Name, Action: mirror.DropIndex}
 	for _, i := range indexes {
 		if i.IsOwn && i.Column == c.Name && (!c.Indexed || !i.serves(c)) {
 			step.statements = append(step.statements, `DROP INDEX CONCURRENTLY IF EXISTS `+quote(o.schema, i.Name))

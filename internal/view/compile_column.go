@@ -7,7 +7,7 @@ import (
 	"time"
 	_ "time/tzdata" // The image has no zone files.
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/fhiroperator/fhir-operator/internal/fhirpath"
 )
@@ -27,7 +27,7 @@ func (c *compiler) column(n *yaml.Node, at place) (column, object) {
 		c.errorf(n, "column %q: %s", name, nameRule(name))
 	}
 	col := column{
-		Column:     Column{Name: name, Line: n.Line},
+		Name: name, Line: n.Line,
 		key:        `,"` + name + `":`,
 		path:       c.path(cmp.Or(fields["path"], n), "column "+name, at.focus),
 		collection: c.file.Bool(fields["collection"], "collection"),

@@ -3,7 +3,7 @@ package view
 import (
 	"slices"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/fhiroperator/fhir-operator/internal/fhirpath"
 )
