@@ -304,6 +304,21 @@ func TestADamagedResourceIsReportedUntilItIsMended(t *testing.T) {
 	b.EqualsServer()
 }
 
+func TestAMendedResourceIsNoLongerReportedAlthoughAWithheldOneCancelsItsCount(t *testing.T) {
+	b := loaded(t, 5)
+	b.StandIn.Switch(firearrow.Switches{HideTag: "hidden"})
+	amend(b, "new")
+	b.Server.Damage("Observation", "new")
+	for n := range 12 { // They keep it out of the window that the next changes fall into.
+		amend(b, "later"+strconv.Itoa(n))
+	}
+	b.Sweep(report.Unreadable)
+	amend(b, "new")
+	b.FHIR.Put(rig.Edit(rig.BP("hidden", "p1", "final", 1, 1), "meta.tag.0.code", "hidden"))
+	b.Sweep()
+	b.Equal([]int{stored(b).Unreadable, stored(b).Withheld}, []int{0, 1})
+}
+
 func TestAnOldVersionDoesNotStandInForADamagedOne(t *testing.T) {
 	b := pgbed.New(t)
 	b.Fill(30)

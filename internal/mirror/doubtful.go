@@ -27,8 +27,8 @@ func (c *census) openBooks(ctx context.Context) ([]feed.Window, error) {
 	return c.books.enclose(doubtful), nil
 }
 
-// changedAroundUnreadable returns the windows with an unreadable resource in which anything has changed. The resource
-// may have been mended, with no effect on the count of a longer span.
+// changedAroundUnreadable returns the windows with an unreadable resource in which anything has changed, or since
+// which it has been stored. It may have been mended, with no effect on the count of a longer span.
 func (c *census) changedAroundUnreadable(ctx context.Context, b *book) ([]feed.Window, error) {
 	troubled := where(b.explained, Difference.hasUnreadable)
 	if len(troubled) == 0 {
@@ -38,9 +38,18 @@ func (c *census) changedAroundUnreadable(ctx context.Context, b *book) ([]feed.W
 	if err != nil {
 		return nil, err
 	}
+	var ids []string
+	for _, d := range troubled {
+		ids = append(ids, d.Unreadable...)
+	}
+	states, err := c.sweep.mirror.Handler.Store.States(ctx, b.target, ids)
+	if err != nil {
+		return nil, err
+	}
 	var changed []feed.Window
 	for i, d := range troubled {
-		if stored[i] != d.Stored {
+		isStoredSince := func(id string) bool { return !states[id].Updated.Before(d.Window.To) }
+		if stored[i] != d.Stored || slices.ContainsFunc(d.Unreadable, isStoredSince) {
 			changed = append(changed, d.Window)
 		}
 	}
