@@ -305,16 +305,16 @@ func TestADamagedResourceIsReportedUntilItIsMended(t *testing.T) {
 }
 
 func TestAMendedResourceIsNoLongerReportedAlthoughAWithheldOneCancelsItsCount(t *testing.T) {
-	b := loaded(t, 5)
+	b := pgbed.New(t)
 	b.StandIn.Switch(firearrow.Switches{HideTag: "hidden"})
-	amend(b, "new")
-	b.Server.Damage("Observation", "new")
-	for n := range 12 { // They keep it out of the window that the next changes fall into.
-		amend(b, "later"+strconv.Itoa(n))
+	for n := range 60 {
+		commitLate(b, o(n), time.Duration(100-n)*time.Hour)
 	}
+	b.Server.Damage("Observation", "o5")
 	b.Sweep(report.Unreadable)
-	amend(b, "new")
-	b.FHIR.Put(rig.Edit(rig.BP("hidden", "p1", "final", 1, 1), "meta.tag.0.code", "hidden"))
+	amend(b, "o5")
+	hidden := rig.Edit(rig.BP("hidden", "p1", "final", 1, 1), "meta.tag.0.code", "hidden")
+	b.Server.Load("Observation", "hidden", hidden, time.Now().Add(-80*time.Hour))
 	b.Sweep()
 	b.Equal([]int{stored(b).Unreadable, stored(b).Withheld}, []int{0, 1})
 }
