@@ -127,7 +127,7 @@ func TestTheObjectsApplyAndTheBinaryRunsAsDeployed(t *testing.T) {
 			o.Env = append(o.Env, variable.Get("name").Str+"="+move(variable.Get("value").Str))
 		}
 		m := rig.NewInMemory(t).Listen()
-		files := secrets(t)
+		files := secrets(t, m)
 		for _, mount := range container.Get("volumeMounts").Array() {
 			dir := move(mount.Get("mountPath").Str)
 			volume := gjson.Get(pod, `spec.volumes.#(name=="`+mount.Get("name").Str+`")`)
@@ -164,13 +164,14 @@ func TestTheObjectsApplyAndTheBinaryRunsAsDeployed(t *testing.T) {
 }
 
 // secrets starts the services, and returns the Secret's files as JSON.
-func secrets(t *testing.T) string {
+func secrets(t *testing.T, server *rig.InMemory) string {
 	cluster, err := stack.StartPostgres(false)
 	t.Cleanup(cluster.Close)
 	rig.Must(t, err)
 	azurite, err := stack.StartAzurite()
 	rig.Must(t, err)
 	t.Cleanup(azurite.Close)
+	server.DeliverTo(azurite.Enqueue)
 	return rig.Edit("{}",
 		"fhir-token", "token\n",
 		"database-url", cluster.URL("postgres"),

@@ -48,7 +48,6 @@ func newScene(t *testing.T) *scene {
 	t.Cleanup(postgres.Close)
 	rig.Must(t, err)
 	s := &scene{T: t, InMemory: rig.NewInMemory(t), postgres: postgres, database: postgres.URL("postgres")}
-	s.Server.Deliver = func(id, endpoint string, envelope []byte) { _ = s.StandIn.Deliver(id, endpoint, envelope) }
 	s.operator = rig.Operator{T: t, Binary: binary}.With(
 		"FHIR_URL="+s.Listen().URL, "DATABASE_URL="+s.database, "CACHE_DIR="+t.TempDir(), "RECHECK=1s", "ACTOR=on-call")
 	return s
@@ -59,7 +58,7 @@ func (s *scene) addQueues() *stack.Azurite {
 	azurite, err := stack.StartAzurite()
 	rig.Must(s, err)
 	s.Cleanup(azurite.Close)
-	s.StandIn.Enqueue = azurite.Enqueue
+	s.DeliverTo(azurite.Enqueue)
 	s.operator = s.operator.With("QUEUES_CONNECTION_STRING="+azurite.ConnectionString, "HEARTBEAT_EVERY=10s")
 	return azurite
 }

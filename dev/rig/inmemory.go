@@ -45,6 +45,12 @@ func (m *InMemory) Listen() *InMemory {
 	return m
 }
 
+// DeliverTo has the server's messages put on queues.
+func (m *InMemory) DeliverTo(enqueue func(queue, text string) error) {
+	m.StandIn.Enqueue = enqueue
+	m.Server.Deliver = func(id, endpoint string, envelope []byte) { _ = m.StandIn.Deliver(id, endpoint, envelope) }
+}
+
 // Client is the operator's own client, with waits cut short.
 func (m *InMemory) Client() *fhir.Client {
 	return fhir.New(fhir.Options{

@@ -41,8 +41,7 @@ type world struct {
 func inWorld(t *testing.T, test func(w *world)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{T: t, InMemory: rig.NewInMemory(t), began: time.Now(), latency: 3 * time.Second}
-		w.Server.Deliver = func(id, endpoint string, envelope []byte) { _ = w.StandIn.Deliver(id, endpoint, envelope) }
-		w.StandIn.Enqueue = w.enqueue
+		w.DeliverTo(w.enqueue)
 		test(w)
 		time.Sleep(time.Hour) // Messages that are under way arrive.
 	})
