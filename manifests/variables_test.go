@@ -54,3 +54,12 @@ func TestTheShippedKustomizationIsWhatExportWrites(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestAVariableWithinBracketsIsToldThatItNeedsQuotes(t *testing.T) {
+	for _, line := range []string{"queues: [${var:a}]", "subscriptions:\n- {name: a, tag: ${var:a}}"} {
+		_, err := Folder{{"s.yaml", line}}.Parse(NoSecrets, nil)
+		if err == nil || !strings.Contains(err.Error(), "needs quotes") {
+			t.Errorf("%s: %v", line, err)
+		}
+	}
+}

@@ -49,11 +49,11 @@ func (a *app) validate(ctx context.Context, _ []string) error {
 	}
 	v.Valid = len(v.Mistakes) == 0
 	err = a.print(v, func(p *page) {
-		for _, mistake := range v.Mistakes {
-			p.line("%v", mistake)
-		}
 		for _, what := range v.Unchecked {
 			p.line("? not checked: %s", what)
+		}
+		for _, mistake := range v.Mistakes {
+			p.line("%v", mistake)
 		}
 		if v.Valid {
 			p.line("Valid: %s.", v.summary)

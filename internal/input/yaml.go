@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -57,22 +58,22 @@ func Parse(name string, text []byte) *File {
 }
 
 // suspects are hard to see in an editor, or were pasted along, and the parser's errors do not name them.
-var suspects = []struct{ pattern, cause string }{
-	{"\n\t", "is indented with a tab, where YAML needs spaces"},
-	{"\u00a0", "has a no-break space"},
-	{"\n```", "is a Markdown fence"},
-	{": [*]", "needs quotes around [*]"},
-	{"[${", "needs quotes around ${...}, which stands within [ ]"},
-	{", ${", "needs quotes around ${...}, which stands within [ ]"},
+var suspects = []struct {
+	pattern *regexp.Regexp
+	cause   string
+}{
+	{regexp.MustCompile(`(?m)^\t`), "is indented with a tab, where YAML needs spaces"},
+	{regexp.MustCompile("\u00a0"), "has a no-break space"},
+	{regexp.MustCompile("(?m)^```"), "is a Markdown fence"},
+	{regexp.MustCompile(`: \[\*\]`), "needs quotes around [*]"},
+	{regexp.MustCompile(`(\[|[ :]\{)[^"'\n]*\$\{`), "needs quotes around a value with ${...}, within [ ] or { }"},
 }
 
 // likelyCause names the first of the suspects that the text holds, with its line.
 func likelyCause(text []byte) string {
-	text = append([]byte("\n"), text...) // The first line starts as the others do.
 	for _, suspect := range suspects {
-		if before, _, found := bytes.Cut(text, []byte(suspect.pattern)); found {
-			line := bytes.Count(before, []byte("\n")) + strings.Count(suspect.pattern, "\n")
-			return fmt.Sprintf(" (line %d %s)", line, suspect.cause)
+		if at := suspect.pattern.FindIndex(text); at != nil {
+			return fmt.Sprintf(" (line %d %s)", bytes.Count(text[:at[0]], []byte("\n"))+1, suspect.cause)
 		}
 	}
 	return ""
