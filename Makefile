@@ -10,10 +10,11 @@ AZURITE  = .dev/azurite/node_modules/azurite/package.json
 build:
 	$(BUILD) -o bin/operator ./cmd/operator
 
-# The image's binary, for amd64 unless GOARCH is set.
+# What the image holds, for amd64 unless GOARCH is set.
 linux:
 	GOOS=linux GOARCH=$(or $(GOARCH),amd64) $(BUILD) -o bin/linux/operator ./cmd/operator
-	@chmod 755 bin/linux/operator
+	GOOS= GOARCH= go run ./dev/cmd/roots >bin/linux/ca-certificates.crt
+	@chmod a+rX bin/linux/*
 
 demo: setup build
 	@go run ./dev/cmd/demo

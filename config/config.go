@@ -75,8 +75,8 @@ type Config struct {
 	// Variables are the manifests', by their names in upper case.
 	Variables map[string]string
 
-	// Absent holds, by key, the errors of the files that Review has not found. IsAnotherMachines says that the manifests
-	// are named by the same settings file as those.
+	// Absent holds, by key, the errors of the files that Review has not found. IsAnotherMachines says that the same
+	// settings file names the manifests by an absolute path.
 	Absent            map[string]error
 	IsAnotherMachines bool
 	// Shared holds the Shared settings as they were written.

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -81,7 +82,7 @@ func Review(flags *pflag.FlagSet, deployed map[string]string) (*Config, error) {
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
-	c.IsAnotherMachines = len(c.Absent) > 0 && l.isFromFile(manifestsKey)
+	c.IsAnotherMachines = len(c.Absent) > 0 && l.isFromFile(manifestsKey) && filepath.IsAbs(c.Manifests)
 	c.Warnings = unknownVariables(l.settings)
 	return c, c.check()
 }

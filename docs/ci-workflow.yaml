@@ -27,6 +27,7 @@ jobs:
         shell: bash
         env:
           OPERATOR_FHIR_URL: ${{ vars.FHIR_URL }}
+          # With fhir.auth oauth2, give OPERATOR_FHIR_CLIENT_ID and OPERATOR_FHIR_CLIENT_SECRET in place of these two.
           OPERATOR_FHIR_AUTH: token
           OPERATOR_FHIR_TOKEN: ${{ secrets.FHIR_READ_TOKEN }}
         run: |

@@ -26,7 +26,7 @@ type Deployment struct {
 	// Actor recorded it, at Since.
 	Actor string
 	Since time.Time
-	// Running says that some operator run is alive now. Otherwise, Absent is for how long none has held a job.
+	// Running says that some operator run is alive now. Absent is for how long none has held this owner's jobs.
 	Running bool
 	Absent  time.Duration
 }

@@ -16,11 +16,14 @@ import (
 // kustomizationNames are those that Kustomize looks for. Such a file is no manifest.
 var kustomizationNames = []string{"kustomization.yaml", "kustomization.yml", "Kustomization"}
 
-const kustomizationHead = `# Makes these files the Deployment's declarations. List this folder under components, and each new file here.
+const declarationsConfigMap = "fhir-operator-declarations"
+
+const kustomizationHead = `# Makes these files the Deployment's declarations.
+# List this folder under components, and each new file here.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 configMapGenerator:
-  - name: fhir-operator-declarations
+  - name: ` + declarationsConfigMap + `
     behavior: replace
     # The operator follows its declarations while it runs, so the ConfigMap keeps its name.
     options: {disableNameSuffixHash: true}
@@ -55,7 +58,7 @@ func (s Set) CheckKustomization(dir string) error {
 	}
 	for _, manifest := range s.folder {
 		name := filepath.Base(manifest.Name)
-		if !slices.ContainsFunc(listed, func(l listedFile) bool { return l.name == name }) {
+		if !slices.ContainsFunc(listed, func(l entryAt) bool { return l.name == name }) {
 			file.Errorf(nil, "%s is not among the files of a configMapGenerator, so it never reaches the Pod", name)
 		}
 	}
@@ -68,13 +71,14 @@ func (s Set) CheckKustomization(dir string) error {
 	return file.Err()
 }
 
-type listedFile struct {
+// entryAt is a name that goes with a place in a kustomization.
+type entryAt struct {
 	name string
 	at   *yaml.Node
 }
 
 // listedFiles returns the kustomization in one folder, if there is any, with the files that it takes from dir.
-func listedFiles(in, dir string) (file *input.File, listed []listedFile, err error) {
+func listedFiles(in, dir string) (file *input.File, listed []entryAt, err error) {
 	file, err = readKustomization(in)
 	if file == nil || err != nil {
 		return nil, nil, err
@@ -83,19 +87,36 @@ func listedFiles(in, dir string) (file *input.File, listed []listedFile, err err
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, document := range file.Documents {
-		generators := file.Fields(document, "a kustomization")["configMapGenerator"]
-		for _, generator := range file.List(generators, "configMapGenerator") {
-			for _, n := range file.List(file.Fields(generator, "a generator")["files"], "files") {
-				source := file.String(n, "a file")
-				path := source[strings.Index(source, "=")+1:] // It may be KEY=PATH.
-				if from, _ := filepath.Abs(filepath.Join(in, filepath.Dir(path))); from == wanted {
-					listed = append(listed, listedFile{filepath.Base(path), n})
-				}
-			}
+	for _, n := range generatedFiles(file) {
+		source := file.String(n.at, "a file")
+		path := source[strings.Index(source, "=")+1:]
+		key, _, hasKey := strings.Cut(source, "=")
+		from, _ := filepath.Abs(filepath.Join(in, filepath.Dir(path)))
+		switch {
+		case from != wanted && n.name == declarationsConfigMap && in == dir:
+			file.Errorf(n.at, "%s would reach the Pod unchecked, since it is not in this very folder", path)
+		case from != wanted:
+		case hasKey && isManifestName(filepath.Base(path)) != isManifestName(key):
+			file.Errorf(n.at, "in the Pod, %s is named %s, which changes whether it is read", path, key)
+		default:
+			listed = append(listed, entryAt{filepath.Base(path), n.at})
 		}
 	}
 	return file, listed, file.Err()
+}
+
+// generatedFiles returns each entry of a configMapGenerator's files, with its ConfigMap's name.
+func generatedFiles(file *input.File) (entries []entryAt) {
+	for _, document := range file.Documents {
+		generators := file.Fields(document, "a kustomization")["configMapGenerator"]
+		for _, generator := range file.List(generators, "configMapGenerator") {
+			fields := file.Fields(generator, "a generator")
+			for _, n := range file.List(fields["files"], "files") {
+				entries = append(entries, entryAt{file.String(fields["name"], "name"), n})
+			}
+		}
+	}
+	return entries
 }
 
 // readKustomization returns nil for a folder without one.

@@ -14,7 +14,10 @@ import (
 	"github.com/fhiroperator/fhir-operator/subscriptions"
 )
 
-var placeholder = regexp.MustCompile(`\$\{([^}]*)\}`)
+var (
+	placeholder  = regexp.MustCompile(`\$\{([^}]*)\}`)
+	sourceSyntax = regexp.MustCompile(`^([\w.-]+|file:.+)$`)
+)
 
 // Sources says what becomes of the places that a manifest names for its secrets.
 type Sources int
@@ -56,6 +59,8 @@ func (l *loader) secret(at *yaml.Node, source string, sources Sources) string {
 	value, err := secret.Value()
 	isAbsent := err == nil && value == "" || errors.Is(err, fs.ErrNotExist)
 	switch {
+	case isAbsent && !sourceSyntax.MatchString(name):
+		l.Errorf(at, "%s is none of ${NAME}, ${file:PATH} and ${var:NAME}", source)
 	case isAbsent && sources == ReadPresentSources:
 		if !slices.Contains(l.set.AbsentSecrets, source) {
 			l.set.AbsentSecrets = append(l.set.AbsentSecrets, source)

@@ -46,6 +46,8 @@ type Provenance struct {
 	Origin Origin
 	// Deployed is the leading record of what is deployed. It is nil if there is none, or if it was not asked for.
 	Deployed *Deployment
+	// InForce is that record and the others that still count.
+	InForce []Deployment
 	// Owners are those that have a Deployment of their own.
 	Owners []string
 	// Unknown says why the database could not tell what is deployed.
@@ -100,6 +102,7 @@ func (src Source) Load(ctx context.Context) (Set, error) {
 		return defaults, err
 	}
 	defaults.Deployed = &deployments[0]
+	defaults.InForce = deployments
 	if !deployments[0].Chosen {
 		return defaults, err
 	}
@@ -143,6 +146,7 @@ func (src Source) Compare(ctx context.Context, set Set) Set {
 		return set
 	}
 	set.Deployed = &deployments[0]
+	set.InForce = deployments
 	set.Owners = owners(deployments)
 	deployed, err := merge(deployments)
 	if set.Origin == FromDefaults {
@@ -199,7 +203,12 @@ func (src Source) loadFolder() (Set, error) {
 func (src Source) loadDeployed(deployments []Deployment) (Set, error) {
 	set, err := merge(deployments)
 	set.Intake = cmp.Or(src.Intake, set.Intake)
-	set.Provenance = Provenance{Origin: FromDeployment, Deployed: &deployments[0], Owners: owners(deployments)}
+	set.Provenance = Provenance{
+		Origin:   FromDeployment,
+		Deployed: &deployments[0],
+		InForce:  deployments,
+		Owners:   owners(deployments),
+	}
 	if err == nil && src.Check != nil {
 		err = src.Check(set)
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/report"
 )
 
-// Jobs returns the latest record of each job, by key, from this replica or another. It also fails if the store can be read
-// and not written. With an error, it returns at least this replica's own.
+// Jobs returns the latest record of each job, by key, from this replica or another. It also fails if the store can be
+// read and not written. With an error, it returns at least this replica's own.
 func (s *Sweeper) Jobs(ctx context.Context) (map[string]report.Job, error) {
 	jobs := map[string]report.Job{}
 	var err error

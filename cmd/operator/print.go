@@ -45,13 +45,8 @@ func (p *page) table(indent string, rows [][]string) {
 
 func (p *page) problems(problems []report.Problem) {
 	for _, problem := range problems {
-		p.painted(
-			color.FgRed,
-			"! %s (%s): %s",
-			problem.Subject,
-			problem.Kind,
-			problem.Detail+status.IfOld(problem.Evidence),
-		)
+		detail := problem.Detail + status.IfOld(problem.Evidence)
+		p.painted(color.FgRed, "! %s (%s): %s", problem.Subject, problem.Kind, detail)
 		p.line("    next: %s", problem.Next)
 	}
 }

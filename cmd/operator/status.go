@@ -33,7 +33,7 @@ func (a *app) statusCommand() *cobra.Command {
 }
 
 func (a *app) status(ctx context.Context) error {
-	set, errSet := a.lastGood(ctx, a.presentSecrets)
+	set, errSet := a.lastGood(ctx, a.ownSecrets)
 	client, errClient := a.client(report.ReadOnly)
 	if err := cmp.Or(errSet, errClient); err != nil {
 		return err
@@ -49,10 +49,8 @@ func (a *app) status(ctx context.Context) error {
 		p.section("Subscriptions", subscriptionRows(s.Subscriptions))
 		p.section("Deliveries", deliveryRows(s))
 		if s.Coverage != nil {
-			p.section(
-				"Due events",
-				[][]string{{status.DescribeCoverage(*s.Coverage) + status.IfOld(s.Coverage.Evidence)}},
-			)
+			coverage := status.DescribeCoverage(*s.Coverage) + status.IfOld(s.Coverage.Evidence)
+			p.section("Due events", [][]string{{coverage}})
 		}
 		p.section("Queues", queueRows(s.Queues))
 		p.section("Views", viewRows(s.Views))

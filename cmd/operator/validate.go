@@ -81,6 +81,7 @@ func (a *app) validateManifests(ctx context.Context) (validation, error) {
 		v.Mistakes = append(v.Mistakes, mistakes...)
 	}
 	v.Mistakes = append(v.Mistakes, set.Flaws...)
+	v.Unchecked = set.Unchecked()
 	if set.Origin == manifests.FromDefaults {
 		a.note("No folder was given, so these are the embedded defaults.")
 	}

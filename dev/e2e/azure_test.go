@@ -43,8 +43,8 @@ func startEntra(t *testing.T, resource string, issue func() string, fhir http.Ha
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 	dir := rig.Folder(t, "assertion", "federated", "ca.pem", string(ca))
 	caFile := filepath.Join(dir, "ca.pem")
-	// The tenant adfs keeps the SDK from asking Microsoft whether it knows the authority, and IDENTITY_ENDPOINT keeps it
-	// from the instance metadata address.
+	// The tenant adfs keeps the SDK from asking Microsoft whether it knows the authority, and IDENTITY_ENDPOINT keeps
+	// it from the instance metadata address.
 	return entra{url: server.URL, caFile: caFile, env: []string{
 		"SSL_CERT_FILE=" + caFile,
 		"AZURE_AUTHORITY_HOST=" + server.URL,
@@ -62,21 +62,10 @@ func TestAzureIdentities(t *testing.T) {
 		m := rig.NewInMemory(t)
 		m.StandIn.Token = "token-2"
 		var issued atomic.Int64
-		issuer := startEntra(
-			t,
-			"api://fire-arrow",
-			func() string { return fmt.Sprint("token-", issued.Add(1)) },
-			m.StandIn,
-		)
-		o := rig.Operator{T: t, Binary: binary, Env: issuer.env}
-		o.With(
-			"FHIR_URL="+issuer.url+"/fhir",
-			"FHIR_AUTH="+kind,
-			"FHIR_SCOPE=api://fire-arrow/.default",
-		).Run(
-			0,
-			"reconcile",
-		)
+		issue := func() string { return fmt.Sprint("token-", issued.Add(1)) }
+		issuer := startEntra(t, "api://fire-arrow", issue, m.StandIn)
+		o := rig.Operator{T: t, Binary: binary, Env: issuer.env}.With("FHIR_URL=" + issuer.url + "/fhir")
+		o.With("FHIR_AUTH="+kind, "FHIR_SCOPE=api://fire-arrow/.default").Run(0, "reconcile")
 		if issued.Load() != 2 {
 			t.Errorf("%s: %d tokens were issued", kind, issued.Load())
 		}

@@ -132,6 +132,8 @@ func TestWhatExportWritesBringsTheSameSubscriptionsBack(t *testing.T) {
 
 	shown := export.Log()
 	shown += b.operator.Run(0, "export").Stdout()
+	b.contains(o.Run(1, "status").Stdout(), "NOT CHECKED", "the job sweep: no run of it has ended yet")
+	o.Run(0, "sweep")
 	shown += o.Run(0, "status", "-o", "json").Stdout()
 	shown += b.operator.Run(1, "diff").Stdout()
 	b.standIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: 422, Method: "PUT"})

@@ -125,7 +125,8 @@ func TestOneFolderIsReviewedAndRenderedForEachEnvironment(t *testing.T) {
 	r.add("deploy/declarations/kustomization.yaml", "      - hook.yaml\n")
 	r.add("deploy/production/kustomization.yaml", `patches:
   - target: {kind: NetworkPolicy}
-    patch: '[{"op": "add", "path": "/spec/ingress/-", "value": {"from": [{"podSelector": {"matchLabels": {"a": "b"}}}]}}]'
+    patch: |
+      - {op: add, path: /spec/ingress/-, value: {from: [{podSelector: {matchLabels: {a: b}}}]}}
 `)
 	for _, stage := range []string{"staging", "production"} {
 		expect(stage, true, "https://"+stage+".example/hook")

@@ -1,7 +1,9 @@
 package kube
 
 import (
+	"crypto/x509"
 	"flag"
+	"os"
 	"os/exec"
 	"strconv"
 	"strings"
@@ -42,6 +44,10 @@ func TestTheImageRunsTheMainJobAsItsOwnUser(t *testing.T) {
 	entrypoint, main := config.Get("Entrypoint.0").Str, config.Get("Cmd.0").Str
 	if version := buildah("run", "pod", "--", entrypoint, "version"); strings.Contains(version, "unknown") {
 		t.Error(version)
+	}
+	roots, err := os.ReadFile(buildah("mount", "pod") + "/etc/ssl/certs/ca-certificates.crt")
+	if err != nil || !x509.NewCertPool().AppendCertsFromPEM(roots) {
+		t.Errorf("it has no root certificates: %v", err)
 	}
 
 	services, err := stack.Start(stack.QuickToStart)

@@ -65,9 +65,8 @@ func TestEveryPanelSetsItsColours(t *testing.T) {
 			t.Errorf("%s: %s", panel.Get("title"), defaults)
 		}
 	}
-	if got := panels(t)[0].Get(
-		"fieldConfig.defaults.mappings.0.options.[0.color,1.color]",
-	).Raw; got != `["red","green"]` {
+	const colours = "fieldConfig.defaults.mappings.0.options.[0.color,1.color]"
+	if got := panels(t)[0].Get(colours).Raw; got != `["red","green"]` {
 		t.Errorf("a Subscription is %s", got)
 	}
 }

@@ -43,10 +43,8 @@ func Handler(read func(context.Context) status.Status, ready func() bool, metric
 	mux.HandleFunc("GET /docs/{page}", serveManual)
 	mux.Handle("GET /static/", http.FileServerFS(staticFiles))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set(
-			"Cache-Control",
-			"no-store",
-		) // An old verdict must not come back from a proxy or a tab's history.
+		// An old verdict must not come back from a proxy or a tab's history.
+		w.Header().Set("Cache-Control", "no-store")
 		mux.ServeHTTP(w, r)
 	})
 }

@@ -47,7 +47,7 @@ func serveManual(w http.ResponseWriter, r *http.Request) {
 
 // render turns a part of a page into HTML. Root is the way from where that is shown to the listener's root.
 func render(source []byte, page, root string) template.HTML {
-	document := parser.New(parser.WithAutoHeadingID(), parser.WithExtensions(extension.TableParser)).Parse(source)
+	document := parser.New(parser.WithAutoHeadingID(), parser.WithExtensions(extension.NewTableParser())).Parse(source)
 	_ = ast.Walk(document, func(node ast.Node, entering bool) (ast.WalkStatus, error) {
 		if link, isLink := node.(*ast.Link); isLink && entering {
 			destination := relink(link.Destination.Value(source), page, root)
@@ -56,7 +56,7 @@ func render(source []byte, page, root string) template.HTML {
 		return ast.WalkContinue, nil
 	})
 	var rendered strings.Builder
-	renderer := html.New(html.WithExtensions(extension.TableHTMLRenderer))
+	renderer := html.New(html.WithExtensions(extension.NewTableHTMLRenderer()))
 	_ = renderer.Render(&rendered, source, document) // Only the writer could fail.
 	return template.HTML(rendered.String())
 }

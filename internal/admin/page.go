@@ -57,7 +57,12 @@ var instant = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z`)
 
 // timed escapes a text, and marks the times in it, which the script then gives in the reader's zone.
 func timed(text string) template.HTML {
-	return template.HTML(instant.ReplaceAllString(template.HTMLEscapeString(text), `<time datetime="$0">$0</time>`))
+	return template.HTML(instant.ReplaceAllStringFunc(template.HTMLEscapeString(text), func(at string) string {
+		if _, err := time.Parse(time.RFC3339, at); err != nil { // The script would stop at it.
+			return at
+		}
+		return `<time datetime="` + at + `">` + at + `</time>`
+	}))
 }
 
 // oldestEvidence is the earliest on which the verdict rests, or zero if some is missing.

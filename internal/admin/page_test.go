@@ -34,7 +34,7 @@ func TestOtherQueuesAreTheMainOnesWithoutASubscription(t *testing.T) {
 
 func TestTheTimelineScalesToItsEarliestSpell(t *testing.T) {
 	now := time.Now()
-	ago := func(minutes time.Duration) time.Time { return now.Add(-minutes * time.Minute) }
+	ago := func(minutes int) time.Time { return now.Add(time.Duration(-minutes) * time.Minute) }
 	spells := []report.Spell{{Since: ago(25)}, {Since: ago(100), Until: ago(50)}, {Since: now, Until: now}}
 	var got [][2]float64
 	for _, row := range newTimeline(status.Status{Time: now, Timeline: spells}).Rows {
@@ -60,4 +60,8 @@ func TestSweepsHaveAChartOfTheirLagToo(t *testing.T) {
 	s := troubled()
 	s.History = []report.Point{{Job: "sweep", Seconds: 0.25, LagSeconds: 300}}
 	contains(t, page(s), `"Sweeps, peak 250ms"`, `"Lag at each sweep, peak 5m0s"`)
+}
+
+func TestWhatOnlyLooksLikeATimeStaysText(t *testing.T) {
+	equal(t, string(timed("until 2027-01-08T24:30:00Z")), "until 2027-01-08T24:30:00Z")
 }

@@ -36,6 +36,7 @@ func (t *Tracker) RunOnce(ctx context.Context, scope Scope, dryRun bool) report.
 	findings := make([]finding, len(files))
 	errFiles := parallel.Each(t.FHIR.Concurrency, files, func(i int, f *file) (err error) {
 		findings[i], err = t.check(ctx, f)
+		findings[i].outcome.IsWhole = err == nil
 		return f.fail(err)
 	})
 	var settled []int64

@@ -115,98 +115,54 @@ func (r *Runner) All() []Job {
 	s := r.Settings
 	recheck := min(cmp.Or(s.Recheck, s.Interval), s.Interval)
 	beat := cmp.Or(s.HeartbeatEvery, s.Interval)
-	all := []Job{
-		{
-			Name: report.JobReconcile, Run: r.reconcile, PerOwner: true, FollowsManifests: true,
-			Every: recheck, Timeout: 2*s.ActivationDeadline + 3*time.Minute,
-			Overdue: s.fewPasses() + 2*s.ActivationDeadline,
-			Fresh:   recheck*3/2 + 5*time.Second, Trouble: r.unansweredFor(max(recheck*3/2, 5*time.Second)),
-		},
-		{
-			// Most runs only look at what has changed.
-			Name: report.JobRenew,
-			Run:  r.renew,
-			Every: min(
-				s.Interval,
-				time.Hour,
-			),
-			Schedule: &s.RenewSchedule,
-			Timeout:  6 * time.Hour,
-			Overdue:  3 * time.Hour,
-			Fresh:    twoRuns(min(s.Interval, time.Hour)),
-		},
-		{
-			// A sweep that is cut off resumes from its checkpoint, so the timeout loses nothing.
-			Name: report.JobSweep, Run: r.sweep, NeedsDatabase: true, FollowsManifests: true, isOff: r.Mirror == nil,
-			Parts: manifests.Set.Types, Every: s.Interval, Timeout: time.Hour, Overdue: s.fewPasses(),
-			Fresh: twoRuns(s.Interval),
-		},
-		{
-			Name: report.JobVerify, Run: r.verify, NeedsDatabase: true, isOff: r.Mirror == nil,
-			Schedule: &s.VerifySchedule, Timeout: 23 * time.Hour, Overdue: 2*period(s.VerifySchedule) + time.Hour,
-		},
-		{
-			// It is a job of its own because a build waits for every older transaction, however long an analyst's is.
-			Name:             report.JobIndexes,
-			Run:              r.indexes,
-			NeedsDatabase:    true,
-			FollowsManifests: true,
-			isOff:            r.Mirror == nil,
-			Every:            min(s.Interval, time.Minute),
-			Timeout:          6 * time.Hour,
-			Overdue:          6*time.Hour + s.fewPasses(),
-		},
-		{
-			Name:             report.JobQueues,
-			Run:              r.queues,
-			FollowsManifests: true,
-			isOff:            r.Account == nil,
-			Every: min(
-				s.Interval,
-				time.Minute,
-			),
-			Timeout: 2 * time.Minute,
-			Overdue: s.fewPasses(),
-			Fresh:   twoRuns(time.Minute),
-		},
-		{
-			Name: report.JobCriteria, Run: r.criteria, SeesOtherOwners: true, FollowsManifests: true,
-			Every: recheck, Timeout: time.Hour, Overdue: s.fewPasses() + s.RequestTimeout, Fresh: twoRuns(recheck),
-		},
-		{
-			Name: report.JobHeartbeat, Run: r.heartbeat, NeedsService: true, Steady: true,
-			Every: beat, Timeout: beat + 2*s.ActivationDeadline + 3*time.Minute,
-			Overdue: s.fewPasses() + 2*beat + 2*s.ActivationDeadline, Fresh: twoRuns(beat),
-		},
-		{
-			Name:             report.JobDeliveries,
-			Run:              r.deliveries,
-			PerOwner:         true,
-			GoesByDeployed:   true,
-			FollowsManifests: true,
-			Every: min(
-				s.Interval,
-				30*time.Second,
-			),
-			Timeout: 30 * time.Minute,
-			Overdue: s.fewPasses() + s.RequestTimeout,
-			Fresh:   twoRuns(30 * time.Second),
-		},
-		{
-			Name:          report.JobRetention,
-			Run:           r.retention,
-			NeedsDatabase: true,
-			isOff:         r.Records == nil || s.Retention == 0,
-			Every:         24 * time.Hour,
-			Timeout:       time.Hour,
-			Overdue:       72 * time.Hour,
-		},
-	}
+	renewal, minutely := min(s.Interval, time.Hour), min(s.Interval, time.Minute)
+	all := []Job{{
+		Name: report.JobReconcile, Run: r.reconcile, PerOwner: true, FollowsManifests: true,
+		Every: recheck, Timeout: 2*s.ActivationDeadline + 3*time.Minute,
+		Overdue: s.fewPasses() + 2*s.ActivationDeadline,
+		Fresh:   recheck*3/2 + 5*time.Second, Trouble: r.unansweredFor(max(recheck*3/2, 5*time.Second)),
+	}, {
+		// Most runs only look at what has changed.
+		Name: report.JobRenew, Run: r.renew,
+		Every: renewal, Schedule: &s.RenewSchedule, Timeout: 6 * time.Hour,
+		Overdue: 3 * time.Hour, Fresh: twoRuns(renewal),
+	}, {
+		// A sweep that is cut off resumes from its checkpoint, so the timeout loses nothing.
+		Name: report.JobSweep, Run: r.sweep, NeedsDatabase: true, FollowsManifests: true, isOff: r.Mirror == nil,
+		Parts: manifests.Set.Types, Every: s.Interval, Timeout: time.Hour,
+		Overdue: s.fewPasses(), Fresh: twoRuns(s.Interval),
+	}, {
+		Name: report.JobVerify, Run: r.verify, NeedsDatabase: true, isOff: r.Mirror == nil,
+		Schedule: &s.VerifySchedule, Timeout: 23 * time.Hour, Overdue: 2*period(s.VerifySchedule) + time.Hour,
+	}, {
+		// It is a job of its own because a build waits for every older transaction, however long an analyst's is.
+		Name: report.JobIndexes, Run: r.indexes, NeedsDatabase: true, FollowsManifests: true, isOff: r.Mirror == nil,
+		Every: minutely, Timeout: 6 * time.Hour, Overdue: 6*time.Hour + s.fewPasses(),
+	}, {
+		Name: report.JobQueues, Run: r.queues, FollowsManifests: true, isOff: r.Account == nil,
+		Every: minutely, Timeout: 2 * time.Minute, Overdue: s.fewPasses(), Fresh: queuesFresh,
+	}, {
+		Name: report.JobCriteria, Run: r.criteria, SeesOtherOwners: true, FollowsManifests: true,
+		Every: recheck, Timeout: time.Hour, Overdue: s.fewPasses() + s.RequestTimeout, Fresh: twoRuns(recheck),
+	}, {
+		Name: report.JobHeartbeat, Run: r.heartbeat, NeedsService: true, Steady: true,
+		Every: beat, Timeout: beat + 2*s.ActivationDeadline + 3*time.Minute,
+		Overdue: s.fewPasses() + 2*beat + 2*s.ActivationDeadline, Fresh: twoRuns(beat),
+	}, {
+		Name: report.JobDeliveries, Run: r.deliveries, PerOwner: true, GoesByDeployed: true, FollowsManifests: true,
+		Every: min(s.Interval, 30*time.Second), Timeout: 30 * time.Minute,
+		Overdue: s.fewPasses() + s.RequestTimeout, Fresh: twoRuns(30 * time.Second),
+	}, {
+		Name: report.JobRetention, Run: r.retention, NeedsDatabase: true, isOff: r.Records == nil || s.Retention == 0,
+		Every: 24 * time.Hour, Timeout: time.Hour, Overdue: 72 * time.Hour,
+	}}
 	return slices.DeleteFunc(all, func(job Job) bool { return job.isOff })
 }
 
 // fewPasses is how long anything that each pass keeps current may be left before that is a problem.
 func (s Settings) fewPasses() time.Duration { return max(3*s.Interval, time.Minute) }
+
+var queuesFresh = twoRuns(time.Minute)
 
 // twoRuns allows for a run that takes as long as the wait for it, and for another replica to take the job over.
 func twoRuns(every time.Duration) time.Duration { return 2*every + 20*time.Second }

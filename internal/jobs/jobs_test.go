@@ -240,10 +240,26 @@ func TestStatusAsksTheServerAndSeesEachOwner(t *testing.T) {
 func TestStatusTellsOfADeploymentThatHoldsNoJob(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.reconcile()
-		w.set.Deployed = &manifests.Deployment{Absent: time.Second}
+		w.set.InForce = []manifests.Deployment{{Owner: "projo", Absent: time.Second}, {Owner: "sidecar"}}
 		w.equal(brief(w.runner.Status(w.Context(), w.set).Problems), "")
-		w.set.Deployed.Absent = time.Minute
-		w.equal(brief(w.runner.Status(w.Context(), w.set).Problems), "failing operator run")
+		w.set.InForce[1].Absent = time.Minute
+		w.equal(brief(w.runner.Status(w.Context(), w.set).Problems), "failing operator run --owner sidecar")
+	})
+}
+
+func TestStatusHasWhatOnlyTheServiceSees(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.reconcile()
+		w.equal(slices.Contains(w.runner.Status(w.Context(), w.set).Unchecked, noQueues), true)
+		w.set.Deployed = &manifests.Deployment{Running: true}
+		w.set.Owners = []string{"projo", "sidecar"}
+		w.database.jobs["reconcile/projo"] = report.Job{Last: report.Run{Error: "401"}}
+		stalled := report.Start(report.JobQueues, false)
+		stalled.Flag(report.Stalled.About(report.OfQueue("cr-events"), ""))
+		w.database.jobs[report.JobQueues] = report.Job{Last: stalled}
+		s := w.runner.Status(w.Context(), w.set)
+		w.equal(brief(s.Problems), "stalled queue cr-events, failing reconcile")
+		w.equal(slices.Contains(s.Unchecked, noQueues), false)
 	})
 }
 

@@ -16,18 +16,16 @@ func (r *Runner) StatusSource(recorded func(context.Context) (map[string]report.
 	src := status.Source{Recorded: recorded, Pauses: r.Pauses.InForce, MaxLag: r.Settings.fewPasses()}
 	if r.Records != nil {
 		src.Records = r.Records
+	} else {
+		src.Unchecked = append(src.Unchecked, "the views, and what was missed: no database is set")
+	}
+	if r.Account == nil {
+		src.Unchecked = append(src.Unchecked, noQueues)
 	}
 	for _, job := range r.All() {
-		src.Jobs = append(
-			src.Jobs,
-			status.Job{
-				Name:          job.Name,
-				Key:           r.Key(job),
-				Limit:         job.Overdue,
-				Fresh:         job.Fresh,
-				NeedsDatabase: job.NeedsDatabase,
-			},
-		)
+		src.Jobs = append(src.Jobs, status.Job{
+			Name: job.Name, Key: r.Key(job), Limit: job.Overdue, Fresh: job.Fresh, NeedsDatabase: job.NeedsDatabase,
+		})
 	}
 	return src
 }
@@ -50,24 +48,47 @@ func (r *Runner) Status(ctx context.Context, set manifests.Set) status.Status {
 	}
 	src := r.StatusSource(recorded)
 	for i, job := range r.All() {
-		if job.NeedsService && set.Deployed == nil { // No service is known of, so none is waited for.
+		isIdle := job.NeedsService || job.NeedsDatabase && len(set.Views) == 0
+		if isIdle && set.Deployed == nil { // No service is known of, so none is waited for.
 			src.Jobs[i].Fresh = 0
 		}
 	}
-	s := src.Read(ctx, fresh, slices.Concat(set.Problems(), absence(set.Deployed))...)
-	s.Unchecked = append(s.Unchecked, set.Unchecked()...)
-	return s
+	src.IsServed = set.Deployed != nil && set.Deployed.Running
+	if r.Account == nil && errPauses == nil {
+		r.borrowQueues(ctx, &src)
+	}
+	return src.Read(ctx, fresh, slices.Concat(set.Problems(), absences(set.InForce))...)
 }
 
-// absence reports a Deployment that cannot tell of its own trouble. Its jobs change hands in less than handover.
-func absence(deployed *manifests.Deployment) []report.Problem {
-	const handover = 3 * time.Second
-	if deployed == nil || deployed.Absent < handover {
-		return nil
+const noQueues = "the queues: no storage account is set"
+
+// borrowQueues lets a command without the storage account go by the service's look at the queues, if that has one.
+func (r *Runner) borrowQueues(ctx context.Context, src *status.Source) {
+	limit := r.Settings.fewPasses() + queuesFresh
+	if time.Since(r.recorded(ctx, report.JobQueues).Ended()) > limit {
+		return
 	}
+	src.Jobs = append(src.Jobs, status.Job{
+		Name: report.JobQueues, Key: report.JobQueues, Limit: limit, Fresh: queuesFresh,
+	})
+	src.Unchecked = slices.DeleteFunc(src.Unchecked, func(what string) bool { return what == noQueues })
+}
+
+// absences reports the Deployments that cannot tell of their own trouble. Jobs change hands in less than handover.
+func absences(deployments []manifests.Deployment) (problems []report.Problem) {
+	const handover = 3 * time.Second
 	const detail = "no replica has held a job for %s: none runs, or none can write to this database"
-	problem := report.Failing.About(report.OfArea("operator run"), detail, report.Span(deployed.Absent))
-	return []report.Problem{problem.WithNext(report.ShowPods)}
+	for _, d := range deployments {
+		service := "operator run"
+		if d.Owner != "" {
+			service += " --owner " + d.Owner
+		}
+		if d.Absent >= handover {
+			problem := report.Failing.About(report.OfArea(service), detail, report.Span(d.Absent))
+			problems = append(problems, problem.WithNext(report.ShowPods))
+		}
+	}
+	return problems
 }
 
 // recordedForAll lets a command without an owner see the jobs that each owner's Deployment runs for itself.
@@ -84,13 +105,16 @@ func (r *Runner) recordedForAll(ctx context.Context, owners []string) (map[strin
 	return recorded, nil
 }
 
-// joinOwners returns a record that has the findings of all, and is as old as the oldest.
+// joinOwners returns a record that has the findings of all and the failure of any, and is as old as the oldest.
 func joinOwners(recorded map[string]report.Job, name string, owners []string) (joined report.Job) {
 	for _, owner := range owners {
 		job := recorded[ownersKey(name, owner)]
 		last := job.Last.Dated()
 		joined.Last.Problems = report.AppendNew(joined.Last.Problems, last.Problems...)
 		joined.Last.Subscriptions = append(joined.Last.Subscriptions, last.Subscriptions...)
+		if last.Error != "" {
+			joined.Last.Error = "for " + owner + ": " + last.Error
+		}
 		isOlder := !job.LastSuccess.IsZero() && job.LastSuccess.Before(joined.LastSuccess)
 		if joined.LastSuccess.IsZero() || isOlder {
 			joined.LastSuccess = job.LastSuccess

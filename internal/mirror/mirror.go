@@ -59,11 +59,13 @@ func (m *Mirror) eachType(ctx context.Context, rec *record, s Snapshot, work typ
 	err = parallel.Each(len(groups), slices.Sorted(maps.Keys(groups)), func(_ int, resourceType string) error {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		f := feed.Feed{Dialect: dialect,
+		f := feed.Feed{
+			Dialect:    dialect,
 			FHIR:       m.Handler.FHIR,
 			Type:       resourceType,
 			PageSize:   m.PageSize,
-			WindowSize: cmp.Or(m.WindowSize, feed.DefaultWindowSize)}
+			WindowSize: cmp.Or(m.WindowSize, feed.DefaultWindowSize),
+		}
 		err := projection.Isolating(groups[resourceType], func(targets []projection.Target) error {
 			return work(ctx, f, targets)
 		})

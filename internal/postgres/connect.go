@@ -71,12 +71,8 @@ func (l Login) parse(defaultSize int) (*pgxpool.Config, error) {
 func (l Login) useToken(config *pgconn.Config) {
 	isPlain := func(way *pgconn.FallbackConfig) bool { return way.TLSConfig == nil }
 	first := &pgconn.FallbackConfig{Host: config.Host, Port: config.Port, TLSConfig: config.TLSConfig}
-	if secure := slices.DeleteFunc(
-		append([]*pgconn.FallbackConfig{first}, config.Fallbacks...),
-		isPlain,
-	); len(
-		secure,
-	) > 0 {
+	secure := slices.DeleteFunc(append([]*pgconn.FallbackConfig{first}, config.Fallbacks...), isPlain)
+	if len(secure) > 0 {
 		config.Host, config.Port, config.TLSConfig = secure[0].Host, secure[0].Port, secure[0].TLSConfig
 		config.Fallbacks = secure[1:]
 	}

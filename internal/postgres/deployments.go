@@ -17,7 +17,8 @@ func (d Deployments) Deployments(ctx context.Context) ([]manifests.Deployment, e
 	return peek(ctx, d.DB, "read what is deployed", pgx.RowToStructByPos[manifests.Deployment], `
 		SELECT owner, chosen, files, intake, settings, actor, since,
 			EXISTS (SELECT FROM operator.leases WHERE expires > now()),
-			(SELECT greatest(now() - coalesce(max(expires), d.since), '0') FROM operator.leases)
+			(SELECT greatest(now() - coalesce(max(expires), d.since), '0') FROM operator.leases
+				WHERE owner = '' OR job = 'reconcile/' || owner)
 		FROM operator.deployments d ORDER BY owner`)
 }
 

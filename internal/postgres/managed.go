@@ -47,12 +47,9 @@ func (m Managed) Release(ctx context.Context, id string) (bool, error) {
 	return len(released) > 0, err
 }
 
-// StandingStops implements reconcile.Ledger. A stop was undone by hand if its problem has come and gone.
+// StandingStops implements reconcile.Ledger.
 func (m Managed) StandingStops(ctx context.Context) ([]report.Audit, error) {
 	return peek(ctx, m.DB, "read the stops", pgx.RowToStructByPos[report.Audit], `
 		SELECT at, actor, reason, change, error FROM operator.audit a
-		WHERE `+isNoRenewal+` AND `+isStandingStop+` AND NOT EXISTS (
-			SELECT FROM operator.problems
-			WHERE kind = 'off' AND subject = a.change->>'subject' AND since >= a.at AND until >= a.at)
-		ORDER BY id DESC`)
+		WHERE `+isNoRenewal+` AND `+isStandingStop+` ORDER BY id DESC`)
 }

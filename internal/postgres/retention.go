@@ -7,11 +7,16 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// isStandingStop is true of an audit record a that is of a stop that no command has undone.
+// isStandingStop is true of an audit record a that is of a stop that nobody has undone. That was done by hand if
+// its problem has come and gone.
 const isStandingStop = `(a.change->>'action' = 'stop' AND a.error = '' AND NOT EXISTS (
 	SELECT FROM operator.audit
 	WHERE ` + isNoRenewal + ` AND id > a.id AND error = '' AND change->>'action' IN ('reactivate', 'delete')
-		AND change->>'resource' = a.change->>'resource'))`
+		AND change->>'resource' = a.change->>'resource'
+) AND NOT EXISTS (
+	SELECT FROM operator.problems
+	WHERE kind = 'off' AND subject = a.change->>'subject' AND since >= a.at AND until >= a.at
+))`
 
 // Prune deletes the records of what ended longer ago than a time, and returns how many those were. It spares
 // resends, standing stops, and all from an hour before the oldest open gap, since any of that may explain it.

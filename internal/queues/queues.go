@@ -31,7 +31,8 @@ type Account struct {
 
 func options() *azqueue.ClientOptions {
 	return &azqueue.ClientOptions{
-		Retry: policy.RetryOptions{MaxRetries: 2, RetryDelay: 200 * time.Millisecond, TryTimeout: 10 * time.Second}}
+		Retry: policy.RetryOptions{MaxRetries: 2, RetryDelay: 200 * time.Millisecond, TryTimeout: 10 * time.Second},
+	}
 }
 
 // FromConnectionString follows a connection string, which may be rotated.

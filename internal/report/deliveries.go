@@ -41,6 +41,8 @@ type Outcome struct {
 	// Overdue counts the resources that have been pending for longer than WithinSeconds.
 	WithinSeconds float64 `json:"withinSeconds,omitempty"`
 	Overdue       int     `json:"overdue"`
+	// IsWhole says that the run has also looked into all its gaps, without an error.
+	IsWhole bool `json:"-"`
 	Evidence
 }
 

@@ -67,7 +67,7 @@ func (r Run) After(previous Run) Run {
 		found[p.Identity()] = true
 	}
 	for _, p := range previous.Problems {
-		if !seen[p.Subject] && !found[p.Identity()] {
+		if !seen[r.seenAs(p.Subject)] && !found[p.Identity()] {
 			r.Problems = append(r.Problems, p)
 		}
 	}
@@ -93,7 +93,15 @@ func (r Run) subjectsSeen() map[Subject]bool {
 		seen[OfView(tally.View)] = tally.Count != ""
 	}
 	for _, outcome := range r.Outcomes {
-		seen[OfSubscription(outcome.Name)] = outcome.Unchecked == ""
+		seen[OfSubscription(outcome.Name)] = outcome.IsWhole
 	}
 	return seen
+}
+
+// seenAs is the subject that a run must have seen to know of another. The deliveries of all plans are one outcome.
+func (r Run) seenAs(subject Subject) Subject {
+	if r.Job == JobDeliveries && subject.Class != ClassSubscription {
+		return OfSubscription(DueEvents().Name)
+	}
+	return subject
 }

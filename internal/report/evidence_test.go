@@ -45,3 +45,13 @@ func TestARecordKeepsEveryKindAndItsTrueCount(t *testing.T) {
 		{Kind: Uncovered, Count: 300, Bulk: []string{"operator renew --subscribe"}},
 	})
 }
+
+func TestAFailedLookAtDeliveriesKeepsOnlyWhatItCouldNotFinish(t *testing.T) {
+	var before Run
+	before.Flag(Missed.About(OfSubscription("a"), ""), Missed.About(OfSubscription("b"), ""))
+	before.Flag(Missed.About(OfResource("CarePlan/1"), ""))
+	now := Run{Job: JobDeliveries, Error: "503", Outcomes: []Outcome{
+		{Name: "a"}, {Name: "b", Unchecked: "it has none", IsWhole: true}, {Name: DueEvents().Name, IsWhole: true},
+	}}
+	equal(t, now.After(before).Problems, before.Aged().Problems[:1])
+}

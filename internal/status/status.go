@@ -85,6 +85,10 @@ type Source struct {
 	// Jobs lists the jobs that should be running, at least since Started, if that is known.
 	Jobs    []Job
 	Started time.Time
+	// IsServed says that a service is running the jobs, so that its failures stand although a fresh run succeeds.
+	IsServed bool
+	// Unchecked is what none of the jobs looks at.
+	Unchecked []string
 	// Recorded returns the latest record of each job, by key. With an error it may still return some.
 	Recorded func(ctx context.Context) (map[string]report.Job, error)
 	// Records is nil without a database.
@@ -97,7 +101,8 @@ type Source struct {
 // Read assembles the status. Fresh runs stand in for the recorded ones of the same jobs.
 func (src Source) Read(ctx context.Context, fresh []report.Run, problems ...report.Problem) Status {
 	s := Status{
-		Problems: slices.Clone(problems), Subscriptions: []report.Subscription{}, Outcomes: []report.Outcome{},
+		Unchecked: slices.Clone(src.Unchecked),
+		Problems:  slices.Clone(problems), Subscriptions: []report.Subscription{}, Outcomes: []report.Outcome{},
 		Queues: []report.Queue{}, Views: []report.View{}, Pauses: []report.Pause{}, Changes: []report.Audit{},
 		Heartbeat: report.Heartbeat{State: report.PathUnchecked, Why: "no record of operator run can be seen"},
 	}
@@ -113,7 +118,8 @@ func (src Source) Read(ctx context.Context, fresh []report.Run, problems ...repo
 	for _, job := range src.Jobs {
 		_, isPaused := pauses[job.Name]
 		job.IsOld = err != nil && job.NeedsDatabase
-		run := s.addJob(job, recorded[job.Key], fresh, isPaused)
+		job, run := src.assess(job, recorded[job.Key], fresh, isPaused)
+		s.addJob(job, isPaused)
 		s.addRun(run)
 		for kind, count := range run.Omitted {
 			omitted[kind] += count
@@ -148,33 +154,36 @@ func (s *Status) readRecords(ctx context.Context, records Records) error {
 	return cmp.Or(errViews, errChanges, errHistory, errTimeline)
 }
 
-// addJob returns the run that speaks for a job: a fresh one if there is any, and else the recorded one.
-func (s *Status) addJob(job Job, recorded report.Job, fresh []report.Run, isPaused bool) report.Run {
-	run := recorded.Last.Dated()
+// assess returns a job's state, and the run that speaks for it: a fresh one if there is any, and else the recorded one.
+func (src Source) assess(job Job, recorded report.Job, fresh []report.Run, isPaused bool) (Job, report.Run) {
+	last := recorded.Last.Dated()
 	job.LastSuccess = recorded.LastSuccess
-	job.Error = run.Error
-	job.IsOld = job.IsOld || isPaused || s.Time.Sub(run.Ended()) > cmp.Or(job.Fresh, job.Limit)
 	if i := slices.IndexFunc(fresh, func(r report.Run) bool { return r.Job == job.Name }); i >= 0 {
-		if job.IsOld || job.Error == "" {
-			job.Error = fresh[i].Error
-		} else { // What works from here may well fail there.
-			job.Error = cmp.Or(fresh[i].Error, "in operator run: "+job.Error)
+		job.Evidence = report.Evidence{Checked: fresh[i].Ended()}
+		job.Error = fresh[i].Error
+		if job.Error == "" && last.Error != "" && src.IsServed && !isPaused { // What works here may well fail there.
+			job.Error = "in operator run: " + last.Error
 		}
-		job.IsOld = false
-		run = fresh[i].WithMemory(run).After(run)
+		return job, fresh[i].WithMemory(last).After(last)
 	}
-	job.Checked = run.Ended()
+	job.Error = last.Error
+	job.Checked = last.Ended()
+	job.IsOld = job.IsOld || isPaused || time.Since(job.Checked) > cmp.Or(job.Fresh, job.Limit)
+	if job.IsOld {
+		return job, last.Aged()
+	}
+	return job, last
+}
+
+func (s *Status) addJob(job Job, isPaused bool) {
 	s.Jobs = append(s.Jobs, job)
 	if job.Error != "" {
 		failing := report.Failing.About(job.Subject(), "%s", job.Error)
 		failing.Evidence = job.Evidence
 		s.Problems = append(s.Problems, failing)
 	}
-	if !job.IsOld {
-		return run
-	}
 	switch {
-	case job.Fresh == 0:
+	case !job.IsOld || job.Fresh == 0:
 	case job.Checked.IsZero():
 		s.lack("the job %s: no run of it has ended yet", job.Name)
 	case isPaused:
@@ -182,7 +191,6 @@ func (s *Status) addJob(job Job, recorded report.Job, fresh []report.Run, isPaus
 	default:
 		s.lack("the job %s: its last run ended %s", job.Name, Ago(job.Checked))
 	}
-	return run.Aged()
 }
 
 func (s *Status) addRun(run report.Run) {
@@ -193,6 +201,11 @@ func (s *Status) addRun(run report.Run) {
 	s.Unchecked = append(s.Unchecked, run.Unchecked...)
 	s.Problems = append(s.Problems, run.Health()...)
 	s.Heartbeat = *cmp.Or(run.Heartbeat, &s.Heartbeat)
+	for _, outcome := range run.Outcomes {
+		if outcome.IsDeclared() && outcome.Unchecked != "" && run.Error == "" {
+			s.Unchecked = append(s.Unchecked, "the outcome of "+outcome.Name+": "+outcome.Unchecked)
+		}
+	}
 }
 
 // judgeOverdue counts from started for a job that has never succeeded.

@@ -39,6 +39,7 @@ func TestWhatIsHealthy(t *testing.T) {
 		fresh    []report.Run
 		pauses   report.Pauses
 		records  records
+		isServed bool
 		want     string
 	}{
 		"a job that has never run":   {},
@@ -47,8 +48,8 @@ func TestWhatIsHealthy(t *testing.T) {
 		"a failure":                  {recorded: failed, want: "failing renew"},
 		"a failure that is now over": {recorded: failed, fresh: []report.Run{{Job: report.JobRenew}}},
 		"a failure that only the service has": {
-			recorded: report.Job{Last: report.Run{Job: report.JobRenew, Started: time.Now(), Error: "401"}},
-			fresh:    []report.Run{{Job: report.JobRenew}}, want: "failing renew",
+			recorded: failed, isServed: true,
+			fresh: []report.Run{{Job: report.JobRenew}}, want: "failing renew",
 		},
 		"a database that is down": {records: records{err: errors.New("down")}, want: "failing database"},
 		"an old one, under a pause": {
@@ -61,7 +62,7 @@ func TestWhatIsHealthy(t *testing.T) {
 	} {
 		s := Source{
 			Jobs: []Job{{Name: report.JobRenew, Key: "key", Limit: time.Hour}}, Records: c.records, MaxLag: time.Minute,
-			Pauses: func() report.Pauses { return c.pauses },
+			Pauses: func() report.Pauses { return c.pauses }, IsServed: c.isServed,
 			Recorded: func(context.Context) (map[string]report.Job, error) {
 				return map[string]report.Job{"key": c.recorded}, nil
 			},

@@ -13,7 +13,7 @@ groups:
           summary: "No operator is being scraped."
           runbook_url: https://github.com/fhiroperator/fhir-operator/blob/main/docs/runbook.md#overdue
       - alert: FhirOperatorJobOverdue
-        expr: min by (namespace, name) (fhir_operator_job_without_success_seconds - fhir_operator_job_overdue_after_seconds) > 0
+        expr: max by (namespace, name) (fhir_operator_job_without_success_seconds - fhir_operator_job_overdue_after_seconds) > 0
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -104,21 +104,21 @@ groups:
           summary: "The view {{ $labels.view }} is behind the server."
           runbook_url: https://github.com/fhiroperator/fhir-operator/blob/main/docs/runbook.md#lagging
       - alert: FhirOperatorFailing
-        expr: min by (namespace) (fhir_operator_problems{kind="failing"}) > 0
+        expr: max by (namespace) (fhir_operator_problems{kind="failing"}) > 0
         for: 10m
         labels: {severity: critical}
         annotations:
           summary: "A job, or the database, keeps failing."
           runbook_url: https://github.com/fhiroperator/fhir-operator/blob/main/docs/runbook.md#failing
       - alert: FhirOperatorNotChecked
-        expr: min by (namespace) (fhir_operator_lacking_evidence) > 0
+        expr: max by (namespace) (fhir_operator_lacking_evidence) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
           summary: "Something has gone unchecked, so a problem there would not be seen."
           runbook_url: https://github.com/fhiroperator/fhir-operator/blob/main/docs/runbook.md#not-checked
       - alert: FhirOperatorNeedsAPerson
-        expr: max by (namespace, kind) (fhir_operator_problems{kind!~"silent|missed|unhandled|bad-criteria|stalled|poison|lagging|uncovered|expiring|doubled|missing|overdue|failing|paused"}) > 0
+        expr: max by (namespace, kind) (fhir_operator_problems{kind!~"silent|missed|unhandled|bad-criteria|stalled|poison|lagging|uncovered|expiring|doubled|overdue|failing|paused"}) > 0
         for: 30m
         labels: {severity: warning}
         annotations:

@@ -16,6 +16,9 @@ tests:
     input_series:
       - {series: 'fhir_operator_job_without_success_seconds{name="reconcile",instance="a"}', values: 0+60x30}
       - {series: 'fhir_operator_job_without_success_seconds{name="sweep",instance="a"}', values: 0+60x30}
+      # Another owner's replica hides nothing.
+      - {series: 'fhir_operator_job_without_success_seconds{name="reconcile",instance="b"}', values: 10x30}
+      - {series: 'fhir_operator_job_overdue_after_seconds{name="reconcile",instance="b"}', values: 900x30}
       - {series: 'fhir_operator_job_without_success_seconds{name="queues",instance="a"}', values: 30x30}
       - {series: 'fhir_operator_job_overdue_after_seconds{name="reconcile",instance="a"}', values: 900x30}
       - {series: 'fhir_operator_job_overdue_after_seconds{name="sweep",instance="a"}', values: 900x30}

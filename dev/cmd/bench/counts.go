@@ -60,6 +60,7 @@ func (b *bench) withSubscriptions(n int) metered {
 		server.Server.Load("Subscription", id, rig.Edit(subscription, "id", id, "status", "active"), time.Now())
 	}
 	m.operator.Run(0, "reconcile")
+	m.operator.Run(0, "sweep")
 	return m
 }
 

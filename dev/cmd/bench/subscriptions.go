@@ -17,6 +17,7 @@ func (b *bench) commands() {
 		"DATABASE_URL="+rig.NewDatabase(b.t, b.postgres),
 	)
 	o.Run(0, "reconcile")
+	o.Run(0, "sweep")
 	for _, command := range []string{"validate", "diff", "status"} {
 		row("`"+command+"`, server in memory", milliseconds(median(9, func() { o.Run(0, command) })), "", "")
 	}

@@ -1,4 +1,5 @@
-# Makes these files the Deployment's declarations. List this folder under components, and each new file here.
+# Makes these files the Deployment's declarations.
+# List this folder under components, and each new file here.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 configMapGenerator:
