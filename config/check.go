@@ -25,7 +25,7 @@ func (c *Config) check() error {
 	m.refuse(fhir.Auth != AuthOAuth2 && (fhir.TokenURL != "" || fhir.ClientSecret != nil),
 		"fhir.token_url and fhir.client_secret need fhir.auth set to oauth2")
 	m.refuse(fhir.Auth != AuthToken && fhir.Token != nil,
-		"fhir.token is set, but fhir.auth is "+fhir.Auth+": give only one")
+		"fhir.token is set, but fhir.auth is "+fhir.Auth+": to use the token, set fhir.auth to token")
 	m.refuse(strings.HasPrefix(fhir.Auth, "azure") && len(fhir.Scopes) == 0,
 		"fhir.auth "+fhir.Auth+" needs fhir.scope, such as api://fire-arrow/.default")
 	m.refuse(c.Queues.ConnectionString != nil && c.Queues.URL != "",

@@ -20,7 +20,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-go@v5
         with: {go-version: stable, cache: false}
-      # Pin the version that the Deployment runs.
+      # Replace main with the version that the Deployment runs.
       - run: go install github.com/fhiroperator/fhir-operator/cmd/operator@main
       - run: operator validate
       - name: Show the diff, and fail on an error or a problem

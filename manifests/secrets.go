@@ -61,6 +61,9 @@ func (l *loader) secret(at *yaml.Node, source string, sources Sources) string {
 	switch {
 	case isAbsent && !sourceSyntax.MatchString(name):
 		l.Errorf(at, "%s is none of ${NAME}, ${file:PATH} and ${var:NAME}", source)
+	case isAbsent && l.variables[strings.ToUpper(name)] != "":
+		const message = "%s is a secret in the environment, which is not set: for the variable, write ${var:%s}"
+		l.Errorf(at, message, source, name)
 	case isAbsent && sources == ReadPresentSources:
 		if !slices.Contains(l.set.AbsentSecrets, source) {
 			l.set.AbsentSecrets = append(l.set.AbsentSecrets, source)

@@ -24,7 +24,7 @@ func Repair(d Declared, observed Observed, options Options) Diff {
 			"delete all but one, and otherwise declare the tag as system|code"
 		p.flag(report.Conflict, detail, refs(copies))
 	case off >= 0 && !options.Reactivate:
-		p.flag(report.Off, "%s is off, so nothing is written for this tag", copies[off].Ref())
+		p.flag(report.Off, "%s is off, so it sends nothing, and the operator leaves it alone", copies[off].Ref())
 	case d.IsUnadopted(copies) && !options.Adopt:
 		const detail = "%s differs from the embedded defaults, which did not make it, so it is left alone: " +
 			"give manifests, or overwrite it with operator reconcile %s --adopt"

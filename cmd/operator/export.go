@@ -77,6 +77,8 @@ func (a *app) exportFolder(ctx context.Context, set manifests.Set, manifest mani
 	if err := writeFolder(dir, files); err != nil {
 		return err
 	}
+	a.note("The queues, the views and any handled_within are not read from the server, but are what the operator " +
+		"would go by now. Remove those that you do not want.")
 	var names []string
 	for _, file := range files {
 		names = append(names, file.Name)

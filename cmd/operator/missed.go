@@ -161,7 +161,9 @@ func (p *page) missed(a deliveries.Answer, f missedFlags, errAnswer error) {
 	switch {
 	case f.dismiss:
 		return
-	case f.writes() && (errAnswer == nil || len(a.Resent) > 0):
+	case f.writes() && errAnswer == nil && len(a.Resent) == 0:
+		p.line("Resent 0.")
+	case f.writes() && len(a.Resent) > 0:
 		p.line("Resent %d. The server delivers within some seconds.", len(a.Resent))
 	case errAnswer != nil:
 	case f.resend:
@@ -171,8 +173,9 @@ func (p *page) missed(a deliveries.Answer, f missedFlags, errAnswer error) {
 		p.line("To send the lost ones: operator missed %s --resend --yes", name)
 	}
 	if maybe > 0 {
-		p.line("A maybe may have arrived, and its patient would get it twice. Ask the application, then add its id to "+
-			"--resend --yes, or: operator missed %s --dismiss --reason WHY", name)
+		p.line("A maybe may have arrived, and its patient would get it twice. Ask the application, and then:")
+		p.line("    operator missed %s ID --resend --yes", name)
+		p.line("    operator missed %s --dismiss --reason WHY", name)
 	}
 }
 

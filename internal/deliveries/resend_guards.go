@@ -41,6 +41,10 @@ func (r *resend) soleSubscription(ctx context.Context, f *file, to Receiver) (st
 		return "", err
 	}
 	copies := observed[0].Copies
+	if slices.ContainsFunc(copies, func(l subscriptions.Live) bool { return l.Status == subscriptions.Off }) {
+		const message = "the Subscription is off: once it may start again, run operator reconcile %s --reactivate"
+		return "", fmt.Errorf(message, to.Name)
+	}
 	if observed[0].Doubt != nil || len(copies) != 1 || !f.declared.IsDeliveredBy(copies[0]) {
 		const message = "the Subscription is not one active copy as declared: first run operator reconcile %s"
 		return "", fmt.Errorf(message, to.Name)

@@ -88,7 +88,7 @@ func TestNothingIsSentThatCannotBeRecordedOrHasMovedOn(t *testing.T) {
 func TestAResendIsRefusedWhileItCouldBeLostOrBeADouble(t *testing.T) {
 	stalled := func(context.Context, deliveries.Way) error { return errors.New("stalled") }
 	for want, story := range map[string]func(w *world) deliveries.Resending{
-		"first run operator reconcile cr": func(w *world) deliveries.Resending {
+		"run operator reconcile cr --reactivate": func(w *world) deliveries.Resending {
 			w.edit("status", "off")
 			return through(noObstacle)
 		},

@@ -129,6 +129,7 @@ func (src Source) Read(ctx context.Context, fresh []report.Run, problems ...repo
 	s.judgeOverdue(src.Started, pauses)
 	s.judgeViews(src.MaxLag)
 	s.judgeHeartbeat()
+	s.noteUnproven()
 	s.Standing = report.Findings{Problems: slices.Concat(problems, s.Problems[ofRuns:]), At: s.Time, AreAll: err == nil}
 	for _, name := range slices.Sorted(maps.Keys(pauses)) {
 		s.Pauses = append(s.Pauses, pauses[name])

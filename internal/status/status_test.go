@@ -205,3 +205,16 @@ func TestAJobThatHasNeverSucceededIsOverdueFromTheStart(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestARestHookIsUncheckedUnlessItHasAnOutcome(t *testing.T) {
+	s := Status{
+		Verdict:       OK,
+		Subscriptions: []report.Subscription{{Name: "hook"}, {Name: "handled"}, {Name: "queued", Queue: "q"}},
+		Outcomes:      []report.Outcome{{Name: "handled", WithinSeconds: 60}},
+	}
+	s.noteUnproven()
+	if len(s.Unchecked) != 1 || !strings.HasPrefix(s.Unchecked[0], "the deliveries of hook:") ||
+		s.Headline() != "no problems found in what is checked" {
+		t.Error(s.Unchecked, s.Headline())
+	}
+}

@@ -3,6 +3,7 @@ package status
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/fhiroperator/fhir-operator/internal/report"
@@ -123,6 +124,20 @@ func (s *Status) judgeHeartbeat() {
 		s.lack("the path to the queues: %s", beat.Why)
 	case beat.State == report.PathUnchecked:
 		s.Unchecked = append(s.Unchecked, "the path to the queues: "+beat.Why)
+	}
+}
+
+// noteUnproven lists the Subscriptions whose deliveries nothing checks: beats prove only the path to the queues.
+func (s *Status) noteUnproven() {
+	var names []string
+	for _, sub := range s.Subscriptions {
+		if sub.Queue == "" && sub.Status != report.StatusAbsent && !s.Outcome(sub.Name).IsDeclared() {
+			names = append(names, sub.Name)
+		}
+	}
+	if len(names) > 0 {
+		const why = ": no heartbeat covers a channel that is not a queue, and there is no handled_within"
+		s.Unchecked = append(s.Unchecked, "the deliveries of "+strings.Join(names, ", ")+why)
 	}
 }
 
