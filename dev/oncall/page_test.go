@@ -25,7 +25,7 @@ func TestAnIncidentIsWorkedFromThePage(t *testing.T) {
 
 	s.operator.Run(0, "stop", "cr-events", "--reason", "patients get each message twice")
 	stop := page.awaitText("#off", "on-call stopped it at")
-	s.contains(stop, "patients get each message twice", "GMT+9", "the operator leaves it alone")
+	s.contains(stop, "patients get each message twice", "GMT+9", "Someone stopped it")
 	page.awaitText("#timeline", "so far")
 	page.click("#off button")
 	s.equal(page.eval("navigator.clipboard.readText()").Str, "operator reconcile cr-events --reactivate")
