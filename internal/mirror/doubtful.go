@@ -7,6 +7,9 @@ import (
 	"github.com/fhiroperator/fhir-operator/internal/feed"
 )
 
+// fewExpunges is how many are mended one by one. More, as after a restore, are cheaper to find by count.
+const fewExpunges = 20
+
 // openBooks reads the explanations, and returns the windows that must be read again whatever their counts say.
 func (c *census) openBooks(ctx context.Context) ([]feed.Window, error) {
 	var doubtful []feed.Window
@@ -22,7 +25,12 @@ func (c *census) openBooks(ctx context.Context) ([]feed.Window, error) {
 		if err != nil {
 			return nil, err
 		}
-		doubtful = slices.Concat(doubtful, changed, stale)
+		// In a count, one that is expunged can stand in for one that is missing.
+		expunged, err := c.storedAt(ctx, b, c.sweep.expunged[:min(len(c.sweep.expunged), fewExpunges)])
+		if err != nil {
+			return nil, err
+		}
+		doubtful = slices.Concat(doubtful, changed, stale, expunged)
 	}
 	return c.books.enclose(doubtful), nil
 }
@@ -62,6 +70,11 @@ func (c *census) storedOfUnreadable(ctx context.Context, b *book) ([]feed.Window
 	ids := where(c.sweep.unreadable.named, func(id string) bool {
 		return !slices.ContainsFunc(b.explained, func(d Difference) bool { return slices.Contains(d.Unreadable, id) })
 	})
+	return c.storedAt(ctx, b, ids)
+}
+
+// storedAt returns the times at which those of some resources are stored that the census counts.
+func (c *census) storedAt(ctx context.Context, b *book, ids []string) ([]feed.Window, error) {
 	if len(ids) == 0 {
 		return nil, nil
 	}

@@ -143,8 +143,12 @@ func (s *sweep) hasExpunge(ctx context.Context, t projection.Target, stretches [
 		doubtful = append(doubtful, stretch.Deleted...)
 	}
 	entries, unread := s.mirror.Handler.Fetch(ctx, s.feed.Type, slices.Compact(slices.Sorted(slices.Values(doubtful))))
-	isAbsent := func(e fhir.Entry) bool { return e.State == fhir.Absent }
-	return len(unread) > 0 || slices.ContainsFunc(entries, isAbsent), unread.Outage()
+	for _, entry := range entries {
+		if entry.State == fhir.Absent {
+			s.expunged = append(s.expunged, entry.ID)
+		}
+	}
+	return len(unread)+len(s.expunged) > 0, unread.Outage()
 }
 
 // uncountedSince returns the resources that are stored as having changed since a time, and that no search finds.

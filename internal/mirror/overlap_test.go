@@ -100,6 +100,14 @@ func TestTheOverlapFindsWhatNoCountOfResourcesShows(t *testing.T) {
 	}
 }
 
+func TestAnExpungeInTheOverlapDoesNotCancelAMissingRow(t *testing.T) {
+	b := withBusyOverlap(t)
+	b.FHIR.Expunge("Observation/recent180")
+	commitLate(b, "skipped", 30*time.Minute)
+	b.Sweep()
+	b.EqualsServer()
+}
+
 func TestADeleteOfARecentResourceDoesNotBringTheOverlapAgain(t *testing.T) {
 	b := withBusyOverlap(t)
 	b.FHIR.OK("DELETE", "Observation/recent180", "")

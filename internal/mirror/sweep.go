@@ -72,6 +72,8 @@ type sweep struct {
 	bySearch    bool
 	entriesRead atomic.Int64
 	unreadable  unreadables
+	// expunged are the resources of the overlap that the catch-up has found gone without a trace.
+	expunged []string
 }
 
 // run loads the targets that are new, and then catches up and proves all that hold every resource.
