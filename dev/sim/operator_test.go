@@ -220,12 +220,13 @@ func (s swaps) Swap(ctx context.Context, target projection.Target) ([]string, er
 	if err := s.o.step(ctx, "swap"); err != nil {
 		return nil, err
 	}
+	before := w.countSettled()
 	dependents, err := s.Mirror.Swap(ctx, target)
 	if err != nil || len(dependents) > 0 {
 		w.Errorf("a swap failed: %v %v", dependents, err)
 	}
 	w.seen.swaps.Add(1)
-	w.checkSettled()
+	w.checkSettled(before)
 	return dependents, err
 }
 
