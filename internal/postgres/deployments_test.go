@@ -3,6 +3,7 @@ package postgres_test
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/fhiroperator/fhir-operator/dev/pgbed"
 	"github.com/fhiroperator/fhir-operator/dev/rig"
@@ -16,11 +17,15 @@ func deployment(owner string) manifests.Deployment {
 	return manifests.Deployment{Owner: owner, Chosen: true, Files: manifests.Folder{}, Settings: map[string]string{}}
 }
 
+// deploy returns what is then on record, without how long each has been absent, which grows.
 func deploy(b *pgbed.Bed, d manifests.Deployment) []manifests.Deployment {
 	store := postgres.Deployments{DB: b.DB}
 	rig.Must(b, store.Record(b.Context(), d, nil))
 	found, err := store.Deployments(b.Context())
 	rig.Must(b, err)
+	for i := range found {
+		found[i].Absent = 0
+	}
 	return found
 }
 
@@ -48,6 +53,17 @@ func TestADeploymentForAllReplacesOnlyTheOwnersThatHaveStopped(t *testing.T) {
 	lease(b, sweeper.Holder{ID: "replica"}, "reconcile/running")
 	found := deploy(b, deployment(""))
 	b.Equal([]any{len(found), found[1].Owner, found[1].Running}, []any{2, "running", true})
+}
+
+func TestEachOwnerIsAbsentFromWhenItsOwnLeaseEnded(t *testing.T) {
+	b := pgbed.New(t)
+	deploy(b, deployment("running"))
+	deploy(b, deployment("stopped"))
+	lease(b, sweeper.Holder{ID: "replica"}, "reconcile/running", "reconcile/stopped")
+	b.SQL(`UPDATE operator.leases SET expires = now() - interval '1 hour' WHERE job = 'reconcile/stopped'`)
+	found, err := postgres.Deployments{DB: b.DB}.Deployments(t.Context())
+	rig.Must(t, err)
+	b.Equal([]time.Duration{found[0].Absent, found[1].Absent.Truncate(time.Hour)}, []time.Duration{0, time.Hour})
 }
 
 func TestLookingAtAnEmptyDatabaseLeavesItEmpty(t *testing.T) {

@@ -43,7 +43,7 @@ func (j Jobs) Ask(ctx context.Context, keys []string) error {
 // Release implements sweeper.Store.
 func (j Jobs) Release(ctx context.Context, holder string) error {
 	return j.exec(ctx, "release leases", `
-		UPDATE operator.leases SET holder = '', expires = least(expires, now())
+		UPDATE operator.leases SET holder = '', asked = 0, expires = least(expires, now())
 		WHERE job IN (SELECT job FROM operator.leases WHERE holder = $1 ORDER BY job FOR UPDATE)`, holder)
 }
 
