@@ -48,8 +48,6 @@ type Provenance struct {
 	Deployed *Deployment
 	// InForce is that record and the others that still count.
 	InForce []Deployment
-	// Owners are those that have a Deployment of their own.
-	Owners []string
 	// Unknown says why the database could not tell what is deployed.
 	Unknown error
 	// Trial says that a folder declares something else than what is deployed.
@@ -147,7 +145,6 @@ func (src Source) Compare(ctx context.Context, set Set) Set {
 	}
 	set.Deployed = &deployments[0]
 	set.InForce = deployments
-	set.Owners = owners(deployments)
 	deployed, err := merge(deployments)
 	if set.Origin == FromDefaults {
 		set.Intake = cmp.Or(set.Intake, deployed.Intake)
@@ -172,8 +169,9 @@ func (src Source) deployments(ctx context.Context) ([]Deployment, error) {
 	return inForce(deployments), err
 }
 
-func owners(deployments []Deployment) (names []string) {
-	for _, d := range deployments {
+// Owners are those that have a Deployment of their own.
+func (p Provenance) Owners() (names []string) {
+	for _, d := range p.InForce {
 		if d.Owner != "" {
 			names = append(names, d.Owner)
 		}
@@ -203,12 +201,7 @@ func (src Source) loadFolder() (Set, error) {
 func (src Source) loadDeployed(deployments []Deployment) (Set, error) {
 	set, err := merge(deployments)
 	set.Intake = cmp.Or(src.Intake, set.Intake)
-	set.Provenance = Provenance{
-		Origin:   FromDeployment,
-		Deployed: &deployments[0],
-		InForce:  deployments,
-		Owners:   owners(deployments),
-	}
+	set.Provenance = Provenance{Origin: FromDeployment, Deployed: &deployments[0], InForce: deployments}
 	if err == nil && src.Check != nil {
 		err = src.Check(set)
 	}

@@ -230,7 +230,7 @@ func TestStatusAsksTheServerAndSeesEachOwner(t *testing.T) {
 		w.server.FHIR.OK("DELETE", "Subscription/"+gone.ID, "")
 		w.equal(brief(w.runner.Status(w.Context(), w.set).Problems), "missing cr-events")
 		w.reconcile()
-		w.set.Owners = []string{"new", "projo", "sidecar"}
+		w.set.InForce = []manifests.Deployment{{Owner: "new"}, {Owner: "projo"}, {Owner: "sidecar"}}
 		w.database.jobs["reconcile/projo"] = report.Job{LastSuccess: time.Now().Add(-time.Hour)}
 		w.database.jobs["reconcile/sidecar"] = report.Job{LastSuccess: time.Now()}
 		w.equal(brief(w.runner.Status(w.Context(), w.set).Problems), "overdue reconcile")
@@ -252,7 +252,7 @@ func TestStatusHasWhatOnlyTheServiceSees(t *testing.T) {
 		w.reconcile()
 		w.equal(slices.Contains(w.runner.Status(w.Context(), w.set).Unchecked, noQueues), true)
 		w.set.Deployed = &manifests.Deployment{Running: true}
-		w.set.Owners = []string{"projo", "sidecar"}
+		w.set.InForce = []manifests.Deployment{{Owner: "projo"}, {Owner: "sidecar"}}
 		w.database.jobs["reconcile/projo"] = report.Job{Last: report.Run{Error: "401"}}
 		stalled := report.Start(report.JobQueues, false)
 		stalled.Flag(report.Stalled.About(report.OfQueue("cr-events"), ""))

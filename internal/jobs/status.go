@@ -38,15 +38,13 @@ func (r *Runner) Status(ctx context.Context, set manifests.Set) status.Status {
 	for i, job := range asked {
 		asking.Go(func() { fresh[i] = job.Run(ctx, Order{Manifests: set, DryRun: true, By: Person}) })
 	}
-	errPauses := r.Pauses.Refresh(ctx)
+	err := r.Pauses.Refresh(ctx)
 	asking.Wait()
-	recorded := func(ctx context.Context) (map[string]report.Job, error) {
-		if r.Records == nil || errPauses != nil { // A database that is down is not waited for twice.
-			return nil, errPauses
-		}
-		return r.recordedForAll(ctx, set.Owners)
+	var recorded map[string]report.Job
+	if r.Records != nil && err == nil { // A database that is down is not waited for twice.
+		recorded, err = r.recordedForAll(ctx, set.Owners())
 	}
-	src := r.StatusSource(recorded)
+	src := r.StatusSource(func(context.Context) (map[string]report.Job, error) { return recorded, err })
 	for i, job := range r.All() {
 		isIdle := job.NeedsService || job.NeedsDatabase && len(set.Views) == 0
 		if isIdle && set.Deployed == nil { // No service is known of, so none is waited for.
@@ -54,8 +52,8 @@ func (r *Runner) Status(ctx context.Context, set manifests.Set) status.Status {
 		}
 	}
 	src.IsServed = set.Deployed != nil && set.Deployed.Running
-	if r.Account == nil && errPauses == nil {
-		r.borrowQueues(ctx, &src)
+	if r.Account == nil {
+		r.borrowQueues(&src, recorded[report.JobQueues].Last)
 	}
 	return src.Read(ctx, fresh, slices.Concat(set.Problems(), absences(set.InForce))...)
 }
@@ -63,9 +61,9 @@ func (r *Runner) Status(ctx context.Context, set manifests.Set) status.Status {
 const noQueues = "the queues: no storage account is set"
 
 // borrowQueues lets a command without the storage account go by the service's look at the queues, if that has one.
-func (r *Runner) borrowQueues(ctx context.Context, src *status.Source) {
+func (r *Runner) borrowQueues(src *status.Source, last report.Run) {
 	limit := r.Settings.fewPasses() + queuesFresh
-	if time.Since(r.recorded(ctx, report.JobQueues).Ended()) > limit {
+	if time.Since(last.Ended()) > limit {
 		return
 	}
 	src.Jobs = append(src.Jobs, status.Job{
@@ -93,6 +91,8 @@ func absences(deployments []manifests.Deployment) (problems []report.Problem) {
 
 // recordedForAll lets a command without an owner see the jobs that each owner's Deployment runs for itself.
 func (r *Runner) recordedForAll(ctx context.Context, owners []string) (map[string]report.Job, error) {
+	ctx, cancel := context.WithTimeout(ctx, recordTimeout)
+	defer cancel()
 	recorded, err := r.Records.Jobs(ctx)
 	if err != nil || r.Settings.Owner != "" || len(owners) == 0 {
 		return recorded, err
