@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -69,5 +70,9 @@ func (a *app) stopRequest(ctx context.Context, runner *jobs.Runner, subject stri
 	if err != nil {
 		return reconcile.Request{}, err
 	}
-	return runner.ReconcileRequest(ctx, a.order(set, jobs.Command{Only: []string{subject}}))
+	req, err := runner.ReconcileRequest(ctx, a.order(set, jobs.Command{Only: []string{subject}}))
+	if err != nil {
+		return req, fmt.Errorf("%w; to stop any other, run operator stop Subscription/ID", err)
+	}
+	return req, nil
 }
