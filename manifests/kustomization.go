@@ -58,7 +58,7 @@ func (s Set) CheckKustomization(dir string) error {
 	}
 	for _, manifest := range s.folder {
 		name := filepath.Base(manifest.Name)
-		if !slices.ContainsFunc(listed, func(l entryAt) bool { return l.name == name }) {
+		if !slices.ContainsFunc(listed, func(l listedFile) bool { return l.name == name }) {
 			file.Errorf(nil, "%s is not among the files of a configMapGenerator, so it never reaches the Pod", name)
 		}
 	}
@@ -71,14 +71,20 @@ func (s Set) CheckKustomization(dir string) error {
 	return file.Err()
 }
 
-// entryAt is a name that goes with a place in a kustomization.
-type entryAt struct {
+// listedFile is a file's base name, with its place in a kustomization.
+type listedFile struct {
 	name string
 	at   *yaml.Node
 }
 
+// generatorEntry is one of a configMapGenerator's files, as it is written.
+type generatorEntry struct {
+	configMap string
+	at        *yaml.Node
+}
+
 // listedFiles returns the kustomization in one folder, if there is any, with the files that it takes from dir.
-func listedFiles(in, dir string) (file *input.File, listed []entryAt, err error) {
+func listedFiles(in, dir string) (file *input.File, listed []listedFile, err error) {
 	file, err = readKustomization(in)
 	if file == nil || err != nil {
 		return nil, nil, err
@@ -93,26 +99,26 @@ func listedFiles(in, dir string) (file *input.File, listed []entryAt, err error)
 		key, _, hasKey := strings.Cut(source, "=")
 		from, _ := filepath.Abs(filepath.Join(in, filepath.Dir(path)))
 		switch {
-		case from != wanted && n.name == declarationsConfigMap && in == dir:
+		case from != wanted && n.configMap == declarationsConfigMap && in == dir:
 			file.Errorf(n.at, "%s would reach the Pod unchecked, since it is not in this very folder", path)
 		case from != wanted:
 		case hasKey && isManifestName(filepath.Base(path)) != isManifestName(key):
 			file.Errorf(n.at, "in the Pod, %s is named %s, which changes whether it is read", path, key)
 		default:
-			listed = append(listed, entryAt{filepath.Base(path), n.at})
+			listed = append(listed, listedFile{filepath.Base(path), n.at})
 		}
 	}
 	return file, listed, file.Err()
 }
 
-// generatedFiles returns each entry of a configMapGenerator's files, with its ConfigMap's name.
-func generatedFiles(file *input.File) (entries []entryAt) {
+// generatedFiles returns the entries of every configMapGenerator.
+func generatedFiles(file *input.File) (entries []generatorEntry) {
 	for _, document := range file.Documents {
 		generators := file.Fields(document, "a kustomization")["configMapGenerator"]
 		for _, generator := range file.List(generators, "configMapGenerator") {
 			fields := file.Fields(generator, "a generator")
 			for _, n := range file.List(fields["files"], "files") {
-				entries = append(entries, entryAt{file.String(fields["name"], "name"), n})
+				entries = append(entries, generatorEntry{file.String(fields["name"], "name"), n})
 			}
 		}
 	}

@@ -44,9 +44,7 @@ const (
 // Provenance is where a set came from, and how it stands to what is deployed.
 type Provenance struct {
 	Origin Origin
-	// Deployed is the leading record of what is deployed. It is nil if there is none, or if it was not asked for.
-	Deployed *Deployment
-	// InForce is that record and the others that still count.
+	// InForce are the records of what is deployed that still count, the leading one first.
 	InForce []Deployment
 	// Unknown says why the database could not tell what is deployed.
 	Unknown error
@@ -58,14 +56,22 @@ type Provenance struct {
 	Refused error
 }
 
+// Deployed is the leading record of what is deployed. It is nil if there is none, or if it was not asked for.
+func (p Provenance) Deployed() *Deployment {
+	if len(p.InForce) == 0 {
+		return nil
+	}
+	return &p.InForce[0]
+}
+
 // String says it in words that follow "the manifests are".
 func (p Provenance) String() string {
 	switch {
 	case p.Origin == FromFolder:
 		return "those in the folder"
 	case p.Origin == FromDeployment:
-		since := report.Time(p.Deployed.Since)
-		return "those that " + p.Deployed.Actor + " has run since " + since + ", from the database"
+		since := report.Time(p.Deployed().Since)
+		return "those that " + p.Deployed().Actor + " has run since " + since + ", from the database"
 	case p.Unknown != nil:
 		return "the embedded defaults, since what is deployed is not known: " + p.Unknown.Error()
 	}
@@ -99,7 +105,6 @@ func (src Source) Load(ctx context.Context) (Set, error) {
 	if len(deployments) == 0 {
 		return defaults, err
 	}
-	defaults.Deployed = &deployments[0]
 	defaults.InForce = deployments
 	if !deployments[0].Chosen {
 		return defaults, err
@@ -143,7 +148,6 @@ func (src Source) Compare(ctx context.Context, set Set) Set {
 	if len(deployments) == 0 {
 		return set
 	}
-	set.Deployed = &deployments[0]
 	set.InForce = deployments
 	deployed, err := merge(deployments)
 	if set.Origin == FromDefaults {
@@ -201,7 +205,7 @@ func (src Source) loadFolder() (Set, error) {
 func (src Source) loadDeployed(deployments []Deployment) (Set, error) {
 	set, err := merge(deployments)
 	set.Intake = cmp.Or(src.Intake, set.Intake)
-	set.Provenance = Provenance{Origin: FromDeployment, Deployed: &deployments[0], InForce: deployments}
+	set.Provenance = Provenance{Origin: FromDeployment, InForce: deployments}
 	if err == nil && src.Check != nil {
 		err = src.Check(set)
 	}
@@ -210,7 +214,7 @@ func (src Source) loadDeployed(deployments []Deployment) (Set, error) {
 
 // hasChosen reports whether somebody chose what is deployed for one owner, or for any.
 func (s Set) hasChosen(owner string) bool {
-	if owner == "" || s.Deployed.Owner == "" {
+	if owner == "" || s.Deployed().Owner == "" {
 		return true
 	}
 	return slices.ContainsFunc(s.Subscriptions, func(d subscriptions.Declared) bool {

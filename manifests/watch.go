@@ -40,7 +40,7 @@ func outcomeOf(set Set, err error) outcome {
 	set.Views, set.folder = nil, nil // ViewFiles and the declarations stand for them.
 	var settings map[string]string
 	if set.Origin == FromDeployment {
-		settings = set.Deployed.Settings
+		settings = set.Deployed().Settings
 	}
 	set.Provenance = Provenance{Origin: set.Origin}
 	return outcome{set: set, settings: settings}

@@ -75,10 +75,10 @@ func (a *app) accept(ctx context.Context, set manifests.Set) (manifests.Set, err
 
 // inherit gives a process without manifests the settings that it must share with the Deployment.
 func (a *app) inherit(set manifests.Set) error {
-	if a.cfg.Manifests != "" || set.Deployed == nil {
+	if a.cfg.Manifests != "" || set.Deployed() == nil {
 		return nil
 	}
-	cfg, err := a.loadSettings(a.flags, set.Deployed.Settings)
+	cfg, err := a.loadSettings(a.flags, set.Deployed().Settings)
 	if err != nil {
 		return err
 	}

@@ -39,7 +39,7 @@ func (a *app) reconcile(ctx context.Context, command jobs.Command) error {
 	if err := runner.CheckNames(order); err != nil { // A wrong name is a mistake in the command, and not a run.
 		return err
 	}
-	if set.Trial && !set.Deployed.Chosen {
+	if set.Trial && !set.Deployed().Chosen {
 		a.note("The Deployment runs on the embedded defaults, so it will not put back what these manifests change.")
 	}
 	run := runner.RunNow(ctx, report.JobReconcile, order)

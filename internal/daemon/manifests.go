@@ -26,7 +26,7 @@ func (d *Daemon) reload(ctx context.Context) {
 	}
 	set := d.Manifests.Current()
 	d.Log.Info("the manifests changed", zap.Stringer("manifests", set.Provenance))
-	if set.Origin == manifests.FromDeployment && d.HasOtherSettings(set.Deployed.Settings) {
+	if set.Origin == manifests.FromDeployment && d.HasOtherSettings(set.Deployed().Settings) {
 		d.end(errOtherSettings)
 	}
 	if d.Deployed != nil {

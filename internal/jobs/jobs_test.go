@@ -215,7 +215,7 @@ func TestADiffSaysWhatItsManifestsWouldAbandon(t *testing.T) {
 	inWorld(t, func(w *world) {
 		id := w.reconcile().Subscriptions[0].ID
 		w.set.Origin = manifests.FromFolder
-		w.set.Deployed = &manifests.Deployment{}
+		w.set.InForce = []manifests.Deployment{{}}
 		w.set.Elsewhere, w.set.Subscriptions = w.set.Subscriptions[:1], w.set.Subscriptions[1:]
 		w.equal(brief(w.runner.Status(w.Context(), w.set).Problems), "")
 		w.equal(brief(w.runner.Diff(w.Context(), w.set).Problems), "abandoned Subscription/"+id)
@@ -251,8 +251,7 @@ func TestStatusHasWhatOnlyTheServiceSees(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.reconcile()
 		w.equal(slices.Contains(w.runner.Status(w.Context(), w.set).Unchecked, noQueues), true)
-		w.set.Deployed = &manifests.Deployment{Running: true}
-		w.set.InForce = []manifests.Deployment{{Owner: "projo"}, {Owner: "sidecar"}}
+		w.set.InForce = []manifests.Deployment{{Owner: "projo", Running: true}, {Owner: "sidecar"}}
 		w.database.jobs["reconcile/projo"] = report.Job{Last: report.Run{Error: "401"}}
 		stalled := report.Start(report.JobQueues, false)
 		stalled.Flag(report.Stalled.About(report.OfQueue("cr-events"), ""))
@@ -264,7 +263,7 @@ func TestStatusHasWhatOnlyTheServiceSees(t *testing.T) {
 }
 
 func TestWhatASetMayDoToViewsAndSayOfSubscriptions(t *testing.T) {
-	running := &manifests.Deployment{Running: true}
+	running := []manifests.Deployment{{Running: true}}
 	type provenance = manifests.Provenance
 	for name, c := range map[string]struct {
 		set   manifests.Set
@@ -276,7 +275,7 @@ func TestWhatASetMayDoToViewsAndSayOfSubscriptions(t *testing.T) {
 		"one owner's": {owner: "a", reach: reconcile.OnlyAPart},
 		"one of all owners'": {
 			owner: "a",
-			set:   manifests.Set{Provenance: provenance{Deployed: &manifests.Deployment{}}},
+			set:   manifests.Set{Provenance: provenance{InForce: []manifests.Deployment{{}}}},
 		},
 		"the defaults": {
 			set:   manifests.Set{Default: true, Provenance: provenance{Origin: manifests.FromDefaults}},
@@ -284,7 +283,7 @@ func TestWhatASetMayDoToViewsAndSayOfSubscriptions(t *testing.T) {
 		},
 		"a trial": {
 			set: manifests.Set{
-				Provenance: provenance{Trial: true, Deployed: running, Elsewhere: []subscriptions.Declared{{}}},
+				Provenance: provenance{Trial: true, InForce: running, Elsewhere: []subscriptions.Declared{{}}},
 			},
 			views: mirror.Declared{Origin: mirror.Trial, BesideService: true},
 		},

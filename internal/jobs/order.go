@@ -194,7 +194,7 @@ func Views(set manifests.Set) (mirror.Declared, error) {
 	if set.IsGuess() {
 		return mirror.Declared{}, fmt.Errorf("what is deployed is not known: %w", set.Unknown)
 	}
-	declared := mirror.Declared{Views: set.Views, BesideService: set.Deployed != nil && set.Deployed.Running}
+	declared := mirror.Declared{Views: set.Views, BesideService: set.Deployed() != nil && set.Deployed().Running}
 	switch {
 	case set.Default:
 		declared.Origin = mirror.Defaults

@@ -49,7 +49,7 @@ func (r *Runner) WatchRequest(set manifests.Set) reconcile.WatchRequest {
 	switch {
 	case set.Origin == manifests.FromDefaults:
 		req.Reach = reconcile.OnlyDefaults
-	case isPart && set.Deployed == nil:
+	case isPart && set.Deployed() == nil:
 		req.Reach = reconcile.OnlyAPart
 	}
 	return req

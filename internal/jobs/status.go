@@ -47,11 +47,11 @@ func (r *Runner) Status(ctx context.Context, set manifests.Set) status.Status {
 	src := r.StatusSource(func(context.Context) (map[string]report.Job, error) { return recorded, err })
 	for i, job := range r.All() {
 		isIdle := job.NeedsService || job.NeedsDatabase && len(set.Views) == 0
-		if isIdle && set.Deployed == nil { // No service is known of, so none is waited for.
+		if isIdle && set.Deployed() == nil { // No service is known of, so none is waited for.
 			src.Jobs[i].Fresh = 0
 		}
 	}
-	src.IsServed = set.Deployed != nil && set.Deployed.Running
+	src.IsServed = set.Deployed() != nil && set.Deployed().Running
 	if r.Account == nil {
 		r.borrowQueues(&src, recorded[report.JobQueues].Last)
 	}

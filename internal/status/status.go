@@ -117,8 +117,8 @@ func (src Source) Read(ctx context.Context, fresh []report.Run, problems ...repo
 	omitted := map[report.Kind]int{}
 	for _, job := range src.Jobs {
 		_, isPaused := pauses[job.Name]
-		job.IsOld = err != nil && job.NeedsDatabase
-		job, run := src.assess(job, recorded[job.Key], fresh, isPaused)
+		isCutOff := err != nil && job.NeedsDatabase
+		job, run := src.assess(job, recorded[job.Key], fresh, standstill{isPaused, isCutOff})
 		s.addJob(job, isPaused)
 		s.addRun(run)
 		for kind, count := range run.Omitted {
@@ -155,21 +155,25 @@ func (s *Status) readRecords(ctx context.Context, records Records) error {
 	return cmp.Or(errViews, errChanges, errHistory, errTimeline)
 }
 
+// standstill is why a job may not be running now, however recent its last run.
+type standstill struct{ isPaused, isCutOff bool }
+
 // assess returns a job's state, and the run that speaks for it: a fresh one if there is any, and else the recorded one.
-func (src Source) assess(job Job, recorded report.Job, fresh []report.Run, isPaused bool) (Job, report.Run) {
+func (src Source) assess(job Job, recorded report.Job, fresh []report.Run, still standstill) (Job, report.Run) {
 	last := recorded.Last.Dated()
 	job.LastSuccess = recorded.LastSuccess
 	if i := slices.IndexFunc(fresh, func(r report.Run) bool { return r.Job == job.Name }); i >= 0 {
 		job.Evidence = report.Evidence{Checked: fresh[i].Ended()}
 		job.Error = fresh[i].Error
-		if job.Error == "" && last.Error != "" && src.IsServed && !isPaused { // What works here may well fail there.
+		// What works here may well fail there.
+		if job.Error == "" && last.Error != "" && src.IsServed && !still.isPaused {
 			job.Error = "in operator run: " + last.Error
 		}
 		return job, fresh[i].WithMemory(last).After(last)
 	}
 	job.Error = last.Error
 	job.Checked = last.Ended()
-	job.IsOld = job.IsOld || isPaused || time.Since(job.Checked) > cmp.Or(job.Fresh, job.Limit)
+	job.IsOld = still.isPaused || still.isCutOff || time.Since(job.Checked) > cmp.Or(job.Fresh, job.Limit)
 	if job.IsOld {
 		return job, last.Aged()
 	}
