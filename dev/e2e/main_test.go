@@ -9,8 +9,8 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azqueue/v2"
 	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/fhiroperator/fhir-operator/dev/expect"
 	"github.com/fhiroperator/fhir-operator/dev/firearrow"
 	"github.com/fhiroperator/fhir-operator/dev/rig"
 	"github.com/fhiroperator/fhir-operator/dev/stack"
@@ -107,17 +107,15 @@ func (b bed) sql(sql string) string {
 
 func (b bed) equal(got, want any) {
 	b.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		b.Fatalf("(-want +got)\n%s", diff)
+	if !expect.Equal(b.T, got, want) {
+		b.FailNow()
 	}
 }
 
 func (b bed) contains(text string, parts ...string) {
 	b.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			b.Fatalf("%q is not in:\n%s", part, text)
-		}
+	if !expect.Contains(b.T, text, parts...) {
+		b.FailNow()
 	}
 }
 

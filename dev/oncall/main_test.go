@@ -4,10 +4,8 @@ import (
 	"flag"
 	"log"
 	"os"
-	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/tidwall/gjson"
 
 	"github.com/fhiroperator/fhir-operator/dev/rig"
@@ -88,20 +86,4 @@ func (s *scene) await(path, want string) (status gjson.Result) {
 		return status.Get(path).Raw == want
 	})
 	return status
-}
-
-func (s *scene) equal(got, want any) {
-	s.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		s.Errorf("(-want +got)\n%s", diff)
-	}
-}
-
-func (s *scene) contains(text string, parts ...string) {
-	s.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			s.Errorf("%q is not in:\n%s", part, text)
-		}
-	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/fhiroperator/fhir-operator/dev/expect"
 	"github.com/fhiroperator/fhir-operator/dev/rig"
 	"github.com/fhiroperator/fhir-operator/dev/stack"
 )
@@ -44,11 +45,11 @@ func TestEachAlertHasATestAndARunbookEntry(t *testing.T) {
 	alerts := rig.ProjectFile(t, "manifests/monitoring/alerts.yaml")
 	s := scene{T: t}
 	for _, name := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(alerts, -1) {
-		s.contains(rig.ProjectFile(t, "manifests/monitoring/alerts_test.yaml"), "alertname: "+name[1]+"\n")
+		expect.Contains(s, rig.ProjectFile(t, "manifests/monitoring/alerts_test.yaml"), "alertname: "+name[1]+"\n")
 	}
 	runbook := strings.ReplaceAll(strings.ToLower(rig.ProjectFile(t, "docs/runbook.md")), " ", "-")
 	for _, anchor := range regexp.MustCompile(`runbook\.md#(\S+)`).FindAllStringSubmatch(alerts, -1) {
-		s.contains(runbook, "##-"+anchor[1]+"\n")
+		expect.Contains(s, runbook, "##-"+anchor[1]+"\n")
 	}
 }
 
@@ -114,10 +115,11 @@ func TestPrometheusScrapesUntilAnAlertFires(t *testing.T) {
 	rig.Eventually(t, "the alert fires", func() bool {
 		return query(`ALERTS{alertstate="firing",alertname="FhirOperatorBadCriteria"}`).Get("#").Int() > 0
 	})
-	s.equal(query(`ALERTS{alertname="FhirOperatorBadCriteria"}`).Get("#.metric.namespace").Raw, `["production"]`)
-	s.equal(query(`ALERTS{alertname=~"FhirOperator(Down|JobOverdue|SubscriptionDown)"}`).Raw, "[]")
-	s.equal(query(`count(process_start_time_seconds{instance="node"})`).Get("0.value.1").Str, "2")
-	s.equal(prometheus.OK("GET", "rules", "").Get(`data.groups.0.rules.#(health!="ok")#.lastError`).Raw, "[]")
+	firing := query(`ALERTS{alertname="FhirOperatorBadCriteria"}`)
+	expect.Equal(s, firing.Get("#.metric.namespace").Raw, `["production"]`)
+	expect.Equal(s, query(`ALERTS{alertname=~"FhirOperator(Down|JobOverdue|SubscriptionDown)"}`).Raw, "[]")
+	expect.Equal(s, query(`count(process_start_time_seconds{instance="node"})`).Get("0.value.1").Str, "2")
+	expect.Equal(s, prometheus.OK("GET", "rules", "").Get(`data.groups.0.rules.#(health!="ok")#.lastError`).Raw, "[]")
 
 	for _, panel := range panels(t) {
 		expression := strings.ReplaceAll(panel.Get("targets.0.expr").Str, "$namespace", "production")
@@ -127,7 +129,7 @@ func TestPrometheusScrapesUntilAnAlertFires(t *testing.T) {
 	}
 	metrics := s.daemon.Admin().OK("GET", "metrics", "").Text
 	alerts := rig.ProjectFile(t, "manifests/monitoring/alerts.yaml")
-	s.contains(metrics, regexp.MustCompile(`fhir_operator_\w+`).FindAllString(alerts, -1)...)
+	expect.Contains(s, metrics, regexp.MustCompile(`fhir_operator_\w+`).FindAllString(alerts, -1)...)
 	lint := exec.Command("promtool", "check", "metrics")
 	lint.Stdin = strings.NewReader(metrics)
 	rules := exec.Command("promtool", "test", "rules", filepath.Join(monitoring, "alerts_test.yaml"))

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fhiroperator/fhir-operator/dev/expect"
 	"github.com/fhiroperator/fhir-operator/dev/firearrow"
 	"github.com/fhiroperator/fhir-operator/dev/rig"
 )
@@ -21,14 +22,14 @@ func TestAnIncidentIsWorkedFromThePage(t *testing.T) {
 	s.serveUntilOK("INTERVAL=1s")
 	page := s.openPage()
 	page.awaitText("#verdict", "✓ OK: no problems found")
-	s.contains(page.text("main"), "✓ heartbeat", "✓ cr-events", "medium=whatsapp", "1 covered", "checked ")
+	expect.Contains(s, page.text("main"), "✓ heartbeat", "✓ cr-events", "medium=whatsapp", "1 covered", "checked ")
 
 	s.operator.Run(0, "stop", "cr-events", "--reason", "patients get each message twice")
 	stop := page.awaitText("#off", "on-call stopped it at")
-	s.contains(stop, "patients get each message twice", "GMT+9", "Someone stopped it")
+	expect.Contains(s, stop, "patients get each message twice", "GMT+9", "Someone stopped it")
 	page.awaitText("#timeline", "so far")
 	page.click("#off button")
-	s.equal(page.eval("navigator.clipboard.readText()").Str, "operator reconcile cr-events --reactivate")
+	expect.Equal(s, page.eval("navigator.clipboard.readText()").Str, "operator reconcile cr-events --reactivate")
 
 	// Two worse or lesser problems come in around the one that the reader has the focus and a selection in.
 	page.click("#off summary")
@@ -38,11 +39,11 @@ func TestAnIncidentIsWorkedFromThePage(t *testing.T) {
 	page.awaitText("#poison", "fhir-events-poison")
 	page.awaitText("#bad-criteria", "Subscription/theirs")
 	const kept = "[document.activeElement === $('#off summary'), $('#off details').open, getSelection().toString()]"
-	s.equal(page.eval(kept).Raw, `[true,false,"operator reconcile cr-events --reactivate"]`)
-	s.contains(page.text(`[data-subscription="cr-status-events"]`), "? cr-status-events")
+	expect.Equal(s, page.eval(kept).Raw, `[true,false,"operator reconcile cr-events --reactivate"]`)
+	expect.Contains(s, page.text(`[data-subscription="cr-status-events"]`), "? cr-status-events")
 	page.screenshot("incident")
 	page.resize(360, 740)
-	s.equal(page.eval("document.documentElement.scrollWidth").Int(), int64(360))
+	expect.Equal(s, page.eval("document.documentElement.scrollWidth").Int(), int64(360))
 	page.screenshot("phone")
 	page.resize(1160, 900)
 
@@ -50,11 +51,11 @@ func TestAnIncidentIsWorkedFromThePage(t *testing.T) {
 	s.operator.Run(0, "queues", "redrive", "fhir-events-poison", "--yes")
 	s.operator.Run(0, "reconcile", "cr-events", "--reactivate")
 	page.awaitText("#verdict", "✓ OK")
-	s.contains(page.text("#timeline"), "off cr-events", "over after")
+	expect.Contains(s, page.text("#timeline"), "off cr-events", "over after")
 	page.screenshot("healthy")
 	page.click(`nav a[href*="runbook"]`)
 	page.awaitText("h1", "Runbook")
-	s.equal(page.errors(), "[]")
+	expect.Equal(s, page.errors(), "[]")
 }
 
 func TestThePageSaysWhenItHasLostContact(t *testing.T) {
@@ -64,7 +65,7 @@ func TestThePageSaysWhenItHasLostContact(t *testing.T) {
 	page.awaitText("#verdict", "✓ OK")
 	rig.Must(t, syscall.Kill(s.daemon.PID(), syscall.SIGSTOP))
 	page.awaitText("#lost", "Lost contact")
-	s.equal([]string{page.text("#verdict"), page.eval("document.title").Str},
+	expect.Equal(s, []string{page.text("#verdict"), page.eval("document.title").Str},
 		[]string{"", "Lost contact · fhir-operator"})
 	page.screenshot("lost")
 	rig.Eventually(t, "the command says so too", func() bool {
@@ -74,7 +75,7 @@ func TestThePageSaysWhenItHasLostContact(t *testing.T) {
 
 	rig.Must(t, syscall.Kill(s.daemon.PID(), syscall.SIGCONT))
 	page.awaitText("#verdict", "✓ OK")
-	s.equal(page.text("#lost"), "")
+	expect.Equal(s, page.text("#lost"), "")
 }
 
 func TestAServerThatHangsIsNeverOK(t *testing.T) {
@@ -85,11 +86,11 @@ func TestAServerThatHangsIsNeverOK(t *testing.T) {
 	s.serve("FHIR_TIMEOUT=1h", "RECHECK=4s")
 	const failure = `jobs.#(name=="reconcile").error`
 	const unanswered = `"find Subscriptions: the server has not answered for over 6s"`
-	s.equal(s.status().Get("[verdict,healthy]").Raw, `["unchecked",false]`)
+	expect.Equal(s, s.status().Get("[verdict,healthy]").Raw, `["unchecked",false]`)
 	page := s.openPage()
 	s.await(failure, unanswered)
-	s.contains(page.awaitText("#failing", "has not answered"), "operator doctor")
-	s.contains(page.text(`[data-key="unchecked"]`), "the job renew: no run of it has ended yet")
+	expect.Contains(s, page.awaitText("#failing", "has not answered"), "operator doctor")
+	expect.Contains(s, page.text(`[data-key="unchecked"]`), "the job renew: no run of it has ended yet")
 	page.screenshot("hanging")
 
 	close(answer)
@@ -98,7 +99,7 @@ func TestAServerThatHangsIsNeverOK(t *testing.T) {
 	defer close(answerAgain)
 	hang(answerAgain)
 	s.await(failure, unanswered)
-	s.contains(page.awaitText(crEvents, "? cr-events"), "active", "not checked now: last known")
+	expect.Contains(s, page.awaitText(crEvents, "? cr-events"), "active", "not checked now: last known")
 }
 
 func TestAStopIsShownThroughPausesAnOutageAndLaterChanges(t *testing.T) {
@@ -109,8 +110,8 @@ func TestAStopIsShownThroughPausesAnOutageAndLaterChanges(t *testing.T) {
 	s.await(`jobs.#(name=="reconcile").old`, "true")
 	s.operator.Run(0, "stop", "cr-events", "--reason", "do not restart")
 	page.awaitText("#paused", "by hand")
-	s.equal(page.eval(`$('`+crEvents+`').matches(".ok")`).Bool(), false)
-	s.contains(s.operator.Run(1, "status").Stdout(), "cr-events (off)", "do not restart")
+	expect.Equal(s, page.eval(`$('`+crEvents+`').matches(".ok")`).Bool(), false)
+	expect.Contains(s, s.operator.Run(1, "status").Stdout(), "cr-events (off)", "do not restart")
 
 	for range 5 {
 		s.operator.Run(0, "pause", "cr-events", "--reason", "hands off")
@@ -119,13 +120,13 @@ func TestAStopIsShownThroughPausesAnOutageAndLaterChanges(t *testing.T) {
 	s.operator.Run(0, "pause", "cr-events", "--reason", "hands off")
 	s.operator.Run(0, "resume", "reconcile")
 	s.await("problems.#.kind", `["off","paused"]`)
-	s.contains(page.awaitText("#off", "do not restart"), "on-call stopped it", "cr-events --reactivate")
+	expect.Contains(s, page.awaitText("#off", "do not restart"), "on-call stopped it", "cr-events --reactivate")
 
 	s.StandIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: 503})
 	s.await("subscriptions.#.old", "[true,true,true,true]")
-	s.contains(page.awaitText(crEvents, "last known"), "✗ cr-events", "off")
-	s.contains(page.text("#off"), "do not restart", "last known")
-	s.contains(
+	expect.Contains(s, page.awaitText(crEvents, "last known"), "✗ cr-events", "off")
+	expect.Contains(s, page.text("#off"), "do not restart", "last known")
+	expect.Contains(s,
 		s.operator.Run(1, "status").Stdout(),
 		"do not restart", "reactivate it (last known, ",
 		"-> cr-status-events (last known, ",
@@ -141,7 +142,7 @@ func TestAStopIsShownThroughPausesAnOutageAndLaterChanges(t *testing.T) {
 	s.await("problems.#.kind", `["paused"]`)
 	setStatus("off")
 	detail := s.await("problems.#.kind", `["off","paused"]`).Get("problems.0.detail").Str
-	s.equal(strings.Contains(detail, "do not restart"), false)
+	expect.Equal(s, strings.Contains(detail, "do not restart"), false)
 }
 
 func TestManyProblemsAreCountedAndEveryKindIsShown(t *testing.T) {
@@ -162,12 +163,12 @@ func TestManyProblemsAreCountedAndEveryKindIsShown(t *testing.T) {
 	s.FHIR.Put(rig.Edit(rig.Subscription("", "Goal?subject.nme=x", "theirs"), "id", "theirs", "status", "active"))
 	s.postgres.Kill()
 	s.await("kinds.#.kind", `["bad-criteria","failing","uncovered"]`)
-	s.equal(s.daemon.Metric(`fhir_operator_problems{kind="uncovered"}`), 299.0)
+	expect.Equal(s, s.daemon.Metric(`fhir_operator_problems{kind="uncovered"}`), 299.0)
 	page.awaitText("#failing", "database")
 	page.awaitText("#bad-criteria", "operator stop Subscription/theirs")
-	s.contains(page.text("#uncovered"), "× 299", "For many at once:\noperator renew --subscribe\n", "296 more")
+	expect.Contains(s, page.text("#uncovered"), "× 299", "For many at once:\noperator renew --subscribe\n", "296 more")
 	page.screenshot("many")
-	s.contains(
+	expect.Contains(s,
 		s.operator.Run(1, "status").Stdout(),
 		"Subscription/theirs (bad-criteria)",
 		"database (failing)",
@@ -186,7 +187,7 @@ func TestWritesThatFailAreAProblemAtOnce(t *testing.T) {
 	s.FHIR.Put(rig.BP("a", "p1", "final", 120, 80))
 	s.daemon.Intake().Do("POST", "events", rig.Event("Created", "a", 1))
 	s.await("problems.0.[kind,subject]", `["failing","sweep"]`)
-	s.contains(s.operator.Run(1, "status").Stdout(), "sweep (failing)")
+	expect.Contains(s, s.operator.Run(1, "status").Stdout(), "sweep (failing)")
 
 	rig.SQL(t, s.database, `DROP TRIGGER fail ON bp`)
 	s.await("verdict", `"ok"`)
@@ -195,5 +196,5 @@ func TestWritesThatFailAreAProblemAtOnce(t *testing.T) {
 
 	rig.Must(t, s.postgres.RestartAsStandby())
 	s.await(`problems.#(detail%"*read-only*").kind`, `"failing"`)
-	s.contains(s.operator.Run(1, "status").Stdout(), "database (failing)", "read-only")
+	expect.Contains(s, s.operator.Run(1, "status").Stdout(), "database (failing)", "read-only")
 }

@@ -11,10 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/jackc/pgx/v5"
 
+	"github.com/fhiroperator/fhir-operator/dev/expect"
 	"github.com/fhiroperator/fhir-operator/dev/rig"
 	"github.com/fhiroperator/fhir-operator/dev/stack"
 	"github.com/fhiroperator/fhir-operator/internal/feed"
@@ -228,18 +227,16 @@ func (b *Bed) Hold(sql string) (release func()) {
 // Equal ends the test unless two values are equal.
 func (b *Bed) Equal(got, want any) {
 	b.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		b.Fatalf("(-want +got)\n%s", diff)
+	if !expect.Equal(b.T, got, want) {
+		b.FailNow()
 	}
 }
 
 // Contains ends the test unless a text has every part.
 func (b *Bed) Contains(text string, parts ...string) {
 	b.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			b.Fatalf("%q is not in:\n%s", part, text)
-		}
+	if !expect.Contains(b.T, text, parts...) {
+		b.FailNow()
 	}
 }
 

@@ -4,34 +4,16 @@ import (
 	"context"
 	"net/http"
 	"net/http/httptest"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/tidwall/gjson"
 
+	"github.com/fhiroperator/fhir-operator/dev/expect"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/internal/status"
 )
-
-func equal(t *testing.T, got, want any) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		t.Errorf("(-want +got)\n%s", diff)
-	}
-}
-
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is not in:\n%s", part, text)
-		}
-	}
-}
 
 func newMetrics() *Metrics { return NewMetrics(func() int { return 4 }) }
 
@@ -98,9 +80,9 @@ func TestHealthDependsOnNoOtherService(t *testing.T) {
 	}
 	ready := true
 	h := Handler(read, func() bool { return ready }, newMetrics())
-	equal(t, []int{get(h, "/healthz").Code, get(h, "/readyz").Code}, []int{200, 200})
+	expect.Equal(t, []int{get(h, "/healthz").Code, get(h, "/readyz").Code}, []int{200, 200})
 	ready = false
-	equal(t, []int{get(h, "/healthz").Code, get(h, "/readyz").Code}, []int{200, 503})
+	expect.Equal(t, []int{get(h, "/healthz").Code, get(h, "/readyz").Code}, []int{200, 503})
 }
 
 func TestViewersShareOneReadASecond(t *testing.T) {
@@ -112,12 +94,12 @@ func TestViewersShareOneReadASecond(t *testing.T) {
 		}
 		h := Handler(read, nil, newMetrics())
 		for _, path := range []string{"/", "/status", "/metrics"} {
-			equal(t, get(h, path).Code, 200)
+			expect.Equal(t, get(h, path).Code, 200)
 		}
-		equal(t, reads, 1)
+		expect.Equal(t, reads, 1)
 		time.Sleep(maxAge + time.Millisecond)
 		get(h, "/status")
-		equal(t, reads, 2)
+		expect.Equal(t, reads, 2)
 	})
 }
 
@@ -125,12 +107,12 @@ func TestOnlyReadsOfKnownPathsAreServed(t *testing.T) {
 	h := serve(troubled(), newMetrics())
 	posted := httptest.NewRecorder()
 	h.ServeHTTP(posted, httptest.NewRequest(http.MethodPost, "/status", nil))
-	equal(t, []int{posted.Code, get(h, "/other").Code}, []int{405, 404})
+	expect.Equal(t, []int{posted.Code, get(h, "/other").Code}, []int{405, 404})
 }
 
 func TestTheStatusIsJSON(t *testing.T) {
 	w := get(serve(troubled(), newMetrics()), "/status")
-	equal(t, w.Header().Get("Content-Type"), "application/json")
+	expect.Equal(t, w.Header().Get("Content-Type"), "application/json")
 	got := gjson.Get(w.Body.String(), "[healthy,problems.0.subject,coverage.covered]").Raw
-	equal(t, got, `[false,"queue sms-poison",4]`)
+	expect.Equal(t, got, `[false,"queue sms-poison",4]`)
 }

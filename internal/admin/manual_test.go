@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/fhiroperator/fhir-operator/dev/expect"
 	"github.com/fhiroperator/fhir-operator/docs"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 )
@@ -35,12 +36,12 @@ func TestEveryLinkOfTheManualAndOfEachRunbookEntryLeadsSomewhere(t *testing.T) {
 		}
 	}
 	for _, kind := range report.Kinds() {
-		contains(t, string(runbookEntries()[kind]), "<p>")
+		expect.Contains(t, string(runbookEntries()[kind]), "<p>")
 		check("/", string(runbookEntries()[kind]))
 	}
 	pages, _ := fs.Glob(docs.Pages, "*.md")
 	for _, page := range pages {
 		check("/docs/"+page, get(h, "/docs/"+page).Body.String())
 	}
-	equal(t, []bool{len(pages) > 10, get(h, "/docs/other.md").Code == 404}, []bool{true, true})
+	expect.Equal(t, []bool{len(pages) > 10, get(h, "/docs/other.md").Code == 404}, []bool{true, true})
 }

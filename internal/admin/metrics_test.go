@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fhiroperator/fhir-operator/dev/expect"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/internal/status"
 )
@@ -29,7 +30,8 @@ func TestCountersTellWhatThisReplicaDid(t *testing.T) {
 	changes := []report.Change{{Action: report.Create}, {Action: report.Create}}
 	m.Run(report.Run{Changes: changes})
 	m.Run(report.Run{Changes: changes, DryRun: true})
-	equal(t, series(status.Status{Healthy: true, Heartbeat: report.Heartbeat{State: report.PathDelivers}}, m), []string{
+	healthy := status.Status{Healthy: true, Heartbeat: report.Heartbeat{State: report.PathDelivers}}
+	expect.Equal(t, series(healthy, m), []string{
 		`changes_total{action="create"} 2`,
 		`fhir_concurrency 4`,
 		`fhir_request_seconds_sum 2.5`,
@@ -44,7 +46,7 @@ func TestCountersTellWhatThisReplicaDid(t *testing.T) {
 }
 
 func TestGaugesFollowTheStatus(t *testing.T) {
-	equal(t, series(troubled(), newMetrics()), []string{
+	expect.Equal(t, series(troubled(), newMetrics()), []string{
 		`fhir_concurrency 4`,
 		`fhir_request_seconds_sum 0`,
 		`fhir_request_seconds_count 0`,

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fhiroperator/fhir-operator/dev/expect"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/internal/status"
 )
@@ -13,23 +14,23 @@ func page(s status.Status) string { return get(serve(s, newMetrics()), "/").Body
 
 func TestAHealthyPage(t *testing.T) {
 	w := get(serve(status.Status{Healthy: true, Verdict: status.OK}, newMetrics()), "/")
-	contains(t, w.Header().Get("Content-Security-Policy"), "default-src 'none'", "frame-ancestors 'none'")
-	equal(t, w.Header().Get("Cache-Control"), "no-store")
-	contains(t, w.Body.String(), "✓ OK: no problems found", "No Subscription has been seen.", "</html>")
-	equal(t, strings.Contains(w.Body.String(), "<svg"), false)
+	expect.Contains(t, w.Header().Get("Content-Security-Policy"), "default-src 'none'", "frame-ancestors 'none'")
+	expect.Equal(t, w.Header().Get("Cache-Control"), "no-store")
+	expect.Contains(t, w.Body.String(), "✓ OK: no problems found", "No Subscription has been seen.", "</html>")
+	expect.Equal(t, strings.Contains(w.Body.String(), "<svg"), false)
 }
 
 func TestThePageMarksWhatIsTroubledAndEscapesItsWords(t *testing.T) {
 	text := page(troubled())
-	contains(t, text, "✗ 5 problems", "✗ poison × 5", "✓ texts", "? old", "<code>http://hook</code>")
-	contains(t, text, `&lt;img&gt; since <time datetime="2027-01-02T03:04:05Z">`, "Messages failed five times.")
-	contains(t, text, "✗ queue sms</b>", "poison: 1 message", "? queue unseen", "✓ queue spare</b>")
-	contains(t, text, "✗ due events", "✓ reconcile", "? sweep", "(failed)", "on-call: by hand", "</html>")
-	equal(t, strings.Contains(text, "<img"), false)
+	expect.Contains(t, text, "✗ 5 problems", "✗ poison × 5", "✓ texts", "? old", "<code>http://hook</code>")
+	expect.Contains(t, text, `&lt;img&gt; since <time datetime="2027-01-02T03:04:05Z">`, "Messages failed five times.")
+	expect.Contains(t, text, "✗ queue sms</b>", "poison: 1 message", "? queue unseen", "✓ queue spare</b>")
+	expect.Contains(t, text, "✗ due events", "✓ reconcile", "? sweep", "(failed)", "on-call: by hand", "</html>")
+	expect.Equal(t, strings.Contains(text, "<img"), false)
 }
 
 func TestOtherQueuesAreTheMainOnesWithoutASubscription(t *testing.T) {
-	equal(t, otherQueues(troubled()), []string{"spare"})
+	expect.Equal(t, otherQueues(troubled()), []string{"spare"})
 }
 
 func TestTheTimelineScalesToItsEarliestSpell(t *testing.T) {
@@ -40,13 +41,13 @@ func TestTheTimelineScalesToItsEarliestSpell(t *testing.T) {
 	for _, row := range newTimeline(status.Status{Time: now, Timeline: spells}).Rows {
 		got = append(got, [2]float64{row.X, row.Width})
 	}
-	equal(t, got, [][2]float64{{75, 25}, {0, 50}, {99, 1}})
+	expect.Equal(t, got, [][2]float64{{75, 25}, {0, 50}, {99, 1}})
 }
 
 func TestAChartScalesItsOwnJobsRunsToTheirPeak(t *testing.T) {
 	text := page(troubled())
-	equal(t, []int{strings.Count(text, "<svg"), strings.Count(text, "<rect")}, []int{1, 3})
-	contains(t, text,
+	expect.Equal(t, []int{strings.Count(text, "<svg"), strings.Count(text, "<rect")}, []int{1, 3})
+	expect.Contains(t, text,
 		`aria-label="Subscription passes, peak 2s"`,
 		`<rect x="0" y="0" width="4" height="40" >`,
 		`<text x="0" y="-2">•</text>`,
@@ -59,9 +60,9 @@ func TestAChartScalesItsOwnJobsRunsToTheirPeak(t *testing.T) {
 func TestSweepsHaveAChartOfTheirLagToo(t *testing.T) {
 	s := troubled()
 	s.History = []report.Point{{Job: "sweep", Seconds: 0.25, LagSeconds: 300}}
-	contains(t, page(s), `"Sweeps, peak 250ms"`, `"Lag at each sweep, peak 5m0s"`)
+	expect.Contains(t, page(s), `"Sweeps, peak 250ms"`, `"Lag at each sweep, peak 5m0s"`)
 }
 
 func TestWhatOnlyLooksLikeATimeStaysText(t *testing.T) {
-	equal(t, string(timed("until 2027-01-08T24:30:00Z")), "until 2027-01-08T24:30:00Z")
+	expect.Equal(t, string(timed("until 2027-01-08T24:30:00Z")), "until 2027-01-08T24:30:00Z")
 }

@@ -9,20 +9,12 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
+	"github.com/fhiroperator/fhir-operator/dev/expect"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 )
-
-func equal(t *testing.T, got, want any) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		t.Errorf("(-want +got)\n%s", diff)
-	}
-}
 
 // memoryStore stands in for the database.
 type memoryStore struct {
@@ -80,17 +72,17 @@ func TestARecordIsLoggedAtOnceAndStoredInTheBackground(t *testing.T) {
 		written := time.Now()
 		trail.Record("repair", change, errors.New("409"))
 		fields := logs.FilterMessage("audit").All()[0].ContextMap()
-		equal(t, []any{fields["actor"], fields["reason"], fields["error"]}, []any{"on-call", "repair", "409"})
-		equal(t, store.reasons(), []string{})
+		expect.Equal(t, []any{fields["actor"], fields["reason"], fields["error"]}, []any{"on-call", "repair", "409"})
+		expect.Equal(t, store.reasons(), []string{})
 
 		awaitFlush()
-		equal(t, store.reasons(), []string{"repair"})
+		expect.Equal(t, store.reasons(), []string{"repair"})
 		awaitFlush()
 		trail.Close()
 		got := store.records[0]
-		equal(t, []any{got.Time, got.Actor, got.Error}, []any{written, "on-call", "409"})
-		equal(t, got.Change.Resource, "Subscription/1")
-		equal(t, store.calls, 1)
+		expect.Equal(t, []any{got.Time, got.Actor, got.Error}, []any{written, "on-call", "409"})
+		expect.Equal(t, got.Change.Resource, "Subscription/1")
+		expect.Equal(t, store.calls, 1)
 	})
 }
 
@@ -103,10 +95,10 @@ func TestRecordsOutlastAnOutageInOrder(t *testing.T) {
 			trail.Record(reason, report.Change{}, nil)
 			awaitFlush()
 		}
-		equal(t, store.reasons(), []string{})
+		expect.Equal(t, store.reasons(), []string{})
 		store.comeBack()
 		awaitFlush()
-		equal(t, store.reasons(), []string{"first", "second"})
+		expect.Equal(t, store.reasons(), []string{"first", "second"})
 	})
 }
 
@@ -119,7 +111,7 @@ func TestPastTheLimitTheOldestAreLeftToTheLog(t *testing.T) {
 		}
 		trail.Close()
 		reasons := store.reasons()
-		equal(t, []any{len(reasons), reasons[0]}, []any{maxPending, "2"})
+		expect.Equal(t, []any{len(reasons), reasons[0]}, []any{maxPending, "2"})
 	})
 }
 
@@ -131,11 +123,11 @@ func TestAStoreThatHangsHoldsUpNoRecordAndCloseSaysWhatIsLeft(t *testing.T) {
 		awaitFlush()
 		before := time.Now()
 		trail.Record("second", report.Change{}, nil)
-		equal(t, time.Now(), before)
+		expect.Equal(t, time.Now(), before)
 		trail.Close()
 		warning := logs.All()[0]
-		equal(t, warning.Message, "some audit records are only in this log")
-		equal(t, warning.ContextMap()["count"], int64(2))
+		expect.Equal(t, warning.Message, "some audit records are only in this log")
+		expect.Equal(t, warning.ContextMap()["count"], int64(2))
 	})
 }
 
@@ -144,7 +136,7 @@ func TestWithoutAStoreItOnlyLogs(t *testing.T) {
 	trail := Open("a", zap.New(core), nil)
 	trail.Record("repair", report.Change{}, nil)
 	trail.Close()
-	equal(t, []int{logs.Len(), len(trail.pending)}, []int{1, 0})
+	expect.Equal(t, []int{logs.Len(), len(trail.pending)}, []int{1, 0})
 }
 
 func TestARoutineChangeIsStoredOnlyIfItFails(t *testing.T) {
@@ -154,6 +146,6 @@ func TestARoutineChangeIsStoredOnlyIfItFails(t *testing.T) {
 	trail.Record("failed", report.Change{IsRoutine: true}, errors.New("refused"))
 	trail.Record("run", report.Change{Plans: []string{"CarePlan/1"}}, nil)
 	trail.Close()
-	equal(t, store.reasons(), []string{"failed", "run"})
-	equal(t, store.records[1].Plans, []string{"CarePlan/1"})
+	expect.Equal(t, store.reasons(), []string{"failed", "run"})
+	expect.Equal(t, store.records[1].Plans, []string{"CarePlan/1"})
 }

@@ -92,6 +92,10 @@ func TestAResendIsRefusedWhileItCouldBeLostOrBeADouble(t *testing.T) {
 			w.edit("status", "off")
 			return through(noObstacle)
 		},
+		"not one active copy as declared": func(w *world) deliveries.Resending {
+			w.edit("channel.endpoint", "elsewhere")
+			return through(noObstacle)
+		},
 		"was silent from": func(w *world) deliveries.Resending {
 			w.tracker.Silent(w.now())
 			w.problems()

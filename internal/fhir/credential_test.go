@@ -17,6 +17,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 
+	"github.com/fhiroperator/fhir-operator/dev/expect"
 	"github.com/fhiroperator/fhir-operator/dev/rig"
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
 	"github.com/fhiroperator/fhir-operator/internal/input"
@@ -73,7 +74,7 @@ func TestClientCredentialsAreKeptUntilA401(t *testing.T) {
 	valid.Store(0)
 	c.Credential = fhir.ClientCredentials(c.HTTP, c.URL+"/token", "id", input.NewSecret("wrong"), nil)
 	_, err := list(t, c)
-	equal(t, fmt.Sprint(err), "GET Task: get a token: fhir.token_url answered 401 ")
+	expect.Equal(t, fmt.Sprint(err), "GET Task: get a token: fhir.token_url answered 401 ")
 }
 
 // numberedTokens stands in for an Azure identity. Each token lasts 100 minutes.
@@ -103,9 +104,9 @@ func TestATokenIsReplacedEarlyAndKeptToItsEndIfThatFails(t *testing.T) {
 			}
 			return token
 		}
-		equal(t, []string{after(0), after(79), after(2)}, []string{"1", "1", "2"})
+		expect.Equal(t, []string{after(0), after(79), after(2)}, []string{"1", "1", "2"})
 		tokens.err = errors.New("down")
-		equal(t, []string{after(99), after(2)}, []string{"2", "down"})
+		expect.Equal(t, []string{after(99), after(2)}, []string{"2", "down"})
 	})
 }
 
@@ -114,6 +115,6 @@ func TestATokenWithASpaceInsideIsNeverSent(t *testing.T) {
 	c := m.Client()
 	c.Credential = fhir.StaticToken(input.NewSecret("two words"))
 	_, err := list(t, c)
-	equal(t, fmt.Sprint(err), "GET Task: get a token: fhir.token has a space or a line break inside it")
-	equal(t, []any{fhir.Unavailable(err), len(m.StandIn.TakeRequests())}, []any{true, 0})
+	expect.Equal(t, fmt.Sprint(err), "GET Task: get a token: fhir.token has a space or a line break inside it")
+	expect.Equal(t, []any{fhir.Unavailable(err), len(m.StandIn.TakeRequests())}, []any{true, 0})
 }

@@ -10,20 +10,11 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
-
+	"github.com/fhiroperator/fhir-operator/dev/expect"
 	"github.com/fhiroperator/fhir-operator/dev/firearrow"
 	"github.com/fhiroperator/fhir-operator/dev/rig"
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
 )
-
-func equal(t *testing.T, got, want any) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		t.Errorf("(-want +got)\n%s", diff)
-	}
-}
 
 func TestAReadTellsPresentDeletedAndAbsentApart(t *testing.T) {
 	m := rig.NewInMemory(t)
@@ -32,11 +23,11 @@ func TestAReadTellsPresentDeletedAndAbsentApart(t *testing.T) {
 		rig.Must(t, err)
 		return []any{entry.State, entry.Version, entry.Gone()}
 	}
-	equal(t, read(), []any{fhir.Absent, "", true})
+	expect.Equal(t, read(), []any{fhir.Absent, "", true})
 	m.FHIR.Put(rig.CarePlan("c", "active"))
-	equal(t, read(), []any{fhir.Present, "1", false})
+	expect.Equal(t, read(), []any{fhir.Present, "1", false})
 	m.FHIR.OK("DELETE", "CarePlan/c", "")
-	equal(t, read(), []any{fhir.Deleted, "2", true})
+	expect.Equal(t, read(), []any{fhir.Deleted, "2", true})
 }
 
 func TestAReadAcceptsOnlyWhatItAskedFor(t *testing.T) {
@@ -47,7 +38,7 @@ func TestAReadAcceptsOnlyWhatItAskedFor(t *testing.T) {
 		{"Task", ".."}: `".." is not a FHIR id`,
 	} {
 		_, err := c.Read(t.Context(), ref[0], ref[1])
-		equal(t, fmt.Sprint(err), want)
+		expect.Equal(t, fmt.Sprint(err), want)
 	}
 }
 
@@ -81,7 +72,8 @@ func TestWhatEachRefusalMeans(t *testing.T) {
 				got = append(got, meaning.name)
 			}
 		}
-		equal(t, []any{fhir.Status(err), strings.Join(got, " "), len(m.StandIn.TakeRequests())}, []any{status, want, 1})
+		requests := len(m.StandIn.TakeRequests())
+		expect.Equal(t, []any{fhir.Status(err), strings.Join(got, " "), requests}, []any{status, want, 1})
 	}
 }
 
@@ -101,10 +93,10 @@ func TestASearchOfAHistory(t *testing.T) {
 		wanted := func(e fhir.Entry) bool { return strings.Contains(e.JSON, status) }
 		return m.Client().SearchHistory(t.Context(), "CarePlan", wanted)
 	}
-	equal(t, search("draft"), fhir.InHistory)
-	equal(t, search("revoked"), fhir.NotInHistory)
+	expect.Equal(t, search("draft"), fhir.InHistory)
+	expect.Equal(t, search("revoked"), fhir.NotInHistory)
 	m.StandIn.Switch(firearrow.Switches{NoHistory: true})
-	equal(t, search("draft"), fhir.HistoryUnknown)
+	expect.Equal(t, search("draft"), fhir.HistoryUnknown)
 }
 
 func TestTheServersOwnNameIsAskedForOnce(t *testing.T) {
@@ -116,9 +108,9 @@ func TestTheServersOwnNameIsAskedForOnce(t *testing.T) {
 	for _, client := range []*fhir.Client{c, c.Urgent()} {
 		bases, err := client.Bases(t.Context(), "Task")
 		rig.Must(t, err)
-		equal(t, bases, []string{"http://inside/r4", c.URL})
+		expect.Equal(t, bases, []string{"http://inside/r4", c.URL})
 	}
-	equal(t, statuses, []int{200})
+	expect.Equal(t, statuses, []int{200})
 }
 
 func TestAPageIsReadAroundWhatIsDamaged(t *testing.T) {
@@ -130,8 +122,8 @@ func TestAPageIsReadAroundWhatIsDamaged(t *testing.T) {
 	byID := fhir.Query{Type: "CarePlan", Params: url.Values{"_sort": {"_id"}}}
 	page, err := m.Client().PageAt(t.Context(), byID, 1, 3)
 	rig.Must(t, err)
-	equal(t, []any{page.Places(), page.Damaged, page.More}, []any{3, []string{"c"}, true})
-	equal(t, []string{page.Entries[0].ID, page.Entries[1].ID}, []string{"b", "d"})
+	expect.Equal(t, []any{page.Places(), page.Damaged, page.More}, []any{3, []string{"c"}, true})
+	expect.Equal(t, []string{page.Entries[0].ID, page.Entries[1].ID}, []string{"b", "d"})
 }
 
 func TestAPageThatAlwaysFailsIsNotPutDownToDamage(t *testing.T) {
@@ -140,7 +132,7 @@ func TestAPageThatAlwaysFailsIsNotPutDownToDamage(t *testing.T) {
 		m.StandIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: 500, Contains: "_offset"})
 		for _, count := range []int{2, 200} {
 			page, err := m.Client().PageAt(t.Context(), fhir.Query{Type: "Task", Params: url.Values{}}, 0, count)
-			equal(t, []int{fhir.Status(err), page.Places()}, []int{500, 0})
+			expect.Equal(t, []int{fhir.Status(err), page.Places()}, []int{500, 0})
 		}
 	})
 }
@@ -154,11 +146,11 @@ func TestCapabilitiesAreReadOnceAnHour(t *testing.T) {
 			rig.Must(t, err)
 			return capabilities.HasDueEvents()
 		}
-		equal(t, hasDueEvents(), true)
+		expect.Equal(t, hasDueEvents(), true)
 		m.StandIn.Inject(firearrow.Fault{Kind: firearrow.Status, Status: 403})
-		equal(t, hasDueEvents(), true)
+		expect.Equal(t, hasDueEvents(), true)
 		time.Sleep(time.Hour)
-		equal(t, hasDueEvents(), false)
+		expect.Equal(t, hasDueEvents(), false)
 	})
 }
 
@@ -180,11 +172,11 @@ func TestAnOperationsInputsComeFromItsDefinition(t *testing.T) {
 	for operation, want := range map[string]map[string]string{"a": {"end": "instant"}, "withheld": nil, "none": nil} {
 		inputs, err := c.OperationInputs(t.Context(), operation)
 		rig.Must(t, err)
-		equal(t, inputs, want)
+		expect.Equal(t, inputs, want)
 	}
 	capabilities, _ := c.Capabilities(t.Context())
 	me, _ := c.Me(t.Context())
-	equal(t, []string{capabilities.Software, me}, []string{"HAPI 8", "Device/operator"})
+	expect.Equal(t, []string{capabilities.Software, me}, []string{"HAPI 8", "Device/operator"})
 }
 
 func TestAResourcesVersionsAreWholeSoonAfterAnEarlierLook(t *testing.T) {
@@ -193,6 +185,6 @@ func TestAResourcesVersionsAreWholeSoonAfterAnEarlierLook(t *testing.T) {
 		m.FHIR.Put(rig.CarePlan("c", status))
 		versions, err := m.Client().Versions(t.Context(), "CarePlan", "c", time.Time{})
 		rig.Must(t, err)
-		equal(t, len(versions), i+1)
+		expect.Equal(t, len(versions), i+1)
 	}
 }

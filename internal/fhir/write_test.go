@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"testing"
 
+	"github.com/fhiroperator/fhir-operator/dev/expect"
 	"github.com/fhiroperator/fhir-operator/dev/rig"
 	"github.com/fhiroperator/fhir-operator/internal/fhir"
 	"github.com/fhiroperator/fhir-operator/internal/report"
@@ -31,15 +32,16 @@ func TestEachWriteIsGuardedAndAudited(t *testing.T) {
 
 	created, err := c.CreateSubscription(t.Context(), "{}", "_tag=t", fhir.Intent{Reason: "missing"})
 	rig.Must(t, err)
-	equal(t, []any{created, <-sent}, []any{true, "POST /Subscription _tag=t {}"})
+	expect.Equal(t, []any{created, <-sent}, []any{true, "POST /Subscription _tag=t {}"})
 
 	intent := fhir.Intent{Reason: "stale", Change: report.Change{Resource: "Subscription/7"}}
 	err = c.UpdateSubscription(t.Context(), "7", "2", "{}", intent)
-	equal(t, []any{fhir.Conflict(err), <-sent}, []any{true, `PUT /Subscription/7 W/"2" {}`})
+	expect.Equal(t, []any{fhir.Conflict(err), <-sent}, []any{true, `PUT /Subscription/7 W/"2" {}`})
 	err = c.DeleteSubscription(t.Context(), "7", "2", intent)
-	equal(t, []any{fhir.Conflict(err), <-sent}, []any{true, `DELETE /Subscription/7/_history/2 W/"2" `})
+	expect.Equal(t, []any{fhir.Conflict(err), <-sent}, []any{true, `DELETE /Subscription/7/_history/2 W/"2" `})
 
-	equal(t, audited, []string{"missing Subscription/7 0", "stale Subscription/7 409", "stale Subscription/7 409"})
+	want := []string{"missing Subscription/7 0", "stale Subscription/7 409", "stale Subscription/7 409"}
+	expect.Equal(t, audited, want)
 }
 
 func TestAnOperationThatTheServerLacks(t *testing.T) {
@@ -49,5 +51,5 @@ func TestAnOperationThatTheServerLacks(t *testing.T) {
 	})
 	called := c.Call(t.Context(), "CarePlan/1", fhir.OpRenew, nil, fhir.Intent{})
 	_, read := c.Read(t.Context(), "CarePlan", "1")
-	equal(t, []bool{fhir.UnknownOperation(called), fhir.UnknownOperation(read)}, []bool{true, false})
+	expect.Equal(t, []bool{fhir.UnknownOperation(called), fhir.UnknownOperation(read)}, []bool{true, false})
 }

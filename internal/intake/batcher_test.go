@@ -8,18 +8,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
-
+	"github.com/fhiroperator/fhir-operator/dev/expect"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 )
-
-func equal(t *testing.T, got, want any) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		t.Errorf("(-want +got)\n%s", diff)
-	}
-}
 
 func hintsOf(resourceType string, n int) []projection.Hint {
 	return slices.Repeat([]projection.Hint{{Type: resourceType, ID: "a"}}, n)
@@ -49,10 +40,10 @@ func TestHintsGatherWhileTheWorkerIsBusy(t *testing.T) {
 		}
 		close(release)
 		for range senders {
-			equal(t, <-outcomes, projection.Ignored)
+			expect.Equal(t, <-outcomes, projection.Ignored)
 		}
 		synctest.Wait()
-		equal(t, []int{batches, len(b.lanes)}, []int{3, 0})
+		expect.Equal(t, []int{batches, len(b.lanes)}, []int{3, 0})
 	})
 }
 
@@ -68,24 +59,24 @@ func TestATypeThatHangsTimesOutAndHoldsUpNoOther(t *testing.T) {
 		hung := make(chan error)
 		go func() { hung <- b.Submit(hintsOf("Observation", 1))[0].Err }()
 		synctest.Wait()
-		equal(t, b.Submit(hintsOf("Task", 1))[0].Outcome, projection.Ignored)
-		equal(t, time.Now(), began)
-		equal(t, fmt.Sprint(<-hung), "context deadline exceeded")
-		equal(t, time.Since(began), handleTimeout)
+		expect.Equal(t, b.Submit(hintsOf("Task", 1))[0].Outcome, projection.Ignored)
+		expect.Equal(t, time.Now(), began)
+		expect.Equal(t, fmt.Sprint(<-hung), "context deadline exceeded")
+		expect.Equal(t, time.Since(began), handleTimeout)
 	})
 }
 
 func TestTooManyHintsOfOneTypeAreRefused(t *testing.T) {
 	b := batcherWith(func(context.Context, string) error { return nil })
 	results := b.Submit(append(hintsOf("Goal", 1), hintsOf("Task", maxPending+1)...))
-	equal(t, results[0].Outcome, projection.Ignored)
-	equal(t, fmt.Sprint(results[1].Err), "too many hints are waiting")
+	expect.Equal(t, results[0].Outcome, projection.Ignored)
+	expect.Equal(t, fmt.Sprint(results[1].Err), "too many hints are waiting")
 }
 
 func TestAPanicFailsOnlyItsBatch(t *testing.T) {
 	b := batcherWith(func(context.Context, string) error { panic("oops") })
 	for range 2 {
-		equal(t, fmt.Sprint(b.Submit(hintsOf("Task", 2))[1].Err), "the operator panicked: oops")
+		expect.Equal(t, fmt.Sprint(b.Submit(hintsOf("Task", 2))[1].Err), "the operator panicked: oops")
 	}
 }
 
@@ -100,7 +91,7 @@ func TestARetiredDefinitionIsLookedUpOnceMore(t *testing.T) {
 			return nil
 		})
 		b.Stale = func() { calls = append(calls, "stale") }
-		equal(t, fmt.Sprint(b.Submit(hintsOf("Task", 1))[0].Err), fmt.Sprint(want))
-		equal(t, calls, []string{"targets", "stale", "targets"})
+		expect.Equal(t, fmt.Sprint(b.Submit(hintsOf("Task", 1))[0].Err), fmt.Sprint(want))
+		expect.Equal(t, calls, []string{"targets", "stale", "targets"})
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
+	"github.com/fhiroperator/fhir-operator/dev/expect"
 	"github.com/fhiroperator/fhir-operator/dev/firearrow"
 	"github.com/fhiroperator/fhir-operator/dev/rig"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
@@ -101,9 +102,9 @@ func downForObservations() *Batcher {
 func TestAMalformedMessageIsSetAsideAndHoldsUpNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q := &scriptedQueue{batches: [][]queues.Message{{{ID: "a", Text: "hello"}, message("b", "Task", 1)}}}
-		equal(t, consume(t, q, downForObservations()), []string{"a message is set aside"})
-		equal(t, q.settled, []string{"a aside", "b done"})
-		equal(t, q.counted, []string{"Ignored", "Poison"})
+		expect.Equal(t, consume(t, q, downForObservations()), []string{"a message is set aside"})
+		expect.Equal(t, q.settled, []string{"a aside", "b done"})
+		expect.Equal(t, q.counted, []string{"Ignored", "Poison"})
 	})
 }
 
@@ -118,8 +119,8 @@ func TestAnOutagePutsMessagesBackForLongerUntilItEnds(t *testing.T) {
 			{failing("f")},
 		}}
 		const warning = "messages are put back until this ends"
-		equal(t, consume(t, q, downForObservations()), []string{warning, warning})
-		equal(t, q.settled, []string{
+		expect.Equal(t, consume(t, q, downForObservations()), []string{warning, warning})
+		expect.Equal(t, q.settled, []string{
 			"a back for 1s", "b back for 1s", "c back for 2s", "d back for 3s", "e done", "f back for 1s",
 		})
 	})
@@ -149,8 +150,8 @@ func TestOnlyAFaultOfItsOwnMakesAMessagePoison(t *testing.T) {
 				batch := []queues.Message{message("first", "Task", maxTries-1), message("last", "Task", maxTries)}
 				q := &scriptedQueue{batches: [][]queues.Message{batch}}
 				consume(t, q, b)
-				equal(t, q.settled, c.settled)
-				equal(t, q.counted, c.counted)
+				expect.Equal(t, q.settled, c.settled)
+				expect.Equal(t, q.counted, c.counted)
 			})
 		})
 	}
@@ -161,8 +162,8 @@ func TestAQueueThatFailsIsLoggedOnceAndNothingIsCounted(t *testing.T) {
 		down := errors.New("down")
 		q := &scriptedQueue{batches: [][]queues.Message{{message("a", "Task", 1)}, nil}, takeErr: down, settleErr: down}
 		want := []string{"a message was not settled, and will appear again", "the intake queue cannot be read"}
-		equal(t, consume(t, q, downForObservations()), want)
-		equal(t, q.counted, []string{})
+		expect.Equal(t, consume(t, q, downForObservations()), want)
+		expect.Equal(t, q.counted, []string{})
 	})
 }
 
@@ -173,7 +174,7 @@ func TestMessagesInHandAreSettledAfterTheEnd(t *testing.T) {
 			time.Sleep(2 * time.Minute)
 			return nil
 		})
-		equal(t, consume(t, q, slow), []string{})
-		equal(t, q.counted, []string{"Ignored"})
+		expect.Equal(t, consume(t, q, slow), []string{})
+		expect.Equal(t, q.counted, []string{"Ignored"})
 	})
 }

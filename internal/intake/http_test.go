@@ -18,6 +18,7 @@ import (
 	"github.com/tidwall/gjson"
 	"go.uber.org/zap"
 
+	"github.com/fhiroperator/fhir-operator/dev/expect"
 	"github.com/fhiroperator/fhir-operator/dev/rig"
 	"github.com/fhiroperator/fhir-operator/internal/input"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
@@ -172,9 +173,9 @@ func TestEntraTokens(t *testing.T) {
 
 func TestAResourceIsReadBackFromItsView(t *testing.T) {
 	client := listen(t, Callers{Key: input.NewSecret("k")})
-	equal(t, client.Do("GET", "projection/bp/a", "").Status, 401)
+	expect.Equal(t, client.Do("GET", "projection/bp/a", "").Status, 401)
 	client.Token = "k"
-	equal(t, client.OK("GET", "projection/bp/a", "").Get("[resourceId,version]").Raw, `["a",3]`)
+	expect.Equal(t, client.OK("GET", "projection/bp/a", "").Get("[resourceId,version]").Raw, `["a",3]`)
 	for path, want := range map[string]int{"bp/b": 404, "broken/a%20b": 404, "no%20name/a": 404, "broken/a": 503} {
 		if got := client.Do("GET", "projection/"+path, "").Status; got != want {
 			t.Errorf("%s: %d", path, got)
@@ -185,7 +186,7 @@ func TestAResourceIsReadBackFromItsView(t *testing.T) {
 func TestADispatchMustNameAResource(t *testing.T) {
 	client := listen(t, Callers{DispatchSecret: input.NewSecret("fast")})
 	got := client.Do("POST", "dispatch", `{"resourceType":"Task"}`, "X-Sidecar-Dispatch-Secret", "fast")
-	equal(t, got.Status, 400)
+	expect.Equal(t, got.Status, 400)
 }
 
 func TestAHooksPathOutweighsItsBody(t *testing.T) {
@@ -199,6 +200,6 @@ func TestAHooksPathOutweighsItsBody(t *testing.T) {
 	} {
 		got, err := hookHint(body, path[0], path[1])
 		rig.Must(t, err)
-		equal(t, got, want)
+		expect.Equal(t, got, want)
 	}
 }

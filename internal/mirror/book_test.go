@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fhiroperator/fhir-operator/dev/expect"
 	"github.com/fhiroperator/fhir-operator/internal/feed"
 )
 
@@ -17,12 +18,12 @@ func explainedBook() *book {
 
 func TestABookAddsUpTheExplanationsWithinASpan(t *testing.T) {
 	b := explainedBook()
-	equal(t, b.surplus(window(0, 99)), -1)
-	equal(t, b.surplus(window(10, 30)), 3)
-	equal(t, b.surplus(window(20, 50)), 2)
-	equal(t, b.surplus(window(30, 50)), 0)
-	equal(t, b.heldOutside(nil), 70)
-	equal(t, b.heldOutside([]feed.Window{window(0, 20), window(50, 60)}), 20)
+	expect.Equal(t, b.surplus(window(0, 99)), -1)
+	expect.Equal(t, b.surplus(window(10, 30)), 3)
+	expect.Equal(t, b.surplus(window(20, 50)), 2)
+	expect.Equal(t, b.surplus(window(30, 50)), 0)
+	expect.Equal(t, b.heldOutside(nil), 70)
+	expect.Equal(t, b.heldOutside([]feed.Window{window(0, 20), window(50, 60)}), 20)
 }
 
 func TestACountAgreesWithWhatWasStoredAtAnyTimeDuringIt(t *testing.T) {
@@ -54,13 +55,13 @@ func TestWhatAListingLacksIsExplained(t *testing.T) {
 			for _, id := range c.unreadable {
 				c.listing.unreadable.add(id)
 			}
-			equal(t, c.listing.shortfall(), c.want)
+			expect.Equal(t, c.listing.shortfall(), c.want)
 		})
 	}
 }
 
 func TestMoreThanATenthOfALargeViewIsAMassRemoval(t *testing.T) {
-	equal(t, isMassRemoval(99, 99), false)
-	equal(t, isMassRemoval(10, 100), false)
-	equal(t, isMassRemoval(11, 100), true)
+	expect.Equal(t, isMassRemoval(99, 99), false)
+	expect.Equal(t, isMassRemoval(10, 100), false)
+	expect.Equal(t, isMassRemoval(11, 100), true)
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+
+	"github.com/fhiroperator/fhir-operator/dev/expect"
 )
 
 func TestSumsDifferOnlyWhereTheSetsDo(t *testing.T) {
@@ -15,12 +17,12 @@ func TestSumsDifferOnlyWhereTheSetsDo(t *testing.T) {
 		stored.add(strconv.Itoa(n))
 		listed.add(strconv.Itoa(999 - n))
 	}
-	equal(t, stored.differingFrom(listed).isEmpty(), true)
+	expect.Equal(t, stored.differingFrom(listed).isEmpty(), true)
 
 	stored.add("gone")
 	differing := stored.differingFrom(listed)
 	want := newBucketSet(seed)
 	want.add("gone")
-	equal(t, differing.covers("gone"), true)
-	equal(t, slices.Equal(differing.chosen, want.chosen), true)
+	expect.Equal(t, differing.covers("gone"), true)
+	expect.Equal(t, slices.Equal(differing.chosen, want.chosen), true)
 }

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fhiroperator/fhir-operator/dev/expect"
 	"github.com/fhiroperator/fhir-operator/internal/projection"
 )
 
@@ -17,7 +18,7 @@ func TestHistoryGoesBackOverItsRefusalForTwoDaysAtMost(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := sweep{mirror: &Mirror{Overlap: time.Minute}, progress: map[int]Progress{2: {HistoryFrom: c.refused}}}
-			equal(t, s.historyStart([]projection.Target{{ID: 1}, {ID: 2}}, since), c.want)
+			expect.Equal(t, s.historyStart([]projection.Target{{ID: 1}, {ID: 2}}, since), c.want)
 		})
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fhiroperator/fhir-operator/dev/expect"
 	"github.com/fhiroperator/fhir-operator/internal/feed"
 )
 
@@ -48,24 +49,26 @@ func TestASpanIsNeverCutWithinAnExplainedWindow(t *testing.T) {
 		"behind one at the start":        {explaining(window(10, 60)), []int{50}, []int{10, 60, 90}},
 		"before two books' that overlap": {explaining(window(40, 60), window(30, 45)), []int{50}, []int{10, 30, 90}},
 	} {
-		t.Run(name, func(t *testing.T) { equal(t, c.books.cut(window(10, 90), times(c.cuts...)), between(c.want...)) })
+		t.Run(name, func(t *testing.T) {
+			expect.Equal(t, c.books.cut(window(10, 90), times(c.cuts...)), between(c.want...))
+		})
 	}
 }
 
 func TestWindowsAreWidenedToWhatIsExplainedAndJoined(t *testing.T) {
 	bs := explaining(window(40, 60), window(55, 70))
-	equal(t, bs.enclose([]feed.Window{window(20, 30), window(10, 20)}), between(10, 20, 30))
-	equal(t, bs.enclose([]feed.Window{window(10, 30), window(15, 20), window(25, 35)}), between(10, 35))
-	equal(t, bs.enclose([]feed.Window{window(45, 46), window(65, 66)}), between(40, 70))
+	expect.Equal(t, bs.enclose([]feed.Window{window(20, 30), window(10, 20)}), between(10, 20, 30))
+	expect.Equal(t, bs.enclose([]feed.Window{window(10, 30), window(15, 20), window(25, 35)}), between(10, 35))
+	expect.Equal(t, bs.enclose([]feed.Window{window(45, 46), window(65, 66)}), between(40, 70))
 }
 
 func TestATieIsSetApart(t *testing.T) {
-	equal(t, aroundTies(window(10, 90), times(20, 30)), times(20, 30))
-	equal(t, aroundTies(window(10, 90), times(10, 30, 30)), times(10, 30, 30, 11, 31))
+	expect.Equal(t, aroundTies(window(10, 90), times(20, 30)), times(20, 30))
+	expect.Equal(t, aroundTies(window(10, 90), times(10, 30, 30)), times(10, 30, 30, 11, 31))
 }
 
 func TestASpanWithLittleStoredIsCutByTime(t *testing.T) {
 	cuts, err := new(census).cutsOf(t.Context(), reading{span: window(0, 80), server: 100, storedBefore: []int{50}})
-	equal(t, err, nil)
-	equal(t, cuts, times(0, 10, 20, 30, 40, 50, 60, 70))
+	expect.Equal(t, err, nil)
+	expect.Equal(t, cuts, times(0, 10, 20, 30, 40, 50, 60, 70))
 }

@@ -3,6 +3,7 @@ package mirror
 import (
 	"testing"
 
+	"github.com/fhiroperator/fhir-operator/dev/expect"
 	"github.com/fhiroperator/fhir-operator/internal/view"
 )
 
@@ -25,8 +26,8 @@ func TestWhoseViewsEachOriginMustLeave(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			mustLeave := func(d Definition) bool { return c.declared.mustLeave("v", []Definition{d}) }
-			equal(t, originsFor(definition(1, older, Live), mustLeave), c.want)
-			equal(t, originsFor(definition(1, older, Retired), mustLeave), []Origin{})
+			expect.Equal(t, originsFor(definition(1, older, Live), mustLeave), c.want)
+			expect.Equal(t, originsFor(definition(1, older, Retired), mustLeave), []Origin{})
 		})
 	}
 }
@@ -42,8 +43,8 @@ func TestWhoseDefinitionsEachOriginTakesOverAndMisses(t *testing.T) {
 		"a trial":            {Declared{Origin: Trial, Adopt: true}, nil, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			equal(t, originsFor(Definition{}, c.declared.takesOver), c.takesOver)
-			equal(t, originsFor(Definition{}, c.declared.misses), c.misses)
+			expect.Equal(t, originsFor(Definition{}, c.declared.takesOver), c.takesOver)
+			expect.Equal(t, originsFor(Definition{}, c.declared.misses), c.misses)
 		})
 	}
 }
@@ -55,8 +56,8 @@ func originsFor(d Definition, test func(Definition) bool) []Origin {
 
 func TestOriginsAreStoredByName(t *testing.T) {
 	for name, origin := range map[string]Origin{"chosen": Chosen, "defaults": Defaults, "trial": Trial} {
-		equal(t, origin.String(), name)
-		equal(t, ParseOrigin(name), origin)
+		expect.Equal(t, origin.String(), name)
+		expect.Equal(t, ParseOrigin(name), origin)
 	}
-	equal(t, ParseOrigin("unheard of"), Chosen)
+	expect.Equal(t, ParseOrigin("unheard of"), Chosen)
 }

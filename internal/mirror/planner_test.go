@@ -6,18 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
-
+	"github.com/fhiroperator/fhir-operator/dev/expect"
 	"github.com/fhiroperator/fhir-operator/internal/view"
 )
-
-func equal(t *testing.T, got, want any) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		t.Errorf("(-want +got)\n%s", diff)
-	}
-}
 
 func compile(t *testing.T, definition string) *view.View {
 	t.Helper()
@@ -119,9 +110,9 @@ func TestNoStepIsChosenForEver(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			p := declaring(older)
 			s, found := p.next(c.stored)
-			equal(t, found, true)
+			expect.Equal(t, found, true)
 			p.took(s, c.err)
-			equal(t, nextStep(p, c.stored...), "nothing")
+			expect.Equal(t, nextStep(p, c.stored...), "nothing")
 		})
 	}
 }

@@ -3,6 +3,7 @@ package mirror
 import (
 	"testing"
 
+	"github.com/fhiroperator/fhir-operator/dev/expect"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 	"github.com/fhiroperator/fhir-operator/internal/view"
 )
@@ -34,12 +35,12 @@ func TestWhatAReplicaWritesAndReports(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := match(c.stored, c.declared)
-			equal(t, idsOf(s.targets), c.writes)
+			expect.Equal(t, idsOf(s.targets), c.writes)
 			var kinds report.Kind
 			for _, p := range s.problems {
 				kinds += p.Kind
 			}
-			equal(t, kinds, c.problem)
+			expect.Equal(t, kinds, c.problem)
 		})
 	}
 }

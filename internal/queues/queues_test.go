@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fhiroperator/fhir-operator/dev/expect"
 	"github.com/fhiroperator/fhir-operator/dev/rig"
 	"github.com/fhiroperator/fhir-operator/internal/input"
 )
@@ -25,17 +26,17 @@ func takeOne(t *testing.T, s *standIn, account *Account, text string) (Own, Mess
 
 func TestAnApplicationsQueueIsNeverTheOperatorsOwn(t *testing.T) {
 	_, err := new(Account).Own("queues.intake", "theirs", []string{"theirs"})
-	equal(t, fmt.Sprint(err), "queues.intake is theirs, which is an application's queue: "+
+	expect.Equal(t, fmt.Sprint(err), "queues.intake is theirs, which is an application's queue: "+
 		"the operator needs one of its own, that no manifest names")
 }
 
 func TestATakenMessageIsHiddenAndAlreadyGoneIsDone(t *testing.T) {
 	s, account := newStandIn(t, "own")
 	own, m := takeOne(t, s, account, "hint")
-	equal(t, []any{m.Text, m.Tries, s.queues["own"][0].hiddenSeconds}, []any{"hint", 1, 60})
+	expect.Equal(t, []any{m.Text, m.Tries, s.queues["own"][0].hiddenSeconds}, []any{"hint", 1, 60})
 	for range 2 {
 		rig.Must(t, own.Done(t.Context(), m))
-		equal(t, s.texts("own"), []string{})
+		expect.Equal(t, s.texts("own"), []string{})
 	}
 }
 
@@ -43,9 +44,9 @@ func TestWhatIsPutBackWaitsWithNoTrySpentAndNeverExpires(t *testing.T) {
 	s, account := newStandIn(t, "own")
 	own, m := takeOne(t, s, account, "hint")
 	rig.Must(t, own.PutBack(t.Context(), m, 30*time.Second))
-	equal(t, s.texts("own"), []string{"hint"})
+	expect.Equal(t, s.texts("own"), []string{"hint"})
 	back := s.queues["own"][0]
-	equal(t, []any{back.DequeueCount, back.hiddenSeconds, back.ExpirationTime}, []any{0, 30, httpTime(never)})
+	expect.Equal(t, []any{back.DequeueCount, back.hiddenSeconds, back.ExpirationTime}, []any{0, 30, httpTime(never)})
 }
 
 func TestAMessageIsCopiedByteForByteBeforeItIsDeleted(t *testing.T) {
@@ -53,15 +54,15 @@ func TestAMessageIsCopiedByteForByteBeforeItIsDeleted(t *testing.T) {
 	s, account := newStandIn(t, "own")
 	own, m := takeOne(t, s, account, text)
 	err := own.SetAside(t.Context(), m)
-	equal(t, fmt.Sprint(err), "queue own-poison: put: it does not exist: run operator queues ensure")
-	equal(t, s.texts("own"), []string{text})
+	expect.Equal(t, fmt.Sprint(err), "queue own-poison: put: it does not exist: run operator queues ensure")
+	expect.Equal(t, s.texts("own"), []string{text})
 
 	s.queues["own-poison"] = nil
 	rig.Must(t, own.SetAside(t.Context(), m))
-	equal(t, s.texts("own"), []string{})
+	expect.Equal(t, s.texts("own"), []string{})
 	poison, err := account.Peek(t.Context(), "own-poison")
 	rig.Must(t, err)
-	equal(t, []any{poison[0].Text, poison[0].Expires.IsZero()}, []any{text, true})
+	expect.Equal(t, []any{poison[0].Text, poison[0].Expires.IsZero()}, []any{text, true})
 }
 
 func TestAPeekSpendsNoTry(t *testing.T) {
@@ -70,8 +71,8 @@ func TestAPeekSpendsNoTry(t *testing.T) {
 	messages, err := account.Peek(t.Context(), "theirs")
 	rig.Must(t, err)
 	first := s.queues["theirs"][0]
-	equal(t, []int{len(messages), first.DequeueCount, first.hiddenSeconds}, []int{32, 0, 0})
-	equal(t, httpTime(messages[0].Expires), first.ExpirationTime)
+	expect.Equal(t, []int{len(messages), first.DequeueCount, first.hiddenSeconds}, []int{32, 0, 0})
+	expect.Equal(t, httpTime(messages[0].Expires), first.ExpirationTime)
 }
 
 func TestRedriveMovesUpToItsLimitByEitherName(t *testing.T) {
@@ -79,13 +80,13 @@ func TestRedriveMovesUpToItsLimitByEitherName(t *testing.T) {
 	s.fill("q-poison", slices.Repeat([]string{"m"}, 40)...)
 	moved, err := account.Redrive(t.Context(), "q-poison", 2)
 	rig.Must(t, err)
-	equal(t, moved, []string{"1", "2"})
-	equal(t, s.queues["q-poison"][0].DequeueCount, 0)
+	expect.Equal(t, moved, []string{"1", "2"})
+	expect.Equal(t, s.queues["q-poison"][0].DequeueCount, 0)
 
 	s.queues["q-poison"][0].hiddenSeconds = 60
 	moved, err = account.Redrive(t.Context(), "q", 100)
 	rig.Must(t, err)
-	equal(t, []int{len(moved), len(s.queues["q"]), len(s.queues["q-poison"])}, []int{37, 39, 1})
+	expect.Equal(t, []int{len(moved), len(s.queues["q"]), len(s.queues["q-poison"])}, []int{37, 39, 1})
 }
 
 func TestARedriveThatFailsLosesNothing(t *testing.T) {
@@ -98,20 +99,20 @@ func TestARedriveThatFailsLosesNothing(t *testing.T) {
 		s.fill("q-poison", "m")
 		s.refused = refused
 		moved, err := account.Redrive(t.Context(), "q", 1)
-		equal(t, []any{len(moved), fmt.Sprint(err), s.texts("q-poison")}, []any{0, want, []string{"m"}})
+		expect.Equal(t, []any{len(moved), fmt.Sprint(err), s.texts("q-poison")}, []any{0, want, []string{"m"}})
 	}
 }
 
 func TestNoErrorQuotesACredential(t *testing.T) {
 	_, err := FromConnectionString(input.NewSecret("AccountKey=SECRET"))
-	equal(t, fmt.Sprint(err), "queues.connection_string is not valid: "+
+	expect.Equal(t, fmt.Sprint(err), "queues.connection_string is not valid: "+
 		"it needs AccountName and AccountKey, or a SharedAccessSignature, and for Azurite a QueueEndpoint")
 
 	_, account := newStandIn(t, "q")
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	_, err = account.Peek(ctx, "q")
-	equal(t, fmt.Sprint(err), "queue q: peek: context canceled")
+	expect.Equal(t, fmt.Sprint(err), "queue q: peek: context canceled")
 }
 
 func TestARotatedConnectionStringIsFollowed(t *testing.T) {
@@ -124,5 +125,5 @@ func TestARotatedConnectionStringIsFollowed(t *testing.T) {
 	secret.Forget()
 	_, err = account.Peek(t.Context(), "q")
 	rig.Must(t, err)
-	equal(t, s.signature, "second")
+	expect.Equal(t, s.signature, "second")
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fhiroperator/fhir-operator/dev/expect"
 	"github.com/fhiroperator/fhir-operator/dev/rig"
 	"github.com/fhiroperator/fhir-operator/internal/report"
 )
@@ -22,19 +23,19 @@ func TestMissingQueuesAreCreatedUnlessItIsADryRun(t *testing.T) {
 	want := []string{"create queue a-poison", "create queue b", "create queue b-poison"}
 
 	dry := account.RunOnce(t.Context(), topology, true)
-	equal(t, []any{changes(dry), len(s.queues), dry.Queues[1].Exists}, []any{want, 1, false})
+	expect.Equal(t, []any{changes(dry), len(s.queues), dry.Queues[1].Exists}, []any{want, 1, false})
 	run := account.RunOnce(t.Context(), topology, false)
-	equal(t, []any{changes(run), len(s.queues), run.Error}, []any{want, 4, ""})
-	equal(t, run.Queues[1], report.Queue{Name: "a-poison", Poison: true, Exists: true})
+	expect.Equal(t, []any{changes(run), len(s.queues), run.Error}, []any{want, 4, ""})
+	expect.Equal(t, run.Queues[1], report.Queue{Name: "a-poison", Poison: true, Exists: true})
 	idle := account.RunOnce(t.Context(), topology, false)
-	equal(t, []int{len(idle.Changes), len(idle.Problems), len(idle.Queues)}, []int{0, 0, 4})
+	expect.Equal(t, []int{len(idle.Changes), len(idle.Problems), len(idle.Queues)}, []int{0, 0, 4})
 }
 
 func TestAQueueThatAnotherReplicaHasJustCreatedIsNoError(t *testing.T) {
 	s, account := newStandIn(t)
 	s.fill("a", "kept")
-	equal(t, account.create(t.Context(), "a"), nil)
-	equal(t, s.texts("a"), []string{"kept"})
+	expect.Equal(t, account.create(t.Context(), "a"), nil)
+	expect.Equal(t, s.texts("a"), []string{"kept"})
 }
 
 func TestAQueueThatFailsStopsNoOther(t *testing.T) {
@@ -42,8 +43,8 @@ func TestAQueueThatFailsStopsNoOther(t *testing.T) {
 		s, account := newStandIn(t)
 		s.refused = refused
 		run := account.RunOnce(t.Context(), Topology{Mains: []string{"a"}}, false)
-		equal(t, run.Error, "queue a: "+step+": 403 AuthorizationFailure")
-		equal(t, []any{changes(run), len(run.Queues)}, []any{[]string{"create queue a-poison"}, 1})
+		expect.Equal(t, run.Error, "queue a: "+step+": 403 AuthorizationFailure")
+		expect.Equal(t, []any{changes(run), len(run.Queues)}, []any{[]string{"create queue a-poison"}, 1})
 	}
 }
 
@@ -56,7 +57,7 @@ func TestInspectFindsTheOldestMessageAndTheFirstToExpire(t *testing.T) {
 	q, err := account.Inspect(t.Context(), "q")
 	rig.Must(t, err)
 	age := report.Seconds(q.OldestSeconds).Round(time.Hour)
-	equal(t, []any{q.Exists, q.Depth, age, q.Expires}, []any{true, 3, time.Hour, now.Add(2 * time.Hour)})
+	expect.Equal(t, []any{q.Exists, q.Depth, age, q.Expires}, []any{true, 3, time.Hour, now.Add(2 * time.Hour)})
 }
 
 func TestPoisonAndAStalledQueueAreProblems(t *testing.T) {
@@ -71,7 +72,7 @@ func TestPoisonAndAStalledQueueAreProblems(t *testing.T) {
 	for _, p := range run.Problems {
 		got = append(got, p.Subject.String()+" "+string(p.Kind), p.Detail)
 	}
-	equal(t, got, []string{
+	expect.Equal(t, got, []string{
 		"queue busy-poison poison",
 		"1 message set aside: mend the cause, and then redrive them",
 		"queue stalled stalled",
@@ -87,10 +88,11 @@ func TestAMainQueueKeepsOneIdentityBesideItsOtherMetadata(t *testing.T) {
 	identity := func(dryRun bool) string {
 		return account.RunOnce(t.Context(), Topology{Mains: []string{"a"}}, dryRun).Queues[0].Identity
 	}
-	equal(t, identity(true), "")
+	expect.Equal(t, identity(true), "")
 	first := identity(false)
-	equal(t, []any{first != "", identity(false), s.metadata["a"].Get("X-Ms-Meta-Team")}, []any{true, first, "projo"})
+	team := s.metadata["a"].Get("X-Ms-Meta-Team")
+	expect.Equal(t, []any{first != "", identity(false), team}, []any{true, first, "projo"})
 	delete(s.metadata, "a")
 	s.refused = "PUT a"
-	equal(t, identity(false), "")
+	expect.Equal(t, identity(false), "")
 }
