@@ -36,6 +36,7 @@ type census struct {
 	caughtUp time.Time
 	// reloaded are the spans that have been read whole because most of them was missing.
 	reloaded []feed.Window
+	restore  restoreWatch
 }
 
 // prove runs the count check.
@@ -80,10 +81,11 @@ func (c *census) run(ctx context.Context) (Counted, error) {
 		return Counted{}, err
 	}
 	counted := Counted{At: c.sweep.now, NextPart: scope.nextPart}
-	spans, err := c.routineSpans(ctx, scope)
+	c.restore.newestKnown, err = c.newestKnown(ctx, scope)
 	if err != nil {
 		return counted, err
 	}
+	spans := c.routineSpans(scope)
 	readings, err := c.count(ctx, spans)
 	if err != nil {
 		return counted, err
@@ -94,7 +96,7 @@ func (c *census) run(ctx context.Context) (Counted, error) {
 		}
 	}
 	if len(doubtful) > 0 {
-		if _, err := c.mendAll(ctx, doubtful); err != nil {
+		if err := c.mendAll(ctx, doubtful); err != nil {
 			return counted, err
 		}
 		readings, err = c.count(ctx, c.books.enclose(spans))
@@ -103,24 +105,24 @@ func (c *census) run(ctx context.Context) (Counted, error) {
 		}
 	}
 	// On a type at rest, no change is likely to have fallen between the catch-up and the count.
-	if c.sweep.entriesRead.Load() == 0 && !slices.ContainsFunc(readings, c.books.differs) {
+	isAtRest := c.sweep.entriesRead.Load() == 0
+	if isAtRest && !slices.ContainsFunc(readings, c.books.differs) && !c.restore.needsFineCount() {
 		return counted, nil
 	}
 	return counted, c.converge(ctx, scope, readings)
 }
 
-// converge finds and mends what differs, and counts again for as long as that takes a repair.
+// converge finds and mends what differs, and after a restore counts again for as long as that takes a repair.
 func (c *census) converge(ctx context.Context, in scope, readings []reading) error {
 	for range maxRounds {
 		windows, err := c.narrow(ctx, readings)
 		if err != nil {
 			return err
 		}
-		tookRepair, err := c.mendAll(ctx, windows)
-		if err != nil || !tookRepair {
+		if err := c.mendAll(ctx, windows); err != nil || !c.restore.needsFineCount() {
 			return err
 		}
-		// A restore takes resources back to earlier times, which leaves the count of a long span as it was.
+		c.restore.noteFineCount()
 		spans, err := c.fineSpans(ctx, in)
 		if err != nil {
 			return err
@@ -192,24 +194,22 @@ func (c *census) divide(ctx context.Context, r reading) ([]feed.Window, error) {
 	return parts, nil
 }
 
-// mendAll mends windows until their counts agree, and says whether that took a repair.
-func (c *census) mendAll(ctx context.Context, windows []feed.Window) (tookRepair bool, err error) {
+// mendAll mends windows until their counts agree.
+func (c *census) mendAll(ctx context.Context, windows []feed.Window) (err error) {
 	const unexplained = "the server's count from %s to %s differs from what it lists and gives, and nothing explains it"
 	for visit := 0; len(windows) > 0; visit++ {
 		if visit == maxVisits {
-			return false, fmt.Errorf(unexplained, fhir.Instant(windows[0].From), fhir.Instant(windows[0].To))
+			return fmt.Errorf(unexplained, fhir.Instant(windows[0].From), fhir.Instant(windows[0].To))
 		}
-		tookAnother, err := c.mend(ctx, windows)
-		if err != nil {
-			return false, err
+		if err := c.mend(ctx, windows); err != nil {
+			return err
 		}
-		tookRepair = tookRepair || tookAnother
 		windows, err = c.stillDiffering(ctx, windows)
 		if err != nil {
-			return false, err
+			return err
 		}
 	}
-	return tookRepair, nil
+	return nil
 }
 
 // stillDiffering counts windows that have been mended. For one that has shifted, the comparison by id stands

@@ -118,6 +118,38 @@ func TestARestoreIsMendedAlthoughTheTotalIsTheSame(t *testing.T) {
 	}
 }
 
+func TestOneSweepMendsARestoreThatTookACreateFromTheOverlap(t *testing.T) {
+	b := pgbed.New(t)
+	b.Mirror.Overlap = 5 * time.Minute
+	b.Fill(300)
+	for i := range 7 {
+		commitLate(b, o(299-i), 11*time.Hour-time.Duration(i)*time.Second)
+	}
+	amend(b, "newest")
+	b.Sweep()
+	b.Server.Restore("Observation", time.Now().Add(-12*time.Hour))
+	b.Equal(b.Sweep().Tallies[0].Repaired, 8)
+	b.EqualsServer()
+}
+
+func TestAnOldExpungeIsNotCountedForAsARestoreIs(t *testing.T) {
+	const resources = 400
+	b := loaded(t, resources)
+	b.FHIR.Expunge("Observation/o77")
+	b.StandIn.TakeRequests()
+	b.Equal(b.Sweep().Tallies[0].Repaired, 1)
+	counted := 0
+	for _, r := range b.StandIn.TakeRequests() {
+		if strings.Contains(r.Query, "_summary=count") {
+			counted += int(b.FHIR.OK("GET", "Observation?"+r.Query, "").Get("total").Int())
+		}
+	}
+	// That is all to see the difference, all in parts, and ever smaller parts of one.
+	if counted > resources*5/2 {
+		t.Errorf("the server counted %d, of %d", counted, resources)
+	}
+}
+
 func TestARestoreBringsBackWhatWasDeleted(t *testing.T) {
 	b := loaded(t, 50)
 	b.FHIR.OK("DELETE", "Observation/o7", "")

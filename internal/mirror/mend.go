@@ -30,8 +30,8 @@ type finding struct {
 	gone       []string
 }
 
-// mend makes windows, which are in order, equal to the server. It says whether that took a repair.
-func (c *census) mend(ctx context.Context, windows []feed.Window) (tookRepair bool, err error) {
+// mend makes windows, which are in order, equal to the server.
+func (c *census) mend(ctx context.Context, windows []feed.Window) error {
 	var mendings []*mending
 	for _, b := range c.books {
 		m := &mending{census: c, book: b, findings: make([]finding, len(windows))}
@@ -39,7 +39,7 @@ func (c *census) mend(ctx context.Context, windows []feed.Window) (tookRepair bo
 		mendings = append(mendings, m)
 	}
 	limit := c.sweep.feed.FHIR.Concurrency
-	err = parallel.All(ctx, limit, windows, func(ctx context.Context, i int, w feed.Window) error {
+	err := parallel.All(ctx, limit, windows, func(ctx context.Context, i int, w feed.Window) error {
 		l, err := c.list(ctx, w)
 		if err != nil {
 			return err
@@ -53,15 +53,17 @@ func (c *census) mend(ctx context.Context, windows []feed.Window) (tookRepair bo
 		return nil
 	})
 	if err != nil {
-		return false, err
+		return err
 	}
 	for _, m := range mendings {
 		if err := m.conclude(ctx, windows); err != nil {
-			return false, err
+			return err
 		}
-		tookRepair = tookRepair || m.tookRepair.Load()
+		if m.tookRepair.Load() {
+			c.restore.noteRepair(windows)
+		}
 	}
-	return tookRepair, nil
+	return nil
 }
 
 // compare mends all in a window but what is gone, of which it must first be known how much there is.
@@ -198,7 +200,7 @@ func (m *mending) explain(ctx context.Context, windows []feed.Window, difference
 	return m.book.open(ctx, m.census.ledger)
 }
 
-// repair also notes whether anything had to be written, which calls for another count.
+// repair also notes whether anything had to be written, which may call for another count.
 func (m *mending) repair(ctx context.Context, ids []string) (repaired, error) {
 	s := m.census.sweep
 	done, err := repair(ctx, s.mirror.Handler.Repair, s.record, m.book.target, ids)

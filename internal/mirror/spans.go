@@ -78,12 +78,20 @@ func (c *census) known(in scope) feed.Window {
 	return known
 }
 
+// newestKnown is the time of the newest version in the known span, or zero if it has none.
+func (c *census) newestKnown(ctx context.Context, in scope) (time.Time, error) {
+	times, err := c.ledger.Newest(ctx, c.reference(), c.known(in), 1)
+	if err != nil || len(times) == 0 {
+		return time.Time{}, err
+	}
+	return times[0], nil
+}
+
 // routineSpans are few. The last starts at the newest version that was known, which any restore of the server takes
 // away, and which nothing from an earlier span can make up for.
-func (c *census) routineSpans(ctx context.Context, in scope) ([]feed.Window, error) {
-	cuts, err := c.ledger.Newest(ctx, c.reference(), c.known(in), 1)
-	cuts = append(cuts, c.sweep.now.Add(-c.sweep.mirror.Overlap-lately).Truncate(feed.Tick))
-	return slices.Concat(in.older, c.books.cut(in.recent, cuts)), err
+func (c *census) routineSpans(in scope) []feed.Window {
+	startOfLately := c.sweep.now.Add(-c.sweep.mirror.Overlap - lately).Truncate(feed.Tick)
+	return slices.Concat(in.older, c.books.cut(in.recent, []time.Time{c.restore.newestKnown, startOfLately}))
 }
 
 // fineSpans grow fourfold into the past, so that whatever a restore has taken away fills the newer ones whole.
