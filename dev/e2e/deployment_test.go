@@ -85,6 +85,7 @@ func TestRepairGoesOnWhilePostgreSQLIsDown(t *testing.T) {
 	b := onHAPI(t)
 	o := b.operator.With("RECHECK=200ms", "INTERVAL=1s")
 	o.Run(0, "reconcile")
+	rig.AwaitMatcher(t, services)
 	b.contains(o.Run(0, "pause", "cr-status-events", "--reason", "by hand", "--for", "1h").Stdout(), "Deliveries go on")
 	b.server.Put(rig.Edit(b.managed("projo-cr-status-events").Text, "criteria", "CommunicationRequest?status=draft"))
 	b.contains(o.Run(1, "reconcile", "cr-status-events").Stdout(), "paused by", "by hand")

@@ -2,6 +2,7 @@ package rig
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -63,7 +64,7 @@ func Empty(t T, services *stack.Stack) {
 		})
 		return len(subscriptions) == 0
 	})
-	AwaitOutbox(t, services)
+	AwaitMatcher(t, services)
 	const everything = `{"resourceType":"Parameters","parameter":[{"name":"expungeEverything","valueBoolean":true}]}`
 	server.OK("POST", "$expunge", everything)
 	queues, err := services.Azurite.Client.NewListQueuesPager(nil).NextPage(context.Background())
@@ -80,4 +81,12 @@ func AwaitOutbox(t T, services *stack.Stack) {
 	Eventually(t, "HAPI has passed on every change", func() bool {
 		return SQL(t, services.HAPIPostgres.URL("hapi"), "SELECT count(*) FROM hfj_resource_modified")[0] == "0"
 	})
+}
+
+// AwaitMatcher waits until HAPI has matched every change so far. Until it has matched a Subscription's create, it may
+// write that first version back over any later one, even if the Subscription reads active.
+func AwaitMatcher(t T, services *stack.Stack) {
+	AwaitOutbox(t, services)
+	hapi := FHIR{T: t, URL: strings.TrimSuffix(services.HAPIURL, "/fhir")}
+	Eventually(t, "HAPI has matched every change", func() bool { return hapi.OK("GET", "matching", "").Text == "0" })
 }
